@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),$(BIN)/uv)
+CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
+
+.PHONY: install up down test lint format
+
+install: .venv/installed proto/src/generated
+
+up: install
+	$(BIN)/tallyworks up --detach
+
+down: install
+	$(BIN)/tallyworks down
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PATH="$(abspath $(BIN)):$$PATH" proto/check.sh
+
+format: install
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+	$(BIN)/buf format --write proto
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --compile-bytecode
+	touch $@
+
+proto/src/generated: $(CONTRACTS) proto/compile.py | .venv/installed
+	$(BIN)/python proto/compile.py python
+	touch $@

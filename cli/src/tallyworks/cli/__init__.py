@@ -1,0 +1,1 @@
+"""The `tallyworks` command and the local launcher."""

@@ -1,0 +1,1 @@
+"""What every service needs, written once. No domain rules live here."""

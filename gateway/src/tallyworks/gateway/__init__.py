@@ -1,0 +1,1 @@
+"""The public face: accounts, access, GraphQL and the OpenAI-compatible endpoint."""

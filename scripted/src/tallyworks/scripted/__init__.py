@@ -1,0 +1,1 @@
+"""A scripted model provider for the demo, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Providers, models, prices, bindings and sealed keys."""

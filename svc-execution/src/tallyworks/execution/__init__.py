@@ -1,0 +1,1 @@
+"""Sessions and their log, the agent loop, tools, gates and git."""

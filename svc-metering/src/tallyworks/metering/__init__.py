@@ -1,0 +1,1 @@
+"""Budgets, holds, the ledger and every call to a model."""
