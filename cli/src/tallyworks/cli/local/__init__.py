@@ -1,0 +1,1 @@
+"""The local launcher: runs the whole platform on this machine."""

@@ -1,0 +1,49 @@
+"""Small things that the launcher asks of the operating system: locks, ports, files and programs."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+
+
+class ProgramError(Exception):
+    """A program could not be found, fetched or run."""
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits for an exclusive lock, which the kernel gives up however this process ends."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def free_port(wanted: int = 0) -> int:
+    """Returns `wanted`, or any free port for 0. Raises OSError if it cannot be had."""
+    with socket.create_server((LOOPBACK, wanted)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces a file, whole or not at all, with one that only the user can read."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)
+
+
+def output_of(*command: str | Path, cwd: Path = Path("/"), stdin: str = "") -> str:
+    try:
+        done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, check=True)
+    except subprocess.CalledProcessError as error:
+        raise ProgramError(f"{Path(command[0]).name} failed: {error.stderr.strip()}") from error
+    except OSError as error:
+        raise ProgramError(f"{command[0]} cannot be run: {error.strerror}") from error
+    return done.stdout.strip()
