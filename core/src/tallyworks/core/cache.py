@@ -1,0 +1,36 @@
+"""A per-process cache for answers that events invalidate."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+V = TypeVar("V")
+
+
+class Cache(Generic[V]):
+    """Concurrent misses share one load, and failures are not kept.
+
+    The lifetime bounds how stale an entry can be when an invalidating event is missed.
+    """
+
+    def __init__(self, lifetime_s: float = 30, max_entries: int = 10_000) -> None:
+        self._lifetime_s = lifetime_s
+        self._max_entries = max_entries
+        self._entries: dict[Hashable, tuple[float, asyncio.Future[V]]] = {}
+
+    async def get(self, key: Hashable, load: Callable[[], Awaitable[V]]) -> V:
+        now = time.monotonic()
+        entry = self._entries.get(key)
+        if entry is None or entry[0] < now or _failed(entry[1]):
+            if len(self._entries) >= self._max_entries:
+                del self._entries[next(iter(self._entries))]
+            entry = self._entries[key] = (now + self._lifetime_s, asyncio.ensure_future(load()))
+        return await asyncio.shield(entry[1])
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+
+def _failed(load: asyncio.Future[V]) -> bool:
+    return load.done() and (load.cancelled() or load.exception() is not None)

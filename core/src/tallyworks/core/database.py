@@ -1,0 +1,101 @@
+"""A service's own schema in PostgreSQL."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+import asyncpg
+import sqlalchemy as sa
+from google.protobuf.message import Message
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from tallyworks.core import telemetry
+from tallyworks.core.bus import subject_of
+
+Result = sa.CursorResult[Any]
+
+OUTBOX = sa.table("outbox", *map(sa.column, ("position", "id", "subject", "payload", "traceparent")))
+_LOST = (
+    ConnectionError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.TooManyConnectionsError,
+)
+
+
+class Queries(Protocol):
+    """The database, where each statement commits alone, or a transaction."""
+
+    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result: ...
+
+
+class Transaction:
+    def __init__(self, connection: AsyncConnection) -> None:
+        self.connection = connection
+        self.published = False
+
+    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result:
+        return await self.connection.execute(statement, values)
+
+    async def publish(self, event: Message, project_id: str = "") -> None:
+        """The event goes out if, and only if, this transaction commits."""
+        row = {
+            "subject": subject_of(type(event), project_id),
+            "payload": event.SerializeToString(),
+            "traceparent": telemetry.traceparent(),
+        }
+        await self.execute(OUTBOX.insert(), row)
+        self.published = True
+
+
+class Database:
+    def __init__(self, url: str, schema: str) -> None:
+        self.url = url
+        self.schema = schema
+        # Set after a commit that wrote to the outbox, to wake the relay.
+        self.outbox_written = asyncio.Event()
+        self.engine = create_async_engine(
+            "postgresql+asyncpg://", async_creator=self.connect, pool_size=4, max_overflow=12
+        )
+        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    @property
+    def server_settings(self) -> dict[str, str]:
+        return {
+            "search_path": f"{self.schema},public",
+            "application_name": f"tallyworks-{self.schema}",
+            "timezone": "UTC",
+            # A frozen process must not keep its row locks from the one that takes over.
+            "idle_in_transaction_session_timeout": "15s",
+        }
+
+    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+        try:
+            return await asyncpg.connect(self.url, server_settings=self.server_settings, timeout=10)
+        except OSError as error:
+            raise ConnectionError("PostgreSQL does not answer") from error
+
+    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result:
+        async with self._autocommit.connect() as connection:
+            return await connection.execute(statement, values)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        async with self.engine.begin() as connection:
+            transaction = Transaction(connection)
+            yield transaction
+        if transaction.published:
+            self.outbox_written.set()
+
+
+def caused_by(error: BaseException | None, kinds: type[Exception] | tuple[type[Exception], ...]) -> bool:
+    """SQLAlchemy wraps the driver's exceptions, which are the precise ones."""
+    return error is not None and (isinstance(error, kinds) or caused_by(error.__cause__, kinds))
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether a statement failed because the database was out of reach. It may have committed."""
+    if isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
+        return True
+    return caused_by(error, (*_LOST, sa.exc.TimeoutError))

@@ -1,0 +1,47 @@
+"""Runs a service's Alembic history, which lives in its `migrations` folder."""
+
+from importlib.resources import files
+
+import sqlalchemy as sa
+from alembic import command, op
+from alembic.config import Config
+
+from tallyworks.core.database import Database
+
+OUTBOX_TABLE = """
+CREATE TABLE outbox (
+    position    bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id          uuid NOT NULL DEFAULT gen_random_uuid(),
+    subject     text NOT NULL,
+    payload     bytea NOT NULL,
+    traceparent text NOT NULL DEFAULT ''
+);
+"""
+
+
+async def migrate(db: Database) -> None:
+    """Upgrades in one transaction. Replicas that start together take turns."""
+    async with db.engine.begin() as connection:
+        await connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(db.schema))))
+        await connection.execute(sa.schema.CreateSchema(db.schema, if_not_exists=True))
+        await connection.run_sync(_upgrade, db.schema)
+
+
+def _upgrade(connection: sa.Connection, service: str) -> None:
+    config = Config(attributes={"connection": connection, "schema": service})
+    config.set_main_option("path_separator", "newline")
+    folders = {
+        "script_location": files(__name__),
+        "version_locations": files(f"tallyworks.{service}") / "migrations",
+    }
+    for option, folder in folders.items():
+        config.set_main_option(option, str(folder).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def run_script(script: str) -> None:
+    """For revisions: runs several statements, which a prepared statement cannot hold."""
+    adapter = op.get_bind().connection.dbapi_connection
+    assert adapter
+    adapter.run_async(lambda connection: connection.execute(script))

@@ -1,0 +1,26 @@
+"""Ids, and the names that become paths."""
+
+import re
+import secrets
+import time
+import unicodedata
+
+from google.protobuf.descriptor import EnumDescriptor
+
+
+def new_id() -> str:
+    """Ids sort by time of creation. Their end is random, so a short form takes the last characters."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(7)}"
+
+
+def path_name(title: str, record_id: str) -> str:
+    """A readable name that is safe as a folder and as part of a git ref."""
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
+    slug = "-".join(re.findall(r"[a-z0-9]+", plain.lower()))[:40].rstrip("-")
+    return f"{slug}-{record_id[-8:]}".lstrip("-")
+
+
+def enum_names(enum: EnumDescriptor) -> dict[int, str]:
+    """An enum's values without their shared prefix: `ORIGIN_INFRA` is `infra`."""
+    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
+    return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values}

@@ -1,0 +1,31 @@
+"""Moves committed events from a service's outbox to JetStream."""
+
+import asyncio
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from tallyworks.core.bus import Bus
+from tallyworks.core.database import OUTBOX, Database
+
+BATCH = 200
+# Rows that a replica left behind when it died wake nobody.
+SWEEP_S = 3
+
+_oldest = sa.select(OUTBOX).order_by(OUTBOX.c.position).limit(BATCH)
+_delete = OUTBOX.delete().where(OUTBOX.c.position == sa.any_(sa.bindparam("sent")))
+
+
+async def relay(db: Database, bus: Bus) -> None:
+    """Publishes in order, then deletes. JetStream knows a repeat by its id, and drops it."""
+    while True:
+        db.outbox_written.clear()
+        rows = (await db.execute(_oldest)).all()
+        for row in rows:
+            headers = {"Nats-Msg-Id": str(row.id), "traceparent": row.traceparent}
+            await bus.jetstream.publish(row.subject, row.payload, headers=headers)
+        if rows:
+            await db.execute(_delete, {"sent": [row.position for row in rows]})
+        if len(rows) < BATCH:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(db.outbox_written.wait(), SWEEP_S)

@@ -1,0 +1,127 @@
+"""The life of one service process."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+
+import pydantic
+import uvloop
+
+from tallyworks.core import outbox, telemetry
+from tallyworks.core.bus import Bus
+from tallyworks.core.database import Database, is_outage
+from tallyworks.core.migrations import migrate
+from tallyworks.core.rpc.client import Channel
+from tallyworks.core.rpc.server import serving
+from tallyworks.core.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Start = Callable[["Runtime"], Awaitable[None]]
+
+
+class Runtime:
+    """What a service's `start` function builds on. Whatever is put on `cleanup` ends in reverse order."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self.settings = settings
+        self.db = Database(settings.database_url.get_secret_value(), name)
+        self.bus = Bus()
+        self.cleanup = AsyncExitStack()
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def client(self, stub: Callable[[Any], T], service: str) -> T:
+        channel = Channel(self.settings, service)
+        self.cleanup.push_async_callback(channel.close)
+        return stub(channel)
+
+    async def serve(self, servicer: object) -> None:
+        address = self.settings.listen_address or self.settings.address_of(self.name)
+        await self.cleanup.enter_async_context(serving(self.settings, address, servicer))
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Runs in the background until it ends or the service stops. A failure is logged."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def every(self, pause_s: float, work: Callable[[], Awaitable[object]]) -> None:
+        """Runs now, and again after each pause, whether it ended well or not."""
+
+        async def repeat() -> None:
+            while True:
+                try:
+                    await work()
+                except Exception as error:
+                    log.warning("Background work failed: %r", error, exc_info=not is_outage(error))
+                await asyncio.sleep(pause_s)
+
+        self.spawn(repeat())
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("Background work failed", exc_info=task.exception())
+
+    async def stop_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def running(name: str, settings: Settings, start: Start) -> AsyncIterator[Runtime]:
+    """Waits for the database and the bus, migrates, and starts the service."""
+    runtime = Runtime(name, settings)
+    async with runtime.cleanup as cleanup:
+        cleanup.push_async_callback(runtime.db.engine.dispose)
+        await _migrate_when_reachable(runtime.db)
+        await runtime.bus.connect(settings.nats_url.get_secret_value())
+        cleanup.push_async_callback(runtime.bus.close)
+        cleanup.push_async_callback(runtime.stop_tasks)
+        runtime.every(0.5, lambda: outbox.relay(runtime.db, runtime.bus))
+        await start(runtime)
+        yield runtime
+
+
+async def _migrate_when_reachable(db: Database) -> None:
+    while True:
+        try:
+            return await migrate(db)
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            log.info("Waiting for PostgreSQL")
+            await asyncio.sleep(0.3)
+
+
+def run(name: str, start: Start) -> None:
+    """A service's `__main__`: runs it until SIGTERM or SIGINT."""
+
+    async def main(settings: Settings) -> None:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        async with running(name, settings, start):
+            # What start-up made lives for good, so the collector need not walk it again.
+            gc.freeze()
+            log.info("Started", extra={"service": name})
+            await asyncio.Future()
+
+    telemetry.configure(name)
+    try:
+        uvloop.run(main(Settings()))
+    except asyncio.CancelledError:
+        log.info("Stopped", extra={"service": name})
+    except pydantic.ValidationError as error:
+        problems = (f"TALLYWORKS_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+        sys.exit("\n".join(problems))

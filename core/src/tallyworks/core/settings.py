@@ -1,0 +1,57 @@
+"""Settings that every process reads from `TALLYWORKS_*` variables."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIN_SECRET_LENGTH = 16
+EXAMPLE_WORDS = ("changeme", "change-me", "change_me", "example", "password", "placeholder")
+
+
+def _strong(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value()
+    if len(text) < MIN_SECRET_LENGTH or any(word in text.lower() for word in EXAMPLE_WORDS):
+        raise ValueError(f"use at least {MIN_SECRET_LENGTH} random characters, not an example value")
+    return secret
+
+
+Secret = Annotated[SecretStr, AfterValidator(_strong)]
+
+
+class Environment(BaseSettings):
+    """The base of all settings. A service that has some of its own derives a class from it."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="TALLYWORKS_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+
+class Settings(Environment):
+    database_url: SecretStr
+    nats_url: SecretStr
+    service_token: Secret
+    previous_service_token: Secret | None = None
+    master_key: Secret
+    previous_master_key: Secret | None = None
+
+    installation_id: str
+    data_dir: Path
+    # One person on their own machine: local paths and private addresses may be named.
+    local: bool = False
+
+    execution_address: str
+    broker_address: str
+    backlog_address: str
+    metering_address: str
+    catalog_address: str
+    # Where this process listens, if that differs from the address that the others call.
+    listen_address: str | None = None
+
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    tls_authority: Path | None = None
+
+    def address_of(self, service: str) -> str:
+        return str(getattr(self, f"{service}_address"))

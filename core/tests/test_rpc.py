@@ -1,0 +1,111 @@
+import asyncio
+import logging
+
+import grpc
+import pytest
+from pydantic import SecretStr, ValidationError
+
+from tallyworks.core import telemetry
+from tallyworks.core.errors import Refusal
+from tallyworks.core.rpc.client import Channel
+from tallyworks.core.rpc.server import serving
+from tallyworks.core.settings import Settings
+from tallyworks.v1 import broker_pb2 as pb
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1.broker_pb2_grpc import BrokerServiceServicer, BrokerServiceStub
+
+OLD_TOKEN = "the-token-before-rotation"
+
+
+class Echo(BrokerServiceServicer):
+    async def InspectSandboxes(self, request, context):
+        match request.project_id:
+            case "refuse":
+                raise Refusal(common.ERROR_CODE_NO_SANDBOX, "Install bubblewrap: ünïcode stays.")
+            case "crash":
+                raise RuntimeError("a private detail")
+            case "hang":
+                await asyncio.sleep(10)
+        return pb.InspectSandboxesResponse(sandboxes=[pb.Sandbox(name=telemetry.trace_id())])
+
+    async def Exec(self, frames, context):
+        async for frame in frames:
+            yield pb.ExecResponse(output=frame.input)
+        raise Refusal(common.ERROR_CODE_CONFLICT, "That was all.")
+
+
+@pytest.fixture(scope="module")
+async def settings(stack):
+    settings = stack.settings.model_copy(update={"previous_service_token": SecretStr(OLD_TOKEN)})
+    async with serving(settings, settings.broker_address, Echo()):
+        yield settings
+
+
+@pytest.fixture
+async def call(settings):
+    async def call(project_id, token=None, **options):
+        changes = {"service_token": SecretStr(token)} if token else {}
+        channel = Channel(settings.model_copy(update=changes), "broker")
+        try:
+            request = pb.InspectSandboxesRequest(project_id=project_id)
+            return await BrokerServiceStub(channel).InspectSandboxes(request, **options)
+        finally:
+            await channel.close()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("project_id", "code", "words"),
+    [
+        ("refuse", common.ERROR_CODE_NO_SANDBOX, "ünïcode stays"),
+        ("", common.ERROR_CODE_INVALID, "Invalid project id"),
+        ("crash", common.ERROR_CODE_INTERNAL, "^Something went wrong"),
+        ("hang", common.ERROR_CODE_TIMEOUT, r"InspectSandboxes\) did not answer within 1 s"),
+    ],
+)
+async def test_a_failure_arrives_as_a_refusal(call, project_id, code, words):
+    with pytest.raises(Refusal, match=words) as refusal:
+        await call(project_id, timeout=1)
+    assert refusal.value.code == code
+    assert "private" not in refusal.value.message
+
+
+async def test_a_stream_delivers_its_frames_and_then_its_refusal(stack, settings):
+    frames = aiter(stack.client("broker").Exec(iter([pb.ExecRequest(input=b"a")])))
+    assert (await anext(frames)).output == b"a"
+    with pytest.raises(Refusal, match="That was all"):
+        await anext(frames)
+
+
+async def test_the_previous_token_is_accepted(call):
+    assert (await call("p", token=OLD_TOKEN)).sandboxes
+
+
+async def test_a_wrong_token_is_refused_and_logged_without_the_token(call, caplog):
+    with caplog.at_level(logging.WARNING), pytest.raises(Refusal) as refusal:
+        await call("p", token="a-wrong-token-that-is-long")
+    assert refusal.value.code == common.ERROR_CODE_UNAUTHENTICATED
+    (line,) = map(telemetry.JsonFormatter().format, caplog.records)
+    assert "InspectSandboxes" in line
+    assert "a-wrong-token" not in line
+
+
+async def test_even_a_health_check_needs_the_token(settings):
+    async with grpc.aio.insecure_channel(settings.broker_address) as channel:
+        with pytest.raises(grpc.aio.AioRpcError) as error:
+            await channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
+    assert error.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+async def test_the_trace_crosses_the_call(call):
+    trace_id = "0af7651916cd43dd8448eb211c80319c"
+    with telemetry.span("test", {"traceparent": f"00-{trace_id}-b7ad6b7169203331-01"}):
+        assert (await call("p")).sandboxes[0].name == trace_id
+
+
+@pytest.mark.parametrize("secret", ["", "too-short", "changeme-changeme-changeme"])
+def test_a_weak_secret_stops_the_service_and_is_not_repeated(settings, secret):
+    with pytest.raises(ValidationError, match="service_token") as error:
+        Settings(**settings.model_dump() | {"service_token": secret})
+    assert not secret or secret not in str(error.value)

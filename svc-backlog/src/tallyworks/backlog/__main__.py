@@ -1,0 +1,4 @@
+from tallyworks.backlog.service import start
+from tallyworks.core.runtime import run
+
+run("backlog", start)

@@ -1,0 +1,96 @@
+"""Projects."""
+
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+
+from tallyworks.core.database import Database, Queries
+from tallyworks.core.errors import Refusal
+from tallyworks.core.money import MICROS_PER_USD
+from tallyworks.core.names import new_id, path_name
+from tallyworks.core.records import Records, now
+from tallyworks.v1 import backlog_pb2 as pb
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT, BudgetSubject, SetBudgetRequest
+from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
+
+DEFAULT_BUDGET_MICROS = 20 * MICROS_PER_USD
+
+projects = Records(pb.Project, "projects", columns="workspace_id name repository")
+
+
+def check_repository(repository: str, *, local: bool) -> None:
+    """Refuses what git would read as an option or a helper program, and what would leak a secret."""
+    if not repository:
+        return
+    url = urlsplit(repository)
+    if url.scheme == "file" or PurePosixPath(repository).is_absolute():
+        problem = (
+            "" if local else "This installation does not allow repositories on its own disk. Give a URL."
+        )
+    elif url.scheme in ("http", "https"):
+        problem = "Remove the credentials from the repository's URL." if url.username else ""
+    elif url.scheme == "ssh" or repository.startswith("git@"):
+        problem = "" if local else "This installation has no SSH identity. Give an https URL."
+    else:
+        problem = "A repository is an absolute path, or an http, https or ssh URL."
+    if problem:
+        raise Refusal(common.ERROR_CODE_INVALID, problem)
+
+
+async def create(db: Database, metering: MeteringServiceStub, request: pb.CreateProjectRequest) -> pb.Project:
+    project_id = new_id()
+    project = pb.Project(
+        id=project_id,
+        workspace_id=request.scope.workspace_id,
+        name=request.name.strip(),
+        folder=path_name(request.name, project_id),
+        repository=request.repository,
+        made_by_run=request.made_by_run,
+        created_at=now(),
+    )
+    budget = SetBudgetRequest(
+        scope=request.scope,
+        subject=BudgetSubject(kind=BUDGET_KIND_PROJECT, id=project_id),
+        limit_micros=request.budget_micros if request.HasField("budget_micros") else DEFAULT_BUDGET_MICROS,
+    )
+    budget.scope.project_id = project_id
+    async with db.transaction() as tx:
+        if not await projects.add(tx, project):
+            message = f"There is already a project named {project.name!r}. Choose another name."
+            raise Refusal(common.ERROR_CODE_ALREADY_EXISTS, message)
+        # Before the commit, so that no project ever exists without its budget.
+        await metering.SetBudget(budget, timeout=10)
+    return project
+
+
+async def get(db: Queries, scope: common.Scope, *, lock: bool = False) -> pb.Project:
+    return await projects.get(
+        db, projects.c.id == scope.project_id, projects.c.workspace_id == scope.workspace_id, lock=lock
+    )
+
+
+async def search(db: Database, request: pb.ListProjectsRequest) -> pb.ListProjectsResponse:
+    where = [projects.c.workspace_id == request.scope.workspace_id]
+    if request.HasField("name"):
+        where.append(sa.func.lower(projects.c.name) == sa.func.lower(request.name.strip()))
+    if request.HasField("repository"):
+        where.append(projects.c.repository == request.repository)
+    found, next_cursor = await projects.page(db, request.page, *where)
+    return pb.ListProjectsResponse(projects=found, next_cursor=next_cursor)
+
+
+async def update(db: Database, request: pb.UpdateProjectRequest) -> pb.Project:
+    async with db.transaction() as tx:
+        project = await get(tx, request.scope, lock=True)
+        if request.HasField("repository"):
+            project.repository = request.repository
+        if request.HasField("detected"):
+            project.detected.CopyFrom(request.detected)
+        project.typed.MergeFrom(request.typed)
+        project.sandbox.MergeFrom(request.sandbox)
+        project.commands.CopyFrom(project.detected)
+        project.commands.MergeFrom(project.typed)
+        await projects.save(tx, project)
+    return project
