@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
 
-.PHONY: install up down test lint format
+.PHONY: install up down test lint format schema
 
 install: .venv/installed proto/src/generated
 
@@ -27,6 +27,9 @@ format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 	$(BIN)/buf format --write proto
+
+schema: install
+	$(BIN)/python -m tallyworks.gateway.api.schema > gateway/schema.graphql
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

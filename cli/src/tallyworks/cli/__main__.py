@@ -1,0 +1,3 @@
+from tallyworks.cli.main import main
+
+main()

@@ -1,0 +1,88 @@
+"""The gateway's GraphQL API, which is all that commands talk to."""
+
+import http.client
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from tallyworks.cli.output import Problem
+
+TIMEOUT_S = 120
+UNAVAILABLE = "UNAVAILABLE"
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self._token = token
+
+    def ask(self, query: str, **variables: object) -> Any:
+        """Runs a query or mutation with one root field, and returns that field's value."""
+        with self._post(query, variables, "application/json") as response:
+            return _value(json.load(response))
+
+    def nodes(self, query: str, *path: str, **variables: object) -> Iterator[Any]:
+        """Every node of a connection, at `path` below the root field. The query takes `$after`."""
+        after = None
+        while True:
+            found = self.ask(query, after=after, **variables)
+            for name in path:
+                found = found[name]
+            yield from found["nodes"]
+            if not (after := found["pageInfo"]["endCursor"]):
+                return
+
+    def subscribe(self, query: str, **variables: object) -> Iterator[Any]:
+        with self._post(query, variables, "text/event-stream") as response:
+            for line in response:
+                if line.startswith(b"data: {"):
+                    yield _value(json.loads(line.removeprefix(b"data: ")))
+
+    def find_project(self, **filters: str) -> Any:
+        query = """query($name: String, $repository: String) {
+            projects(name: $name, repository: $repository) { nodes { id name repository madeByRun } }
+        }"""
+        return next(iter(self.ask(query, **filters)["nodes"]), None)
+
+    def project_id(self, name: str) -> str:
+        if project := self.find_project(name=name):
+            return str(project["id"])
+        raise Problem(f"There is no project named {name!r}. `tallyworks project list` shows the names.")
+
+    @contextmanager
+    def _post(self, query: str, variables: object, accept: str) -> Iterator[http.client.HTTPResponse]:
+        headers = {
+            "Authorization": f"Bearer {self._token}",
+            "Content-Type": "application/json",
+            "Accept": accept,
+        }
+        body = json.dumps({"query": query, "variables": variables})
+        try:
+            with closing(
+                http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=TIMEOUT_S)
+            ) as connection:
+                connection.request("POST", "/graphql", body, headers)
+                response = connection.getresponse()
+                if response.status != 200:
+                    raise Problem(f"The gateway refused the request: {response.read(500).decode().strip()}")
+                yield response
+        except (OSError, http.client.HTTPException) as error:
+            message = f"The gateway at {self.url} does not answer ({error}). See `tallyworks status`."
+            raise Problem(message, UNAVAILABLE) from error
+
+
+def _value(answer: dict[str, Any]) -> Any:
+    for error in answer.get("errors", ()):
+        raise Problem(error["message"], error.get("extensions", {}).get("code", ""))
+    (value,) = answer["data"].values()
+    return value
+
+
+def connect() -> Client:
+    """A client of this home's platform, which is started if it is not up."""
+    from tallyworks.cli.local import ensure_up
+
+    connection = ensure_up()
+    return Client(connection.url, connection.token)

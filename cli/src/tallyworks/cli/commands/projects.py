@@ -1,0 +1,87 @@
+"""Projects and their tokens."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tallyworks.cli import options, output
+from tallyworks.cli.client import Client, connect
+from tallyworks.cli.options import ProjectName
+from tallyworks.cli.output import Json
+
+project = typer.Typer(help="Create and list projects.", no_args_is_help=True)
+token = typer.Typer(help="Make and revoke personal tokens.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(project, name="project")
+app.add_typer(token, name="token")
+
+
+def create_project(client: Client, name: str, repository: str, budget: str | None, made_by_run: bool) -> Any:
+    query = """mutation($name: String!, $repository: String!, $budget: Money, $byRun: Boolean!) {
+        createProject(name: $name, repository: $repository, budgetUsd: $budget, madeByRun: $byRun) { id name }
+    }"""
+    return client.ask(query, name=name, repository=repository, budget=budget, byRun=made_by_run)
+
+
+@project.command("create")
+def create(
+    name: str,
+    repo: Annotated[str, typer.Option(metavar="PATH_OR_URL", help="Its git repository.")] = "",
+    budget: Annotated[
+        str | None,
+        typer.Option(parser=options.usd, metavar="USD", help="The most it may spend; 20 by default."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Create a project with a blocking budget."""
+    repository = repo and options.repository(repo)
+    created = create_project(connect(), name, repository, budget, made_by_run=False)
+    output.result(as_json, {"id": created["id"]}, f"Created the project {created['name']}.")
+
+
+@project.command("list")
+def list_projects(as_json: Json = False) -> None:
+    """List the projects."""
+    query = """query($after: String) {
+        projects(first: 200, after: $after) { nodes { id name repository } pageInfo { endCursor } }
+    }"""
+    found = list(connect().nodes(query))
+    text = output.table(["Name", "Repository"], ([each["name"], each["repository"]] for each in found))
+    output.result(as_json, {"projects": found}, text if found else "No projects yet.")
+
+
+@token.command("create")
+def create_token(
+    project: ProjectName,
+    name: Annotated[str, typer.Option(help="What it is for.")] = "",
+    days: Annotated[int | None, typer.Option(help="Let it expire after this many days.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a personal token for one project. It is shown this once."""
+    client = connect()
+    query = """mutation($id: ID!, $name: String!, $days: Int) {
+        createToken(projectId: $id, name: $name, expiresInDays: $days) { token }
+    }"""
+    created = client.ask(query, id=client.project_id(project), name=name, days=days)
+    output.result(as_json, created, created["token"])
+
+
+@token.command("list")
+def list_tokens(as_json: Json = False) -> None:
+    """List your tokens."""
+    query = """query($after: String) {
+        tokens(first: 200, after: $after) {
+            nodes { id name project_id: projectId created_at: createdAt expires_at: expiresAt }
+            pageInfo { endCursor }
+        }
+    }"""
+    found = list(connect().nodes(query))
+    text = output.table(["Id", "Name", "Project", "Made", "Expires"], (list(each.values()) for each in found))
+    output.result(as_json, {"tokens": found}, text)
+
+
+@token.command("revoke")
+def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+    """End a token at once."""
+    connect().ask("mutation($id: ID!) { revokeToken(id: $id) }", id=token_id)
+    output.result(as_json, {"id": token_id}, "Revoked.")

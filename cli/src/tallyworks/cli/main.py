@@ -1,0 +1,32 @@
+"""The `tallyworks` command."""
+
+import sys
+
+import typer
+
+from tallyworks.cli import output
+from tallyworks.cli.commands import projects
+
+FEATURES = [
+    projects,
+]
+
+app = typer.Typer(
+    help="Turns tickets into tested branches, under a spending cap that holds.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for feature in FEATURES:
+    app.add_typer(feature.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tallyworks")
+    except output.Problem as problem:
+        output.note(str(problem))
+        if "--json" in sys.argv:
+            output.result(True, {"error": str(problem)}, "")
+        sys.exit(output.WRONG_USAGE)

@@ -1,0 +1,47 @@
+"""Options that several commands take."""
+
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tallyworks.cli.output import Problem
+from tallyworks.core.money import format_usd, parse_usd
+
+ProjectName = Annotated[str, typer.Option("--project", metavar="NAME", help="The project's name.")]
+
+
+def usd(text: str) -> str:
+    """A parser for amounts, so that a slip is reported before anything starts."""
+    try:
+        return format_usd(parse_usd(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+    """For looking at the user's own checkout. It takes no lock there and changes nothing."""
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except FileNotFoundError:
+        raise Problem("git is not installed. Install it with your package manager.") from None
+
+
+def repository(location: str) -> str:
+    """A URL as it is, or the root of the repository that holds a path."""
+    if "://" in location or location.startswith("git@"):
+        return location
+    folder = Path(location).expanduser().resolve()
+    if not folder.is_dir():
+        raise Problem(f"There is no folder {folder}. Give --repo the path or URL of a git repository.")
+    for question in ("--show-toplevel", "--absolute-git-dir"):
+        answer = git(folder, "rev-parse", question)
+        if answer.returncode == 0:
+            return answer.stdout.removesuffix("\n")
+    if "not a git repository" not in answer.stderr:
+        raise Problem(f"git cannot read {folder}: {answer.stderr.strip()}")
+    raise Problem(
+        f"{folder} is not a git repository. Run `git init` and commit there, or give another --repo."
+    )

@@ -1,0 +1,44 @@
+"""What commands print. Results go to stdout; progress and problems go to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+FELL_SHORT = 1
+WRONG_USAGE = 2
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Problem(Exception):
+    """Wrong usage or set-up. It is printed as one message, which names the cause and the remedy."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        # The API's error code, when the API refused.
+        self.code = code
+
+
+def plain(text: str) -> str:
+    """Text from models and repositories must not steer the terminal."""
+    return _CONTROLS.sub("", text)
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def result(as_json: bool, document: object, text: str) -> None:
+    print(json.dumps(document, indent=2) if as_json else plain(text), flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(header), *(["" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,95 @@
+"""Who may do what. Every root field and every route declares one of these, or the gateway does not start."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import enum_names
+from tallyworks.core.rpc.server import is_service_token
+from tallyworks.gateway.accounts import unauthenticated
+from tallyworks.gateway.context import Context
+from tallyworks.v1 import accounts_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
+
+VIEWER = pb.MEMBER_ROLE_VIEWER
+DEVELOPER = pb.MEMBER_ROLE_DEVELOPER
+MAINTAINER = pb.MEMBER_ROLE_MAINTAINER
+OWNER = pb.MEMBER_ROLE_OWNER
+_ROLE_NAMES = enum_names(pb.MemberRole.DESCRIPTOR)
+
+
+class Access(ABC):
+    @abstractmethod
+    async def check(self, context: Context, project_id: str) -> None:
+        """Raises a refusal. `project_id` is the project that the request names, if any."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """For the schema's descriptions."""
+
+
+class Anyone(Access):
+    async def check(self, context: Context, project_id: str) -> None:
+        return
+
+    def __str__(self) -> str:
+        return "anyone"
+
+
+class ServiceToken(Access):
+    async def check(self, context: Context, project_id: str) -> None:
+        if not is_service_token(context.gateway.settings, context.token):
+            raise unauthenticated()
+
+    def __str__(self) -> str:
+        return "the service token"
+
+
+class SignedIn(Access):
+    """Any person's credential, also one that is limited to a project."""
+
+    async def check(self, context: Context, project_id: str) -> None:
+        await context.authenticate()
+
+    def __str__(self) -> str:
+        return "anyone signed in"
+
+
+@dataclass(frozen=True)
+class InWorkspace(Access):
+    """A role in the workspace itself. A project that the request names must belong to it."""
+
+    role: int
+
+    async def check(self, context: Context, project_id: str) -> None:
+        person = await context.authenticate()
+        _require(self, person.role_in("") >= self.role)
+        if project_id:
+            await context.check_project(project_id)
+
+    def __str__(self) -> str:
+        return f"the {_ROLE_NAMES[self.role]} role in the workspace"
+
+
+@dataclass(frozen=True)
+class InProject(Access):
+    """A role in the project that the request names, or else in the one that its token is limited to."""
+
+    role: int
+
+    async def check(self, context: Context, project_id: str) -> None:
+        person = await context.authenticate()
+        project_id = project_id or person.credential.project_id
+        if not project_id:
+            message = "This needs a project. Make a token for one: tallyworks token create --project NAME"
+            raise Refusal(ERROR_CODE_FORBIDDEN, message)
+        await context.check_project(project_id)
+        _require(self, person.role_in(project_id) >= self.role)
+
+    def __str__(self) -> str:
+        return f"the {_ROLE_NAMES[self.role]} role in the project"
+
+
+def _require(access: Access, met: bool) -> None:
+    if not met:
+        raise Refusal(ERROR_CODE_FORBIDDEN, f"This needs {access}, and a token that is not limited to less.")

@@ -1,0 +1,4 @@
+"""The GraphQL schema, one module a feature.
+
+A Strawberry type is the list of what the public may see. Its instances are the services' protobuf messages.
+"""

@@ -1,0 +1,104 @@
+"""What the schema's modules are made of."""
+
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import aclosing
+from typing import Any, Generic, NewType, TypeVar
+
+import strawberry
+from strawberry.extensions import FieldExtension
+
+from tallyworks.core.errors import Refusal
+from tallyworks.core.records import MAX_PAGE
+from tallyworks.gateway.access import Access
+from tallyworks.gateway.context import Context
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
+
+T = TypeVar("T")
+Info = strawberry.Info[Context, None]
+
+# Micro-dollars here, and a decimal string of dollars on the wire.
+Money = NewType("Money", int)
+# A whole number that may pass the 32 bits of GraphQL's Int, such as a sum of tokens.
+Count = NewType("Count", int)
+
+
+class Guard(FieldExtension):
+    """Checks access before a field resolves, and again before each item of a subscription.
+
+    The project is the field's `project_id` argument, or else that of the object which has the field.
+    """
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+
+    async def resolve_async(self, next_: Any, source: Any, info: Any, **arguments: Any) -> Any:
+        project_id = arguments.get("project_id") or project_of(source)
+        await self.access.check(info.context, project_id)
+        result = next_(source, info, **arguments)
+        if inspect.isasyncgen(result):
+            return self._while_allowed(result, info.context, project_id)
+        return await result if inspect.isawaitable(result) else result
+
+    async def _while_allowed(
+        self, items: AsyncGenerator[T, Any], context: Context, project_id: str
+    ) -> AsyncIterator[T]:
+        async with aclosing(items):
+            async for item in items:
+                await self.access.check(context, project_id)
+                yield item
+
+
+def project_of(source: object) -> str:
+    return str(getattr(source, "id" if type(source).__name__ == "Project" else "project_id", ""))
+
+
+def field(returns: Any, access: Access, *, name: str | None = None) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function a field with declared access. Its docstring is the description."""
+
+    def declare(resolver: Callable[..., Any]) -> Any:
+        return strawberry.field(
+            resolver,
+            name=name,
+            graphql_type=returns,
+            description=f"{inspect.getdoc(resolver)}\n\nNeeds {access}.",
+            extensions=[Guard(access)],
+            is_subscription=inspect.isasyncgenfunction(resolver),
+        )
+
+    return declare
+
+
+def optional(attribute: str, returns: Any, description: str, *, name: str | None = None) -> Any:
+    """A field that is null where the message's is unset or, for one without presence, empty."""
+
+    def resolve(root: Any) -> Any:
+        value = getattr(root, attribute)
+        if root.DESCRIPTOR.fields_by_name[attribute].has_presence:
+            return value if root.HasField(attribute) else None
+        return value or None
+
+    return strawberry.field(resolve, name=name, graphql_type=returns | None, description=description)
+
+
+@strawberry.type(description="Where a list goes on.")
+class PageInfo:
+    has_next_page: bool
+    end_cursor: str | None = strawberry.field(description="Pass it as `after` for the next page.")
+
+
+@strawberry.type(description="One page of a list.")
+class Connection(Generic[T]):
+    nodes: list[T]
+    page_info: PageInfo
+
+
+def connection(nodes: Sequence[Any], next_cursor: str) -> Connection[Any]:
+    more = PageInfo(has_next_page=bool(next_cursor), end_cursor=next_cursor or None)
+    return Connection(nodes=list(nodes), page_info=more)
+
+
+def page(first: int, after: str | None) -> Page:
+    if not 1 <= first <= MAX_PAGE:
+        raise Refusal(ERROR_CODE_INVALID, f"Ask for 1 to {MAX_PAGE} items a page.")
+    return Page(size=first, after=after or "")

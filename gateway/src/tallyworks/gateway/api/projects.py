@@ -1,0 +1,86 @@
+"""Projects."""
+
+import strawberry
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tallyworks.gateway.access import MAINTAINER, VIEWER, InProject, InWorkspace, SignedIn
+from tallyworks.gateway.api.fields import Connection, Info, Money, connection, field, optional, page
+from tallyworks.v1 import backlog_pb2 as pb
+
+
+@strawberry.type(description="Bash scripts that run in a sandbox, at the repository's root.")
+class Commands:
+    setup: str = strawberry.field(description="Installs dependencies, with network access. Empty for none.")
+    test: str = strawberry.field(description="Runs the tests. Empty for none.")
+
+
+@strawberry.type(description="A repository to work on, with its own budget.")
+class Project:
+    id: strawberry.ID
+    name: str
+    repository = optional("repository", str, "An absolute path or a URL.")
+    made_by_run: bool = strawberry.field(description="Whether each run brings its own allowance.")
+    commands: Commands = strawberry.field(description="What a person typed, or else what was detected.")
+    created_at: Timestamp
+
+
+@field(Project, InProject(VIEWER))
+async def project(info: Info, project_id: strawberry.ID) -> pb.Project:
+    """One project."""
+    request = pb.GetProjectRequest(scope=info.context.scope(project_id))
+    return await info.context.gateway.backlog.GetProject(request)
+
+
+@field(Connection[Project], SignedIn())
+async def projects(
+    info: Info,
+    name: str | None = None,
+    repository: str | None = None,
+    first: int = 50,
+    after: str | None = None,
+) -> Connection[Project]:
+    """The projects that you may see, oldest first. A name matches in any case."""
+    request = pb.ListProjectsRequest(
+        scope=info.context.scope(), page=page(first, after), name=name, repository=repository
+    )
+    found = await info.context.gateway.backlog.ListProjects(request)
+    visible = [each for each in found.projects if info.context.person.role_in(each.id) >= VIEWER]
+    return connection(visible, found.next_cursor)
+
+
+@field(Project, InWorkspace(MAINTAINER))
+async def create_project(
+    info: Info, name: str, repository: str = "", budget_usd: Money | None = None, made_by_run: bool = False
+) -> pb.Project:
+    """Creates a project with a blocking budget, of US$ 20 unless one is given."""
+    request = pb.CreateProjectRequest(
+        scope=info.context.scope(),
+        name=name,
+        repository=repository,
+        budget_micros=budget_usd,
+        made_by_run=made_by_run,
+    )
+    return await info.context.gateway.backlog.CreateProject(request)
+
+
+@field(Project, InProject(MAINTAINER))
+async def update_project(
+    info: Info,
+    project_id: strawberry.ID,
+    repository: str | None = None,
+    setup: str | None = None,
+    test: str | None = None,
+    image: str = "",
+) -> pb.Project:
+    """Changes what is given. A typed command replaces the detected one, and an empty one means none."""
+    request = pb.UpdateProjectRequest(
+        scope=info.context.scope(project_id),
+        repository=repository,
+        typed=pb.Commands(setup=setup, test=test),
+        sandbox=pb.SandboxSpec(image=image),
+    )
+    return await info.context.gateway.backlog.UpdateProject(request)
+
+
+QUERIES = [project, projects]
+MUTATIONS = [create_project, update_project]

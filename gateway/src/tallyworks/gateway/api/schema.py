@@ -1,0 +1,97 @@
+"""Puts the schema together. `python -m tallyworks.gateway.api.schema` prints it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import strawberry
+from google.protobuf.timestamp_pb2 import Timestamp
+from graphql import GraphQLError
+from strawberry.extensions import (
+    AddValidationRules,
+    MaxAliasesLimiter,
+    MaxTokensLimiter,
+    ParserCache,
+    QueryDepthLimiter,
+    ValidationCache,
+)
+from strawberry.schema.config import StrawberryConfig
+from strawberry.tools import create_type
+
+from tallyworks.core.money import format_usd, parse_usd
+from tallyworks.gateway.api import accounts, projects
+from tallyworks.gateway.api.errors import CodedErrors
+from tallyworks.gateway.api.fields import Count, Guard, Money
+
+# Each lists its root fields in QUERIES, MUTATIONS and SUBSCRIPTIONS.
+FEATURES = [
+    accounts,
+    projects,
+]
+
+MAX_DEPTH = 12
+MAX_ALIASES = 30
+MAX_TOKENS = 3000
+
+
+def _parse_money(value: object) -> int:
+    if not isinstance(value, str):
+        raise GraphQLError('Write money as a string, such as "0.50".')
+    try:
+        return parse_usd(value)
+    except ValueError as error:
+        raise GraphQLError(str(error)) from None
+
+
+SCALARS: dict[object, Any] = {
+    Money: strawberry.scalar(
+        name="Money",
+        description='US dollars as a decimal string with at most six places, such as "0.50".',
+        serialize=format_usd,
+        parse_value=_parse_money,
+    ),
+    Count: strawberry.scalar(
+        name="Count",
+        description="A whole number that may be too large for Int.",
+        serialize=int,
+        parse_value=int,
+    ),
+    Timestamp: strawberry.scalar(
+        name="Time", description="An RFC 3339 time in UTC.", serialize=Timestamp.ToJsonString
+    ),
+}
+
+
+class Schema(strawberry.Schema):
+    def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
+        """Refusals are answers, and `CodedErrors` logs the rest."""
+
+
+def _root(name: str, listed: str, features: Sequence[object]) -> Any:
+    fields = [field for feature in features for field in getattr(feature, listed, ())]
+    for field in fields:
+        if not any(isinstance(extension, Guard) for extension in field.extensions):
+            raise TypeError(f"{name}.{field.python_name} does not declare its access")
+    return create_type(name, fields) if fields else None
+
+
+def build_schema(features: Sequence[object] = FEATURES) -> strawberry.Schema:
+    # The validation cache is keyed by its rules, so each rule is made once.
+    depth = QueryDepthLimiter(MAX_DEPTH).validation_rules
+    aliases = MaxAliasesLimiter(MAX_ALIASES).validation_rules
+    return Schema(
+        query=_root("Query", "QUERIES", features),
+        mutation=_root("Mutation", "MUTATIONS", features),
+        subscription=_root("Subscription", "SUBSCRIPTIONS", features),
+        config=StrawberryConfig(scalar_map=SCALARS),
+        extensions=[
+            CodedErrors,
+            lambda: MaxTokensLimiter(MAX_TOKENS),
+            lambda: AddValidationRules([*depth, *aliases]),
+            ParserCache,
+            ValidationCache,
+        ],
+    )
+
+
+if __name__ == "__main__":
+    print(build_schema())

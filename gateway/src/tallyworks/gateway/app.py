@@ -1,0 +1,67 @@
+"""The ASGI application."""
+
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket
+from strawberry.asgi import GraphQL
+from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
+
+from tallyworks.gateway import routes
+from tallyworks.gateway.api.schema import build_schema
+from tallyworks.gateway.context import Context, Gateway
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+ROUTES: list[BaseRoute] = [*routes.ROUTES]
+
+
+class Api(GraphQL[Context, None]):
+    """Access is declared field by field."""
+
+    async def get_context(self, request: Request | WebSocket, response: Response | WebSocket) -> Context:
+        return Context(request.app.state.gateway, request)
+
+
+class SameOrigin:
+    """Refuses what a page from elsewhere sends, since a browser would attach the person's cookie to it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        origin = headers.get("origin")
+        if origin is None or urlsplit(origin).netloc == headers.get("host"):
+            await self.app(scope, receive, send)
+        else:
+            await PlainTextResponse("Requests from other origins are refused.\n", 403)(scope, receive, send)
+
+
+def build_app(gateway: Gateway, declared: Sequence[BaseRoute] = ROUTES) -> Starlette:
+    for route in declared:
+        if not isinstance(route, routes.Declared):
+            raise TypeError(f"{route} does not declare its access")
+    api = Api(
+        build_schema(),
+        graphql_ide=None,
+        allow_queries_via_get=False,
+        subscription_protocols=[GRAPHQL_TRANSPORT_WS_PROTOCOL, GRAPHQL_SSE_PROTOCOL],
+    )
+    app = Starlette(
+        routes=[*declared, Route("/graphql", api, methods=["POST"]), WebSocketRoute("/graphql", api)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=gateway.http.hosts),
+            Middleware(SameOrigin),
+        ],
+        max_body_size=MAX_BODY_BYTES,
+    )
+    app.state.gateway = gateway
+    return app

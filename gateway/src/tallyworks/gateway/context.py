@@ -1,0 +1,105 @@
+"""What a request works with: the process's connections, and who is asking."""
+
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
+
+from tallyworks.core.cache import Cache
+from tallyworks.core.runtime import Runtime
+from tallyworks.core.sealing import Vault
+from tallyworks.core.settings import Environment
+from tallyworks.gateway import accounts
+from tallyworks.gateway.accounts import Person
+from tallyworks.v1.accounts_pb2 import CREDENTIAL_KIND_SIGN_IN, CREDENTIAL_KIND_TOKEN
+from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
+from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
+from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
+from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
+from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
+
+COOKIE = "tallyworks"
+
+
+class HttpSettings(Environment):
+    http_host: str = "127.0.0.1"
+    http_port: int = 7420
+    # What browsers and scripts use, if that is not the address above.
+    public_url: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.public_url.rstrip("/") or f"http://{self.http_host}:{self.http_port}"
+
+    @property
+    def hosts(self) -> list[str]:
+        return ["localhost", "127.0.0.1", urlsplit(self.url).hostname or ""]
+
+
+class Gateway:
+    """One for each process."""
+
+    def __init__(self, runtime: Runtime, http: HttpSettings) -> None:
+        self.http = http
+        self.settings = runtime.settings
+        self.db = runtime.db
+        self.bus = runtime.bus
+        self.spawn = runtime.spawn
+        self.vault = Vault(runtime.settings)
+        self.backlog = runtime.client(BacklogServiceStub, "backlog")
+        self.broker = runtime.client(BrokerServiceStub, "broker")
+        self.catalog = runtime.client(CatalogServiceStub, "catalog")
+        self.metering = runtime.client(MeteringServiceStub, "metering")
+        self.people: Cache[Person] = Cache()
+        self.projects: Cache[Project] = Cache(lifetime_s=3600)
+
+
+class Context:
+    """One for each request or socket."""
+
+    # Set by `Access`, before any resolver or handler that needs it runs.
+    person: Person
+
+    def __init__(self, gateway: Gateway, connection: HTTPConnection) -> None:
+        self.gateway = gateway
+        self._connection = connection
+        # Strawberry stores a socket's opening payload here, which is where a script sends its token.
+        self.connection_params: dict[str, object] = {}
+
+    @property
+    def token(self) -> str:
+        header = self._connection.headers.get("authorization") or self.connection_params.get(
+            "Authorization", ""
+        )
+        scheme, _, token = str(header).partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else ""
+
+    async def authenticate(self) -> Person:
+        kind, secret = CREDENTIAL_KIND_TOKEN, self.token
+        if not secret:
+            kind, secret = CREDENTIAL_KIND_SIGN_IN, self._connection.cookies.get(COOKIE, "")
+        if not secret:
+            raise accounts.unauthenticated()
+        gateway = self.gateway
+        person = await gateway.people.get((kind, secret), lambda: accounts.identify(gateway.db, kind, secret))
+        if accounts.expired(person.credential):
+            raise accounts.unauthenticated()
+        self.person = person
+        return person
+
+    async def check_project(self, project_id: str) -> None:
+        """NOT_FOUND unless it is in the person's workspace. That never changes, so the answer is kept."""
+        await self.gateway.projects.get(
+            (self.person.workspace.id, project_id),
+            lambda: self.gateway.backlog.GetProject(GetProjectRequest(scope=self.scope(project_id))),
+        )
+
+    def scope(self, project_id: str = "", session_id: str = "", task_id: str = "") -> Scope:
+        return Scope(
+            workspace_id=self.person.workspace.id,
+            payer_id=self.person.workspace.creator_id,
+            actor=Actor(kind=ACTOR_KIND_USER, id=self.person.account.id),
+            project_id=project_id,
+            session_id=session_id,
+            task_id=task_id,
+        )

@@ -1,0 +1,36 @@
+"""Accounts, workspaces, memberships and credentials."""
+
+from tallyworks.core.migrations import OUTBOX_TABLE, run_script
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    run_script(OUTBOX_TABLE)
+    run_script("""
+        CREATE TABLE accounts (
+            id   text PRIMARY KEY,
+            body bytea NOT NULL
+        );
+        CREATE TABLE workspaces (
+            id   text PRIMARY KEY,
+            body bytea NOT NULL
+        );
+        CREATE TABLE memberships (
+            workspace_id text REFERENCES workspaces,
+            account_id   text REFERENCES accounts,
+            project_id   text,
+            body         bytea NOT NULL,
+            PRIMARY KEY (workspace_id, account_id, project_id)
+        );
+        CREATE TABLE credentials (
+            id         text PRIMARY KEY,
+            kind       text NOT NULL,
+            digest     bytea NOT NULL UNIQUE,
+            account_id text NOT NULL REFERENCES accounts,
+            expires_at timestamptz,
+            body       bytea NOT NULL
+        );
+        CREATE INDEX ON credentials (account_id, id);
+    """)

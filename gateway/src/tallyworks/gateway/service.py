@@ -1,0 +1,47 @@
+"""Starts the gateway."""
+
+import asyncio
+import socket
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+
+from tallyworks.core.rpc.server import DRAIN_S
+from tallyworks.core.runtime import Runtime
+from tallyworks.gateway import accounts
+from tallyworks.gateway.app import build_app
+from tallyworks.gateway.context import Gateway, HttpSettings
+from tallyworks.v1.accounts_pb2 import AccessChanged
+
+
+class Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """The runtime handles them."""
+        return nullcontext()
+
+
+async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
+    http = http or HttpSettings()
+    listener = socket.create_server((http.http_host, http.http_port), backlog=2048)
+    http.http_port = listener.getsockname()[1]
+    gateway = Gateway(runtime, http)
+    await runtime.bus.listen(AccessChanged, lambda event: gateway.people.clear())
+    runtime.every(3600, lambda: accounts.forget_expired(runtime.db))
+
+    config = uvicorn.Config(
+        build_app(gateway),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=DRAIN_S,
+    )
+    server = Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+
+    async def drain() -> None:
+        server.should_exit = True
+        await serving
+
+    runtime.cleanup.push_async_callback(drain)
