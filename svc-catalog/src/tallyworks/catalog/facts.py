@@ -1,0 +1,76 @@
+"""What providers, the packaged table and the price library say of models, and which of them wins."""
+
+from collections.abc import Iterable
+
+from tallyworks.catalog import library, prices
+from tallyworks.catalog.changes import changing
+from tallyworks.catalog.packaged import BUILT_INS
+from tallyworks.core.database import Database, Queries
+from tallyworks.core.records import Records
+from tallyworks.v1 import catalog_pb2 as pb
+
+entries = Records(pb.Entry, "entries", key="home id", columns="public")
+
+_STRENGTH = (
+    pb.PRICE_SOURCE_UNSPECIFIED,
+    pb.PRICE_SOURCE_LIBRARY,
+    pb.PRICE_SOURCE_PROVIDER,
+    pb.PRICE_SOURCE_TYPED,
+)
+
+
+def id_of(model: pb.Model) -> str:
+    return f"{model.provider}/{model.name}"
+
+
+def layered(*layers: pb.Model) -> pb.Model:
+    """A later layer wins where it says something, but a price never yields to one from a weaker source."""
+    model = pb.Model()
+    for layer in layers:
+        model.MergeFrom(layer)
+    strongest = max(reversed(layers), key=lambda layer: _STRENGTH.index(layer.price_source))
+    model.ClearField("price")
+    model.MergeFrom(pb.Model(price=prices.of(strongest)))
+    model.price_source = strongest.price_source
+    model.price_varies = strongest.price_varies
+    return model
+
+
+async def fallbacks(models: Iterable[pb.Model]) -> dict[str, pb.Model]:
+    """What is known offline of built-in providers' models, by id."""
+    models = list(models)
+    known = await library.look_up(models)
+    found = {}
+    for model in models:
+        built_in = BUILT_INS[model.provider]
+        facts = known.get((model.provider, model.name), pb.Model(provider=model.provider, name=model.name))
+        facts.MergeFrom(built_in.models.get(model.name, pb.Model()))
+        if built_in.free:
+            facts.price.rates.SetInParent()
+            facts.price_source = pb.PRICE_SOURCE_PROVIDER
+        elif facts.HasField("price"):
+            facts.price_source = pb.PRICE_SOURCE_LIBRARY
+        found[id_of(model)] = facts
+    return found
+
+
+async def store(db: Queries, old: pb.Entry, new: pb.Entry) -> None:
+    if new != old:
+        await entries.save(db, new)
+        await prices.record(db, new.home, new, old.model, new.model)
+
+
+async def ensure(db: Database, home: str, models: Iterable[pb.Model]) -> None:
+    """Makes an entry for each of these names that has none."""
+    absent = {id_of(model): pb.Model(provider=model.provider, name=model.name) for model in models}
+    for entry in await entries.all(db, entries.c.home == home, entries.c.id.in_(absent)):
+        del absent[entry.id]
+    if not absent:
+        return
+    known = absent if home else await fallbacks(absent.values())
+    async with changing(db, home) as tx:
+        for model_id, model in known.items():
+            public = not home and model.name in BUILT_INS[model.provider].models
+            entry = pb.Entry(home=home, id=model_id, public=public, model=model)
+            if await entries.add(tx, entry):
+                await prices.record(tx, home, entry, pb.Model(), model)

@@ -1,0 +1,29 @@
+"""The history of prices."""
+
+from tallyworks.core.database import Queries
+from tallyworks.core.names import new_id
+from tallyworks.core.records import Records, now
+from tallyworks.v1 import catalog_pb2 as pb
+
+changes = Records(pb.PriceChange, "price_changes", columns="workspace_id home model")
+
+
+def of(model: pb.Model) -> pb.Price | None:
+    return model.price if model.HasField("price") else None
+
+
+async def record(db: Queries, workspace_id: str, entry: pb.Entry, old: pb.Model, new: pb.Model) -> None:
+    """Appends a change, unless the price is the same."""
+    if of(old) == of(new):
+        return
+    change = pb.PriceChange(
+        id=new_id(),
+        workspace_id=workspace_id,
+        home=entry.home,
+        model=entry.id,
+        old_price=of(old),
+        new_price=of(new),
+        source=new.price_source or old.price_source,
+        changed_at=now(),
+    )
+    await changes.add(db, change)
