@@ -29,7 +29,7 @@ def postgres():
         data = Path(folder) / "data"
         database.prepare(binary, data, password, durable=False)
         command = database.command(binary, data, settings)
-        with _running(command, folder, lambda: database.is_ready(binary, LOOPBACK, port), signal.SIGQUIT):
+        with _running(command, folder, lambda pid: database.is_ready(data, pid), signal.SIGQUIT):
             yield f"postgresql://{database.USER}:{password}@{LOOPBACK}:{port}/{database.DATABASE}"
 
 
@@ -39,7 +39,9 @@ def nats():
     binary, password, port = programs.obtain(programs.NATS), secrets.token_hex(16), free_port()
     with tempfile.TemporaryDirectory(prefix="tallyworks-nats-") as folder:
         bus.prepare(Path(folder), port, password)
-        with _running(bus.command(binary, Path(folder)), folder, lambda: bus.is_ready(port), signal.SIGKILL):
+        with _running(
+            bus.command(binary, Path(folder)), folder, lambda _: bus.is_ready(port), signal.SIGKILL
+        ):
             yield bus.url(port, password)
 
 
@@ -48,7 +50,7 @@ def _running(command, folder, is_ready, stop_signal):
     log = Path(folder) / "log"
     with log.open("wb") as out, subprocess.Popen(command, cwd="/", stdout=out, stderr=out) as process:
         try:
-            while not is_ready():
+            while not is_ready(process.pid):
                 assert process.poll() is None, log.read_text()
                 time.sleep(0.02)
             yield

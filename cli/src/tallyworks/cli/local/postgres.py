@@ -11,8 +11,11 @@ from tallyworks.cli.local.system import ProgramError, output_of
 
 USER = "tallyworks"
 DATABASE = "postgres"
+PORT = 5432
+"""Only names the socket's file."""
 
 SETTINGS = {
+    "port": str(PORT),
     "max_connections": "200",
     "shared_buffers": "64MB",
     "max_wal_size": "512MB",
@@ -28,7 +31,7 @@ SETTINGS = {
 
 
 @cache
-def _unprivileged() -> tuple[str, ...]:
+def unprivileged() -> tuple[str, ...]:
     """The command prefix that turns root, which PostgreSQL refuses to be, into `nobody`.
 
     The programs and the data may lie below folders that only root may enter. Those stay as they are: the
@@ -64,7 +67,7 @@ def _unprivileged() -> tuple[str, ...]:
 def hand_over(folder: Path) -> None:
     """Makes a private folder that belongs to the user whom PostgreSQL runs as."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    if _unprivileged():
+    if unprivileged():
         nobody = pwd.getpwnam("nobody")
         if folder.stat().st_uid != nobody.pw_uid:
             for path in (*folder.rglob("*"), folder):
@@ -74,11 +77,12 @@ def hand_over(folder: Path) -> None:
 def prepare(binary: Path, data: Path, password: str, *, durable: bool = True) -> None:
     """Creates the cluster unless it exists. An interrupted attempt leaves none behind."""
     if not data.exists():
-        unfinished = data.with_name(f"{data.name}.new")
-        shutil.rmtree(unfinished, ignore_errors=True)
+        for earlier in data.parent.glob(f"{data.name}.unfinished-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        unfinished = data.with_name(f"{data.name}.unfinished-{os.getpid()}")
         hand_over(unfinished)
         output_of(
-            *_unprivileged(),
+            *unprivileged(),
             binary.with_name("initdb"),
             f"--pgdata={unfinished}",
             f"--username={USER}",
@@ -98,13 +102,22 @@ def prepare(binary: Path, data: Path, password: str, *, durable: bool = True) ->
 
 def command(binary: Path, data: Path, settings: Mapping[str, str]) -> list[str]:
     options = [f"--{name}={value}" for name, value in {**SETTINGS, **settings}.items()]
-    return [*_unprivileged(), str(binary), "-D", str(data), *options]
+    return [*unprivileged(), str(binary), "-D", str(data), *options]
 
 
-def is_ready(binary: Path, host: str, port: int) -> bool:
-    """`host` is an address, or the folder that holds the socket."""
+def environment() -> dict[str, str]:
+    """None of the user's PG* variables, which would move the port or change the server's defaults."""
+    return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
+
+
+def url(sockets: Path, password: str) -> str:
+    return f"postgresql://{USER}:{password}@/{DATABASE}?host={sockets}&port={PORT}"
+
+
+def is_ready(data: Path, pid: int) -> bool:
+    """Reads the server's own status line, as `pg_ctl start --wait` does."""
     try:
-        output_of(binary.with_name("pg_isready"), "-h", host, "-p", str(port), "-U", USER, "-d", DATABASE)
-    except ProgramError:
+        words = (data / "postmaster.pid").read_bytes().split()
+    except FileNotFoundError:
         return False
-    return True
+    return words[:1] == [b"%d" % pid] and words[-1] == b"ready"

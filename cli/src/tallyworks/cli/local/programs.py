@@ -12,6 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
+from tallyworks.cli import output
 from tallyworks.cli.local.system import ProgramError, locked, output_of
 
 POSTGRES_MAJOR = 18
@@ -114,13 +115,13 @@ def _fetch(program: Program) -> Path:
     prefix = _prefix(program)
     binary = prefix / "bin" / program.binary
     prefix.parent.mkdir(parents=True, exist_ok=True)
-    with locked(prefix.with_name(f"{prefix.name}.lock")):
+    with locked(prefix.with_name(f"{prefix.name}.lock")) as lock:
         if _in_cache(program):
             return binary
-        print(f"Fetching {program.title}, once for this machine...", file=sys.stderr)
+        output.note(f"Fetching {program.title}, once for this machine...")
         shutil.rmtree(prefix, ignore_errors=True)
         try:
-            _from_conda_forge(program.conda_specs, prefix)
+            _from_conda_forge(program.conda_specs, prefix, lock)
         except ProgramError:
             if not (program.debian_package and shutil.which("apt-get")):
                 raise
@@ -131,10 +132,10 @@ def _fetch(program: Program) -> Path:
     return binary
 
 
-def _from_conda_forge(specs: tuple[str, ...], prefix: Path) -> None:
+def _from_conda_forge(specs: tuple[str, ...], prefix: Path, lock: int) -> None:
     # In a process of its own: rattler's threads and memory would otherwise stay with the caller.
     downloads = cache_folder() / "downloads"
-    output_of(sys.executable, "-P", "-m", "tallyworks.cli.local.conda", prefix, downloads, *specs)
+    output_of(sys.executable, "-P", "-m", "tallyworks.cli.local.conda", prefix, downloads, *specs, lock=lock)
 
 
 def _from_debian(package: str, binary: Path) -> None:

@@ -17,17 +17,21 @@ class ProgramError(Exception):
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[int]:
     """Waits for an exclusive lock, which the kernel gives up however this process ends."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        yield file.fileno()
 
 
 def free_port(wanted: int = 0) -> int:
     """Returns `wanted`, or any free port for 0. Raises OSError if it cannot be had."""
     with socket.create_server((LOOPBACK, wanted)) as listener:
         return int(listener.getsockname()[1])
+
+
+def is_private(path: Path) -> bool:
+    return path.stat().st_mode & 0o077 == 0
 
 
 def write_private(path: Path, text: str) -> None:
@@ -39,9 +43,13 @@ def write_private(path: Path, text: str) -> None:
     Path(file.name).replace(path)
 
 
-def output_of(*command: str | Path, cwd: Path = Path("/"), stdin: str = "") -> str:
+def output_of(*command: str | Path, cwd: Path = Path("/"), stdin: str = "", lock: int | None = None) -> str:
+    """A program that is given a `lock` goes on holding it if this process is killed."""
+    held = [] if lock is None else [lock]
     try:
-        done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            command, cwd=cwd, input=stdin, capture_output=True, text=True, check=True, pass_fds=held
+        )
     except subprocess.CalledProcessError as error:
         raise ProgramError(f"{Path(command[0]).name} failed: {error.stderr.strip()}") from error
     except OSError as error:
