@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import socket
 import stat
@@ -82,7 +83,8 @@ def signs_in(url, token):
         {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
     )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-        return json.load(response)["data"]["createSignInLink"].startswith(url)
+        data = json.load(response)["data"]
+    return bool(data) and data["createSignInLink"].startswith(url)
 
 
 def test_two_first_starts_at_once_start_one_platform(installation):
@@ -144,7 +146,7 @@ def test_each_killed_process_comes_back_on_the_same_address(installation):
         eventually(lambda: installation.healthy().keys() == NAMES)
         after = installation.healthy()
         assert {name for name in NAMES if after[name] != before[name]} == victims
-        assert signs_in(**connection)
+        eventually(lambda: signs_in(**connection))
 
 
 def test_up_replaces_the_orphans_of_a_killed_supervisor_and_keeps_the_data(installation):
@@ -175,6 +177,19 @@ def test_a_taken_port_is_one_clear_message(installation):
         refusal = installation.run("up", "--detach", "--port", port, status=2).stderr
     assert f"Port {port} is already in use" in refusal
     assert "Traceback" not in refusal
+
+
+def test_a_port_that_is_taken_during_the_start_is_left_alone_and_replaced(installation):
+    installation.run("down")
+    chosen = installation.home / "run" / "addresses.json"
+    starting = installation.spawn("up", "--detach", "--port", "0", "--json")
+    eventually(chosen.exists)
+    port = json.loads(chosen.read_text())["addresses"]["http_port"]
+    with socket.create_server(("127.0.0.1", port)) as rival:
+        connection = json.loads(starting.communicate()[0])
+        was_called, _, _ = select.select([rival], [], [], 0)
+    assert not was_called
+    assert signs_in(**connection)
 
 
 def test_a_service_that_cannot_start_shows_its_log_and_leaves_nothing(installation):
