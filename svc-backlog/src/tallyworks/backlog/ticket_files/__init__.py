@@ -1,0 +1,5 @@
+"""Tickets from the files that people write and trackers export."""
+
+from tallyworks.backlog.ticket_files.tickets import ticket_from_text
+
+__all__ = ["ticket_from_text"]

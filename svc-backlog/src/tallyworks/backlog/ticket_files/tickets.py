@@ -1,0 +1,54 @@
+"""One ticket: its title, its description and the key derived from its title."""
+
+import hashlib
+import re
+import unicodedata
+
+from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_TITLE_CHARS, invalid, too_large
+from tallyworks.core.names import path_name
+from tallyworks.v1.tickets_pb2 import Ticket
+
+# Editors restyle quotes and dashes, so those are left out. Symbols stay: C++ is not C#.
+TOKEN = re.compile(r"""\w+|[^\w\s.,:;!?'"`*«»\-\u200b-\u201f]""")
+
+
+def ticket_from_text(text: str) -> Ticket:
+    """A typed sentence or paragraph. Its first line is the title."""
+    title, _, description = clean(text).strip().partition("\n")
+    if not title:
+        raise invalid("The ticket is empty. Say in a sentence what should be done.")
+    return new_ticket(title, description)
+
+
+def new_ticket(title: str, description: str, key: str = "", place: str = "") -> Ticket:
+    """A title that is too long is cut, and stands whole at the top of the description."""
+    title = " ".join(title.split())
+    description = description.strip("\n").rstrip()
+    short = shorten(title)
+    if short != title:
+        description = f"{title}\n\n{description}".rstrip()
+    if len(description.encode()) > MAX_DESCRIPTION_BYTES:
+        raise too_large(
+            f'The description of "{short}"{place and f" ({place})"} is over '
+            f"{MAX_DESCRIPTION_BYTES // 1024} KB. Shorten it, or move the detail to a file in the repository."
+        )
+    return Ticket(key=key or title_key(title), title=short, description=description)
+
+
+def title_key(title: str) -> str:
+    """The same for a title in any case, spacing, quote style or Unicode form."""
+    words = " ".join(TOKEN.findall(unicodedata.normalize("NFKC", title).casefold()))
+    return path_name(words, hashlib.sha256(words.encode()).hexdigest())
+
+
+def shorten(title: str) -> str:
+    if len(title) <= MAX_TITLE_CHARS:
+        return title
+    whole_words = title[:MAX_TITLE_CHARS].rpartition(" ")[0]
+    enough = len(whole_words) > MAX_TITLE_CHARS // 2
+    return (whole_words if enough else title[: MAX_TITLE_CHARS - 1]) + "…"
+
+
+def clean(text: str) -> str:
+    """One kind of line end, and none of the characters that PostgreSQL or protobuf cannot store."""
+    return re.sub(r"[\0\ud800-\udfff]", "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
