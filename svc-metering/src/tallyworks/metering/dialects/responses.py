@@ -1,0 +1,144 @@
+"""OpenAI's Responses, with nothing stored at the provider."""
+
+from typing import Any
+
+from tallyworks.metering.dialects.openai import ROLES, TOOL_USES, json_schema
+from tallyworks.metering.dialects.prompt import Prompt, function, interleave, present, unsupported
+from tallyworks.metering.dialects.reading import Json, PendingCall, Reading
+from tallyworks.metering.failures import read_complaint
+from tallyworks.v1 import chat_pb2 as chat
+
+MIN_OUTPUT_TOKENS = 16
+
+
+def write(prompt: Prompt) -> Json:
+    request, options = prompt.request, prompt.request.options
+    if options.stop:
+        raise unsupported(prompt, "stop sequences")
+    items = [item for message in request.messages for item in _items(prompt, message)]
+    if request.note:
+        items.append({"role": "user", "content": request.note})
+    text = present(verbosity=options.verbosity)
+    if options.json.schema:
+        text["format"] = {"type": "json_schema", **json_schema(options.json)}
+    elif options.HasField("json"):
+        text["format"] = {"type": "json_object"}
+    body = {
+        "model": prompt.resolution.model.name,
+        "input": items,
+        "max_output_tokens": prompt.output_tokens,
+        "stream": True,
+        "store": False,
+        **prompt.sampling("temperature", "top_p"),
+        **present(text=text, reasoning=present(effort=options.reasoning_effort)),
+    }
+    if request.tools:
+        # Schemas are enforced here unless the request says otherwise.
+        body["tools"] = [{"type": "function", "strict": False, **function(tool)} for tool in request.tools]
+        if options.tool_name:
+            body["tool_choice"] = {"type": "function", "name": options.tool_name}
+        elif options.tool_use:
+            body["tool_choice"] = TOOL_USES[options.tool_use]
+        if options.HasField("parallel_tool_calls"):
+            body["parallel_tool_calls"] = options.parallel_tool_calls
+    return body
+
+
+def _items(prompt: Prompt, message: chat.Message) -> list[Json]:
+    role, text = message.role, message.text
+    if role == chat.ROLE_TOOL:
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": text}]
+    if role != chat.ROLE_ASSISTANT:
+        return [{"role": ROLES[role], "content": [_part(part) for part in message.parts] or text}]
+    material = prompt.material(message)
+    material = material if isinstance(material, dict) else {}
+    texts = [{"role": "assistant", "content": text, **present(phase=material.get("phase"))}] if text else []
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in message.calls
+    ]
+    return interleave(material.get("layout", ()), texts, calls)
+
+
+def _part(part: chat.Part) -> Json:
+    if part.image_url:
+        return {"type": "input_image", "image_url": part.image_url, "detail": part.detail or "auto"}
+    return {"type": "input_text", "text": part.text}
+
+
+class Events(Reading):
+    CUT_OFF = ("max_output_tokens",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: dict[int, PendingCall] = {}
+        self._layout: list[Any] = []
+        self._phase = None
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "response.output_text.delta":
+                self.add(self.text, event["delta"])
+            case "response.function_call_arguments.delta":
+                self.add(self._calls[event["output_index"]].arguments, event["delta"])
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self.add(self.thinking, event["delta"])
+            case "response.refusal.delta":
+                self.add(self.refusal, event["delta"])
+            case "response.output_item.added" if event["item"]["type"] == "function_call":
+                self._call(event["output_index"], event["item"])
+            case "response.output_item.done":
+                self._take_item(event["output_index"], event["item"])
+            case "response.created":
+                self._take_response(event["response"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._take_response(event["response"])
+                self.done = True
+            case "error" | None:
+                self.complaint = read_complaint(event)
+
+    def take_whole(self, body: Json) -> None:
+        for index, item in enumerate(body.get("output") or ()):
+            self._take_item(index, item)
+            for part in item["content"] if item["type"] == "message" else ():
+                self.add(self.text, part.get("text"))
+                self.add(self.refusal, part.get("refusal"))
+        self._take_response(body)
+
+    def _call(self, index: int, item: Json) -> PendingCall:
+        if index not in self._calls:
+            self._calls[index] = self.open_call(item.get("call_id"), item.get("name"))
+        return self._calls[index]
+
+    def _take_item(self, index: int, item: Json) -> None:
+        if item["type"] == "function_call":
+            call = self._call(index, item)
+            if not call.arguments:
+                self.add(call.arguments, item.get("arguments"))
+            self._layout.append("call")
+        elif item["type"] == "message":
+            self._phase = item.get("phase")
+            self._layout.append("text")
+        elif item["type"] == "reasoning" and item.get("encrypted_content"):
+            kept = ("type", "id", "summary", "encrypted_content")
+            self._layout.append({"summary": []} | {name: item[name] for name in kept if name in item})
+
+    def _take_response(self, response: Json) -> None:
+        self.bill.generation_id, self.bill.served_model = response.get("id"), response.get("model")
+        if response.get("error") or response.get("status") == "failed":
+            self.complaint = read_complaint(response)
+        if response.get("status") in ("completed", "incomplete"):
+            self.finish = (response.get("incomplete_details") or {}).get("reason") or response["status"]
+        usage = response.get("usage") or {}
+        inputs = usage.get("input_tokens_details") or {}
+        self.bill.count(
+            input_tokens=usage.get("input_tokens"),
+            output_tokens=usage.get("output_tokens"),
+            cached_tokens=inputs.get("cached_tokens"),
+            cache_write_tokens=inputs.get("cache_write_tokens"),
+            reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+        )
+
+    def material(self) -> Json | None:
+        reasoned = any(isinstance(place, dict) for place in self._layout)
+        return present(layout=reasoned and self._layout, phase=self._phase) or None

@@ -1,0 +1,188 @@
+"""Holds: taken before a request leaves, kept alive while it runs, and ended exactly once."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from tallyworks.core.database import is_outage
+from tallyworks.core.runtime import Runtime
+from tallyworks.metering import budgets, ledger
+from tallyworks.metering.batching import Batches
+from tallyworks.v1 import metering_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+CONNECTIONS = 6
+STATEMENT_TIMEOUT_S = 15
+RETRY_S = 0.25
+LIFETIMES = {"answer": timedelta(hours=23), "reasoning": timedelta(hours=23), "count": timedelta(days=14)}
+
+# A locked hold is being settled.
+_RENEW = """
+    UPDATE holds SET lease_until = now() + $2::interval
+    WHERE id IN (SELECT id FROM holds WHERE id = ANY ($1) FOR UPDATE SKIP LOCKED)
+"""
+# After the database itself was down, the holders get the time of one lease to come back.
+_LAPSED = """
+    SELECT draft FROM holds
+    WHERE lease_until < now() AND id <> ALL ($1) AND pg_postmaster_start_time() < now() - $2::interval
+"""
+
+
+class Verdict(StrEnum):
+    HELD = "held"
+    SHORT = "short"
+    NO_BUDGET = "no_budget"
+    RUNNING = "running"
+    ANSWERED = "answered"
+
+
+class Standing(NamedTuple):
+    """The answer to a request for a hold, with the blocking budgets that were tightest at that moment."""
+
+    verdict: str
+    unspent_micros: int
+    poorest: str
+    unheld_micros: int
+    busiest: str
+
+
+class Settlement(NamedTuple):
+    hold_id: str
+    row: pb.Call | None
+    memos: Mapping[str, bytes]
+
+
+class Holds:
+    def __init__(self, runtime: Runtime, lease_s: float) -> None:
+        self.noticed = asyncio.Event()
+        self._runtime = runtime
+        self._lease = timedelta(seconds=lease_s)
+        self._mine: set[str] = set()
+        self._holding = Batches(runtime, self._hold_all)
+        self._settling = Batches(runtime, self._settle_all)
+        self._watchers: dict[str, set[asyncio.Event]] = {}
+
+    async def start(self) -> None:
+        async def connect(*_: Any, **__: Any) -> "asyncpg.Connection[asyncpg.Record]":
+            connection = await self._runtime.db.connect()
+            await connection.execute("SET jit = off")
+            return connection
+
+        async def keep(_: object) -> None:
+            """Statements here leave nothing on a connection, so a reset would be a wasted round trip."""
+
+        self._pool = await asyncpg.create_pool(min_size=1, max_size=CONNECTIONS, connect=connect, reset=keep)
+        self._runtime.cleanup.callback(self._pool.terminate)
+        lease_s = self._lease.total_seconds()
+        self._runtime.every(lease_s / 4, self._renew)
+        self._runtime.every(lease_s / 5, self.sweep)
+        self._runtime.every(600, lambda: self._fetch("DELETE FROM memos WHERE expires_at < now()"))
+
+    async def _fetch(self, statement: str, *values: Any) -> list[asyncpg.Record]:
+        try:
+            return await self._pool.fetch(statement, *values, timeout=STATEMENT_TIMEOUT_S)
+        except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+            if isinstance(error, ValueError):
+                raise
+            raise ConnectionError("PostgreSQL does not answer") from error
+
+    async def hold(self, draft: pb.Call) -> Standing:
+        """Asks to hold what the draft says. It becomes the ledger's row if this process is lost."""
+        self._mine.add(draft.id)
+        try:
+            standing = await self._holding.submit(draft.project_id, draft)
+        except ConnectionError:
+            # It may have committed, and no request will follow it.
+            self._runtime.spawn(self.settle(draft.project_id, Settlement(draft.id, None, {})))
+            raise
+        except BaseException:
+            self._mine.discard(draft.id)
+            raise
+        if standing.verdict != Verdict.HELD:
+            self._mine.discard(draft.id)
+        return standing
+
+    async def _hold_all(self, project_id: str, drafts: list[pb.Call]) -> list[Standing]:
+        requests = [
+            {
+                "id": draft.id,
+                "workspace_id": draft.workspace_id,
+                "project_id": project_id,
+                "call_id": draft.call_id,
+                "subjects": budgets.covering(draft),
+                "held_micros": None if draft.cost_source == pb.COST_SOURCE_UNKNOWN else draft.held_micros,
+                "draft": draft.SerializeToString(),
+            }
+            for draft in drafts
+        ]
+        rows = await self._fetch("SELECT * FROM hold($1, $2, $3)", project_id, requests, self._lease)
+        return [Standing(*row) for row in rows]
+
+    async def settle(self, project_id: str, settlement: Settlement) -> None:
+        """Returns once the row is committed, however long the database is away."""
+        try:
+            while True:
+                try:
+                    await self._settling.submit(project_id, settlement)
+                    return
+                except Exception as error:
+                    if not is_outage(error):
+                        raise
+                await asyncio.sleep(RETRY_S)
+        finally:
+            self._mine.discard(settlement.hold_id)
+
+    async def _settle_all(self, project_id: str, settlements: list[Settlement]) -> list[None]:
+        now = datetime.now(UTC)
+        ids = [each.hold_id for each in settlements]
+        rows = [ledger.values(each.row) | {"settled_at": now} for each in settlements if each.row]
+        memos = [
+            (project_id, key, value, now + LIFETIMES[key.partition(":")[0]])
+            for each in settlements
+            for key, value in each.memos.items()
+        ]
+        ((noticed,),) = await self._fetch("SELECT settle($1, $2, $3, $4)", project_id, ids, rows, memos)
+        if noticed:
+            self.noticed.set()
+        for watcher in self._watchers.pop(project_id, ()):
+            watcher.set()
+        return [None] * len(settlements)
+
+    async def next_settlement(self, project_id: str, timeout_s: float) -> None:
+        """Waits for one in this process. Those of other replicas are found by asking again."""
+        watcher = asyncio.Event()
+        timer = asyncio.get_running_loop().call_later(timeout_s, watcher.set)
+        watchers = self._watchers.setdefault(project_id, set())
+        watchers.add(watcher)
+        try:
+            await watcher.wait()
+        finally:
+            timer.cancel()
+            watchers.discard(watcher)
+
+    async def recall(self, project_id: str, keys: list[str]) -> dict[str, bytes]:
+        statement = "SELECT key, value FROM memos WHERE project_id = $1 AND key = ANY ($2)"
+        return {row[0]: row[1] for row in await self._fetch(statement, project_id, keys)} if keys else {}
+
+    async def is_held(self, project_id: str, call_id: str) -> bool:
+        statement = "SELECT FROM holds WHERE project_id = $1 AND call_id = $2"
+        return bool(await self._fetch(statement, project_id, call_id))
+
+    async def _renew(self) -> None:
+        if self._mine:
+            await self._fetch(_RENEW, list(self._mine), self._lease)
+
+    async def sweep(self) -> None:
+        """Settles the holds of lost processes at their full amount."""
+        drafts = [
+            pb.Call.FromString(row[0]) for row in await self._fetch(_LAPSED, [*self._mine], self._lease)
+        ]
+        if drafts:
+            log.warning("Settling lapsed holds as unconfirmed", extra={"holds": len(drafts)})
+        await asyncio.gather(*(self.settle(row.project_id, Settlement(row.id, row, {})) for row in drafts))

@@ -1,0 +1,22 @@
+"""Metering's own settings."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic_settings import SettingsConfigDict
+
+from tallyworks.core.settings import Environment
+
+
+class MeteringSettings(Environment):
+    model_config = SettingsConfigDict(env_prefix="TALLYWORKS_METERING_")
+
+    silence_s: PositiveFloat = 300
+    deadline_s: PositiveFloat = 1800
+    attempts: PositiveInt = 4
+    backoff_s: PositiveFloat = 0.5
+    # The longest wait for other calls' holds, or for the end of a rate limit.
+    wait_s: PositiveFloat = 120
+    lease_s: PositiveFloat = 10
+    # How long live calls may go on at shutdown, once their callers have been let go.
+    drain_s: PositiveFloat = 5
+    # A hub may pick hosts that charge up to this many times the catalog's price.
+    hub_ceiling: float = Field(2, ge=1)
