@@ -5,10 +5,12 @@ import sys
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.commands import projects
+from tallyworks.cli.commands import models, projects, providers
 
 FEATURES = [
     projects,
+    providers,
+    models,
 ]
 
 app = typer.Typer(

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, IPvAnyNetwork, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIN_SECRET_LENGTH = 16
 EXAMPLE_WORDS = ("changeme", "change-me", "change_me", "example", "password", "placeholder")
@@ -18,6 +18,11 @@ def _strong(secret: SecretStr) -> SecretStr:
 
 
 Secret = Annotated[SecretStr, AfterValidator(_strong)]
+Networks = Annotated[
+    list[IPvAnyNetwork],
+    NoDecode,
+    BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given),
+]
 
 
 class Environment(BaseSettings):
@@ -40,6 +45,8 @@ class Settings(Environment):
     data_dir: Path
     # One person on their own machine: local paths and private addresses may be named.
     local: bool = False
+    # Private addresses that users' URLs may point at all the same, such as "10.2.0.0/16,10.3.0.7".
+    allowed_networks: Networks = []
 
     execution_address: str
     broker_address: str

@@ -44,9 +44,14 @@ def _at(place: pb.Binding, *, covered: bool = False) -> list[Condition]:
     return [bindings.c[name] == getattr(place, name) for name in names]
 
 
-def in_scope(scope: common.Scope) -> Condition:
+def _in_scope(scope: common.Scope) -> Condition:
     in_workspace = bindings.c.workspace_id == scope.workspace_id
     return in_workspace & bindings.c.project_id.in_(("", scope.project_id))
+
+
+async def standing(db: Queries, scope: common.Scope) -> list[pb.Binding]:
+    found = await bindings.all(db, _in_scope(scope), bindings.c.level != pb.BINDING_LEVEL_SESSION)
+    return sorted(found, key=lambda binding: binding.level)
 
 
 async def embedding_model(db: Queries, workspace_id: str) -> str:
@@ -118,7 +123,7 @@ async def chain(
 ) -> list[pb.Link]:
     links = cascade.levels(scope, choice)
     subjects = {ALL_AGENTS, *(link.binding.subject for link in links)}
-    bound = await bindings.all(db, in_scope(scope), bindings.c.subject.in_(subjects))
+    bound = await bindings.all(db, _in_scope(scope), bindings.c.subject.in_(subjects))
     found = await models.load(db, scope.workspace_id, entries.c.id.in_({one.model for one in bound}))
     facts = {model_id: known.model for model_id, known in found.items()}
     return cascade.judge(links, bound, facts, needs_tools=needs_tools)

@@ -68,3 +68,7 @@ def judge(
         else:
             link.state, usable = usable, pb.LINK_STATE_OUTRANKED
     return links
+
+
+def in_effect(links: list[pb.Link]) -> pb.Binding | None:
+    return next((link.binding for link in links if link.state == pb.LINK_STATE_IN_EFFECT), None)

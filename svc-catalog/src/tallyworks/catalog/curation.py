@@ -1,7 +1,5 @@
 """A workspace's decisions about models: which are on, what they are for, and the facts that it types."""
 
-import re
-
 from tallyworks.catalog import facts, models, prices, providers
 from tallyworks.catalog.changes import changing
 from tallyworks.catalog.models import Known, curations
@@ -9,8 +7,6 @@ from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
-
-NAME = re.compile(r"[^\x00-\x1f\x7f]{1,240}")
 
 
 def _refuse_aliases(ids: list[str]) -> None:
@@ -22,7 +18,8 @@ def _refuse_aliases(ids: list[str]) -> None:
         )
 
 
-def _switch(curation: pb.Curation, actor: common.Actor, active: bool) -> None:
+def _switch(curation: pb.Curation, actor: common.Actor, active: bool, *, by_run: bool = False) -> None:
+    curation.by_run = by_run
     if curation.active != active:
         curation.active = active
         curation.typed.switched_by = actor.id
@@ -48,18 +45,32 @@ async def _type(db: Queries, known: Known, said: pb.Model, *, clear_price: bool 
     return known.model
 
 
-async def add(db: Database, scope: common.Scope, said: pb.Model) -> pb.Model:
-    provider = await providers.get(db, scope.workspace_id, said.provider)
-    if not NAME.fullmatch(said.name) or said.name != said.name.strip():
+async def _enter(db: Database, provider: pb.Provider, said: pb.Model) -> None:
+    if not facts.NAME.fullmatch(said.name):
         message = "A model is named PROVIDER/NAME, and its name is one line of 1 to 240 characters."
         raise Refusal(common.ERROR_CODE_INVALID, message)
     if models.is_moving_alias(provider, said.name):
         _refuse_aliases([facts.id_of(said)])
     await facts.ensure(db, provider.workspace_id, [said])
+
+
+async def switch_on_for_run(db: Database, scope: common.Scope, provider: pb.Provider, name: str) -> None:
+    """For a built-in provider's model that the table, the provider's list or the price library knows."""
+    said = pb.Model(provider=provider.name, name=name)
+    await _enter(db, provider, said)
     async with changing(db, scope.workspace_id) as tx:
         known = await models.get(tx, scope.workspace_id, facts.id_of(said), private=True)
-        if provider.dialect == pb.DIALECT_LOCAL:
-            said.abilities.embedding = True
+        if not known.entry.public and not known.model.HasField("price"):
+            raise models.unknown(known.entry.id)
+        _switch(known.curation, scope.actor, True, by_run=True)
+        await curations.save(tx, known.curation)
+
+
+async def add(db: Database, scope: common.Scope, said: pb.Model) -> pb.Model:
+    provider = await providers.get(db, scope.workspace_id, said.provider)
+    await _enter(db, provider, said)
+    async with changing(db, scope.workspace_id) as tx:
+        known = await models.get(tx, scope.workspace_id, facts.id_of(said), private=True)
         embeds = facts.layered(known.model, said).abilities.embedding
         if not embeds and not said.abilities.HasField("tools"):
             said.abilities.tools = True

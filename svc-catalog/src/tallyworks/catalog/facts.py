@@ -1,13 +1,16 @@
 """What providers, the packaged table and the price library say of models, and which of them wins."""
 
+import re
 from collections.abc import Iterable
 
 from tallyworks.catalog import library, prices
-from tallyworks.catalog.changes import changing
+from tallyworks.catalog.changes import GLOBAL, changing
 from tallyworks.catalog.packaged import BUILT_INS
 from tallyworks.core.database import Database, Queries
 from tallyworks.core.records import Records
 from tallyworks.v1 import catalog_pb2 as pb
+
+NAME = re.compile(r"(?! )[^\x00-\x1f\x7f]{1,240}(?<! )")
 
 entries = Records(pb.Entry, "entries", key="home id", columns="public")
 
@@ -44,6 +47,7 @@ async def fallbacks(models: Iterable[pb.Model]) -> dict[str, pb.Model]:
     for model in models:
         built_in = BUILT_INS[model.provider]
         facts = known.get((model.provider, model.name), pb.Model(provider=model.provider, name=model.name))
+        facts.MergeFrom(built_in.every_model)
         facts.MergeFrom(built_in.models.get(model.name, pb.Model()))
         if built_in.free:
             facts.price.rates.SetInParent()
@@ -74,3 +78,8 @@ async def ensure(db: Database, home: str, models: Iterable[pb.Model]) -> None:
             entry = pb.Entry(home=home, id=model_id, public=public, model=model)
             if await entries.add(tx, entry):
                 await prices.record(tx, home, entry, pb.Model(), model)
+
+
+async def stock(db: Database) -> None:
+    """Enters the packaged models. This waits for its first use, which keeps the library out of start-up."""
+    await ensure(db, GLOBAL, [model for one in BUILT_INS.values() for model in one.models.values()])

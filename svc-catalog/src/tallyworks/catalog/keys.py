@@ -1,10 +1,11 @@
 """People's keys, stored sealed."""
 
 import hmac
+import re
 from contextlib import suppress
 
 from tallyworks.catalog import providers
-from tallyworks.catalog.changes import changing
+from tallyworks.catalog.changes import GLOBAL, changing
 from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
@@ -12,6 +13,9 @@ from tallyworks.core.records import Condition, Records, now
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
+
+# It has to fit in an HTTP header.
+SECRET = re.compile(rb"[!-~]{1,4096}")
 
 keys = Records(pb.Key, "keys", key="owner_id home provider")
 
@@ -45,6 +49,9 @@ async def save(db: Database, vault: Vault, request: pb.SaveKeyRequest) -> None:
     if provider.dialect == pb.DIALECT_LOCAL:
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, f"The provider {provider.name} takes no key.")
     secret = vault.open(request.key, provider.url).encode()
+    if not SECRET.fullmatch(secret):
+        message = "A key is one line of at most 4096 ASCII characters, with no spaces. Copy it again."
+        raise Refusal(common.ERROR_CODE_INVALID, message)
     # An unchanged key keeps its id, under which its spend is reported.
     for old in await held(db, provider, request.scope.actor.id):
         with suppress(Refusal):
@@ -63,8 +70,39 @@ async def save(db: Database, vault: Vault, request: pb.SaveKeyRequest) -> None:
         await keys.save(tx, key)
 
 
-async def drop_stale(db: Queries, workspace_id: str, provider: pb.Provider) -> None:
-    """Deletes the keys that were saved for an earlier URL of the workspace's provider."""
-    where = (keys.c.home == workspace_id, keys.c.provider == provider.name)
-    stale = [key.owner_id for key in await keys.all(db, *where) if key.url != provider.url]
-    await keys.delete(db, *where, keys.c.owner_id.in_(stale))
+async def drop(db: Queries, workspace_id: str, name: str, *, except_for_url: str = "") -> None:
+    """Deletes everyone's keys for a provider that the workspace added."""
+    where = (keys.c.home == workspace_id, keys.c.provider == name)
+    owners = [key.owner_id for key in await keys.all(db, *where) if key.url != except_for_url]
+    await keys.delete(db, *where, keys.c.owner_id.in_(owners))
+
+
+async def own(db: Queries, scope: common.Scope) -> list[pb.Key]:
+    seen = {(one.name, one.url) for one in (await providers.visible(db, scope.workspace_id)).values()}
+    found = await keys.all(
+        db, keys.c.owner_id == scope.actor.id, keys.c.home.in_((GLOBAL, scope.workspace_id))
+    )
+    for key in found:
+        key.ClearField("sealed")
+    return [key for key in found if (key.provider, key.url) in seen]
+
+
+async def delete(db: Database, scope: common.Scope, name: str) -> None:
+    provider = await providers.get(db, scope.workspace_id, name)
+    async with changing(db, provider.workspace_id) as tx:
+        if not await keys.delete(tx, _for(provider), keys.c.owner_id == scope.actor.id):
+            raise Refusal(common.ERROR_CODE_NOT_FOUND, f"You have no key for {name}.")
+
+
+async def rewrap(db: Database, vault: Vault) -> pb.RewrapKeysResponse:
+    report = pb.RewrapKeysResponse()
+    async with changing(db, GLOBAL) as tx:
+        for key in await keys.fetch(tx, keys.select().with_for_update()):
+            try:
+                key.sealed.CopyFrom(vault.rewrap(key.sealed))
+            except Refusal:
+                report.unreadable += 1
+            else:
+                await keys.save(tx, key)
+                report.rewrapped += 1
+    return report

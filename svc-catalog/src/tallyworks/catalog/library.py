@@ -9,7 +9,7 @@ from tallyworks.v1 import catalog_pb2 as pb
 
 
 async def look_up(models: Iterable[pb.Model]) -> dict[tuple[str, str], pb.Model]:
-    """The price and context window of those built-in providers' models that it knows, by provider and name."""
+    """The price and context window of each of these models that it knows, by provider and name."""
     asked = [
         pb.Model(provider=model.provider, name=model.name)
         for model in models

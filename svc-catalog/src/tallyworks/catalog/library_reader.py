@@ -66,7 +66,7 @@ def describe(model: pb.Model, today: datetime) -> bool:
     provider = next(one for one in data.providers if one.id == BUILT_INS[model.provider].library)
     known = provider.find_model(model.name)
     if known:
-        model.MergeFrom(pb.Model(price=price_of(known, today), context_tokens=known.context_window))
+        model.MergeFrom(pb.Model(price=price_of(known, today), context_tokens=known.context_window or 0))
     return known is not None
 
 

@@ -59,7 +59,7 @@ async def load(db: Queries, workspace_id: str, *where: Condition, private: bool 
     found = {}
     for row in await db.execute(statement):
         entry = entries.load(row)
-        provider = seen[entry.model.provider] if entry.model.provider in seen else None
+        provider = seen.get(entry.model.provider)
         visible = private or entry.public or row.curated is not None
         if provider and provider.workspace_id == entry.home and visible:
             curation = pb.Curation(workspace_id=workspace_id, home=entry.home, id=entry.id, active=row.active)

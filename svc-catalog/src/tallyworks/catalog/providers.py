@@ -37,7 +37,11 @@ def typed(request: pb.SaveProviderRequest) -> pb.Provider:
         raise Refusal(ERROR_CODE_INVALID, message)
     if request.dialect not in WIRE_DIALECTS:
         raise Refusal(ERROR_CODE_INVALID, "A provider's dialect is openai, responses, anthropic or ollama.")
+    if request.proxy_for and request.proxy_for not in packaged.BUILT_INS:
+        message = "A proxy stands for a built-in provider. `tallyworks provider list` shows their names."
+        raise Refusal(ERROR_CODE_INVALID, message)
     return pb.Provider(
+        proxy_for=request.proxy_for,
         workspace_id=request.scope.workspace_id,
         name=request.name,
         dialect=request.dialect,
@@ -50,9 +54,10 @@ def completed(stored: pb.Provider) -> pb.Provider:
     """Adds what is known of the server at that URL, or else what its dialect implies."""
     anthropic = stored.dialect == pb.DIALECT_ANTHROPIC
     provider = pb.Provider(lists_models=True, embeds=not anthropic)
-    if known := packaged.at_url(stored.url):
+    if known := packaged.behind(stored):
         provider.CopyFrom(known.provider)
-    provider.built_in = provider.name == stored.name
+    provider.built_in = (provider.name, provider.url) == (stored.name, stored.url)
+    provider.needs_key &= provider.url == stored.url
     provider.MergeFrom(stored)
     provider.cache_marks |= anthropic
     if provider.dialect == pb.DIALECT_OPENAI and not provider.limit_name:
@@ -86,3 +91,9 @@ async def save(db: Queries, stored: pb.Provider) -> pb.Provider:
         raise Refusal(ERROR_CODE_INVALID, message)
     await added.save(db, stored)
     return completed(stored)
+
+
+async def remove(db: Queries, workspace_id: str, name: str) -> None:
+    if not await added.delete(db, added.c.workspace_id == workspace_id, added.c.name == name):
+        await get(db, workspace_id, name)
+        raise Refusal(ERROR_CODE_INVALID, f"{name} is built in. To stop using it, switch its models off.")

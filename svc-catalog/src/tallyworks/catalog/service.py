@@ -1,42 +1,163 @@
-"""The catalog's gRPC surface."""
+"""The catalog's gRPC surface, and its schedule."""
 
-from tallyworks.catalog import bindings, curation, keys, models, providers, resolution
+import asyncio
+import math
+from datetime import timedelta
+
+from pydantic import NonNegativeFloat
+
+from tallyworks.catalog import (
+    bindings,
+    curation,
+    facts,
+    keys,
+    models,
+    preparation,
+    prices,
+    providers,
+    remote,
+    resolution,
+)
 from tallyworks.catalog.changes import changing
+from tallyworks.catalog.sync import Syncer
+from tallyworks.core import outbound
+from tallyworks.core.cache import Cache
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
+from tallyworks.core.settings import Environment
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceServicer
 from tallyworks.v1.common_pb2 import Empty
+
+# How often a replica asks whether a sync is due. It first asks this long after it starts.
+SCHEDULE_CHECK_S = 600
+
+
+class SyncSettings(Environment):
+    # 0 leaves syncing to requests.
+    catalog_sync_hours: NonNegativeFloat = 6
 
 
 class Catalog(CatalogServiceServicer):
     def __init__(self, runtime: Runtime) -> None:
         self.db = runtime.db
+        self.settings = runtime.settings
         self.vault = Vault(runtime.settings)
+        self.syncer = Syncer(self.db, self.settings, self.vault)
+        self._stocking: Cache[None] = Cache(lifetime_s=math.inf)
+
+    async def _stock(self) -> None:
+        await self._stocking.get("packaged", lambda: facts.stock(self.db))
 
     async def SaveProvider(self, request: pb.SaveProviderRequest, context: Context) -> pb.Provider:
         typed = providers.typed(request)
+        await outbound.check_url(self.settings, typed.url)
         async with changing(self.db, typed.workspace_id) as tx:
-            await keys.drop_stale(tx, typed.workspace_id, typed)
+            await keys.drop(tx, typed.workspace_id, typed.name, except_for_url=typed.url)
             return await providers.save(tx, typed)
+
+    async def RemoveProvider(self, request: pb.RemoveProviderRequest, context: Context) -> Empty:
+        async with changing(self.db, request.scope.workspace_id) as tx:
+            await providers.remove(tx, request.scope.workspace_id, request.name)
+            await keys.drop(tx, request.scope.workspace_id, request.name)
+        return Empty()
+
+    async def ListProviders(
+        self, request: pb.ListProvidersRequest, context: Context
+    ) -> pb.ListProvidersResponse:
+        workspace_id = request.scope.workspace_id
+        if request.HasField("name"):
+            return pb.ListProvidersResponse(
+                providers=[await providers.get(self.db, workspace_id, request.name)]
+            )
+        return pb.ListProvidersResponse(providers=(await providers.visible(self.db, workspace_id)).values())
 
     async def SaveKey(self, request: pb.SaveKeyRequest, context: Context) -> Empty:
         await keys.save(self.db, self.vault, request)
         return Empty()
 
+    async def ListKeys(self, request: pb.ListKeysRequest, context: Context) -> pb.ListKeysResponse:
+        return pb.ListKeysResponse(keys=await keys.own(self.db, request.scope))
+
+    async def TestKey(self, request: pb.TestKeyRequest, context: Context) -> Empty:
+        provider = await providers.get(self.db, request.scope.workspace_id, request.provider)
+        held = await keys.held(self.db, provider, request.scope.actor.id)
+        if not held:
+            raise keys.missing(provider)
+        async with remote.asking(
+            self.settings, provider, self.vault.open(held[0].sealed, provider.url)
+        ) as server:
+            await server.test_key()
+        return Empty()
+
+    async def DeleteKey(self, request: pb.DeleteKeyRequest, context: Context) -> Empty:
+        await keys.delete(self.db, request.scope, request.provider)
+        return Empty()
+
+    async def RewrapKeys(self, request: Empty, context: Context) -> pb.RewrapKeysResponse:
+        return await keys.rewrap(self.db, self.vault)
+
     async def AddModel(self, request: pb.AddModelRequest, context: Context) -> pb.Model:
         return await curation.add(self.db, request.scope, request.model)
 
+    async def UpdateModel(self, request: pb.UpdateModelRequest, context: Context) -> pb.Model:
+        await self._stock()
+        return await curation.update(self.db, request)
+
+    async def SwitchModels(self, request: pb.SwitchModelsRequest, context: Context) -> pb.ListModelsResponse:
+        await self._stock()
+        switched = await curation.switch(self.db, request.scope, list(request.ids), active=request.active)
+        return pb.ListModelsResponse(models=switched)
+
     async def ListModels(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
+        if not request.active_only:
+            await self._stock()
         return await models.search(self.db, request)
 
+    async def ListPriceChanges(
+        self, request: pb.ListPriceChangesRequest, context: Context
+    ) -> pb.ListPriceChangesResponse:
+        await self._stock()
+        known = await models.get(self.db, request.scope.workspace_id, request.model)
+        return await prices.history(self.db, request.scope.workspace_id, known.entry, request.page)
+
+    async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
+        return pb.SyncResponse(lines=await self.syncer.on_request(request.scope, request.provider))
+
     async def Bind(self, request: pb.BindRequest, context: Context) -> pb.Binding:
+        await self._stock()
         return await bindings.bind(self.db, request)
+
+    async def Unbind(self, request: pb.UnbindRequest, context: Context) -> pb.UnbindResponse:
+        return pb.UnbindResponse(was_set=await bindings.unbind(self.db, request))
+
+    async def ListBindings(
+        self, request: pb.ListBindingsRequest, context: Context
+    ) -> pb.ListBindingsResponse:
+        return pb.ListBindingsResponse(bindings=await bindings.standing(self.db, request.scope))
+
+    async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
+        links = await bindings.chain(self.db, request.scope, request.choice, needs_tools=request.needs_tools)
+        return pb.ExplainResponse(links=links)
+
+    async def PrepareModel(
+        self, request: pb.PrepareModelRequest, context: Context
+    ) -> pb.PrepareModelResponse:
+        return pb.PrepareModelResponse(model=await preparation.prepare(self.db, request))
 
     async def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.Resolution:
         return await resolution.resolve(self.db, request)
 
 
 async def start(runtime: Runtime) -> None:
-    await runtime.serve(Catalog(runtime))
+    catalog = Catalog(runtime)
+    period = timedelta(hours=SyncSettings().catalog_sync_hours)
+
+    async def sync_when_due() -> None:
+        await asyncio.sleep(min(SCHEDULE_CHECK_S, period.total_seconds()))
+        await catalog.syncer.when_due(period)
+
+    if period:
+        runtime.every(0, sync_when_due)
+    await runtime.serve(catalog)

@@ -45,6 +45,7 @@ def for_services(home: Home, addresses: Addresses) -> dict[str, str]:
         "TALLYWORKS_INSTALLATION_ID": secrets.installation_id,
         "TALLYWORKS_SERVICE_TOKEN": secrets.service_token,
         "TALLYWORKS_MASTER_KEY": secrets.master_key,
+        "TALLYWORKS_PREVIOUS_MASTER_KEY": secrets.previous_master_key,
         "TALLYWORKS_DATABASE_URL": postgres.url(addresses.postgres_sockets, secrets.database_password),
         "TALLYWORKS_NATS_URL": nats.url(addresses.nats_port, secrets.nats_password),
         "TALLYWORKS_HTTP_HOST": LOOPBACK,

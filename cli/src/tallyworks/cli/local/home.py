@@ -22,6 +22,8 @@ class Secrets:
     nats_password: str = field(repr=False)
     service_token: str = field(repr=False)
     master_key: str = field(repr=False)
+    # Set only while the master key is being replaced.
+    previous_master_key: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Home:
         """Generated on the first call, and never again: new ones would not open the existing data."""
         if not self.secrets_file.exists() and not self.database.exists():
             made = Secrets(str(uuid.uuid4()), *(secrets.token_hex(32) for _ in range(4)))
-            write_private(self.secrets_file, json.dumps(asdict(made), indent=2))
+            self.save_secrets(made)
         try:
             return Secrets(**json.loads(self.secrets_file.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError) as error:
@@ -101,6 +103,9 @@ class Home:
                 f"{self.secrets_file} is missing or damaged, and the data beside it cannot be opened without "
                 "it. Restore it from a backup, or set TALLYWORKS_HOME to a new folder."
             ) from error
+
+    def save_secrets(self, kept: Secrets) -> None:
+        write_private(self.secrets_file, json.dumps(asdict(kept), indent=2))
 
     def remember(self, name: str, value: Any) -> None:
         write_private(self.run / f"{name}.json", json.dumps({"home": self.path.stat().st_ino, name: value}))

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
+from enum import IntEnum
 from typing import Any, Generic, NewType, TypeVar
 
 import strawberry
+from google.protobuf.descriptor import EnumDescriptor
 from strawberry.extensions import FieldExtension
 
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import enum_names
 from tallyworks.core.records import MAX_PAGE
 from tallyworks.gateway.access import Access
 from tallyworks.gateway.context import Context
@@ -79,6 +82,14 @@ def optional(attribute: str, returns: Any, description: str, *, name: str | None
         return value or None
 
     return strawberry.field(resolve, name=name, graphql_type=returns | None, description=description)
+
+
+def enum(values: EnumDescriptor, description: str, *, name: str | None = None) -> Any:
+    """A protobuf enum without its prefix and its zero. Annotate the result as `Any` to use it as a type."""
+    names = enum_names(values)
+    members = {member.upper(): number for number, member in names.items() if number}
+    make: Any = IntEnum
+    return strawberry.enum(make(name or values.name, members), description=description)
 
 
 @strawberry.type(description="Where a list goes on.")

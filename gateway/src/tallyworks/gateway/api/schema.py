@@ -18,7 +18,7 @@ from strawberry.schema.config import StrawberryConfig
 from strawberry.tools import create_type
 
 from tallyworks.core.money import format_usd, parse_usd
-from tallyworks.gateway.api import accounts, projects
+from tallyworks.gateway.api import accounts, bindings, models, projects, providers
 from tallyworks.gateway.api.errors import CodedErrors
 from tallyworks.gateway.api.fields import Count, Guard, Money
 
@@ -26,6 +26,9 @@ from tallyworks.gateway.api.fields import Count, Guard, Money
 FEATURES = [
     accounts,
     projects,
+    providers,
+    models,
+    bindings,
 ]
 
 MAX_DEPTH = 12
@@ -63,7 +66,9 @@ SCALARS: dict[object, Any] = {
 
 class Schema(strawberry.Schema):
     def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
-        """Refusals are answers, and `CodedErrors` logs the rest."""
+        """`CodedErrors` logs what needs it, but never sees a query that does not parse."""
+        for error in errors:
+            error.extensions = {"code": "INVALID"}
 
 
 def _root(name: str, listed: str, features: Sequence[object]) -> Any:

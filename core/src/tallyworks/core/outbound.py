@@ -1,0 +1,73 @@
+"""Keeps the URLs that users supply (providers, webhooks, git hosts) away from the operator's private network.
+
+Call `check_url` when a URL is saved, so that the person hears at once. Give every aiohttp connector that
+follows such URLs `socket_factory=guarded_sockets(settings)`: by then, a name may point somewhere else.
+"""
+
+import asyncio
+import errno
+import socket
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from aiohttp import SocketFactoryType
+
+from tallyworks.core.errors import Refusal
+from tallyworks.core.settings import Settings
+from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
+
+# Both carry an IPv4 address in their last 32 bits: mapped addresses, and those of NAT64.
+_CARRIERS = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))
+
+
+class PrivateAddress(OSError):
+    """An `OSError`, so that the connector goes on to the name's other addresses."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            errno.EACCES,
+            "The URL points at a private address. Give a public one, "
+            "or ask the operator to add it to TALLYWORKS_ALLOWED_NETWORKS.",
+        )
+
+    @property
+    def refusal(self) -> Refusal:
+        return Refusal(ERROR_CODE_FORBIDDEN, str(self.strerror))
+
+
+def is_allowed(settings: Settings, host: str) -> bool:
+    address: IPv4Address | IPv6Address = ip_address(host)
+    if any(address in network for network in _CARRIERS):
+        address = IPv4Address(address.packed[-4:])
+    is_public = address.is_global and not address.is_multicast
+    return settings.local or is_public or any(address in network for network in settings.allowed_networks)
+
+
+def guarded_sockets(settings: Settings) -> SocketFactoryType | None:
+    def open_socket(info: Any) -> socket.socket:
+        family, kind, protocol, _, address = info
+        if not is_allowed(settings, address[0]):
+            raise PrivateAddress
+        return socket.socket(family, kind, protocol)
+
+    return None if settings.local else open_socket
+
+
+def refusal_of(error: BaseException | None) -> Refusal | None:
+    """What to tell the user, if the guard is why a connection failed. Such a failure is not worth a retry."""
+    if error is None:
+        return None
+    return error.refusal if isinstance(error, PrivateAddress) else refusal_of(error.__cause__)
+
+
+async def check_url(settings: Settings, url: str) -> None:
+    """A name that does not resolve yet passes: the connector has the last word."""
+    if settings.local:
+        return
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(urlsplit(url).hostname, None)
+    except (OSError, UnicodeError):
+        return
+    if not any(is_allowed(settings, str(address[0])) for *_, address in found):
+        raise PrivateAddress().refusal

@@ -1,0 +1,137 @@
+"""Which model each agent uses."""
+
+from typing import Any
+
+import strawberry
+
+from tallyworks.gateway.access import (
+    DEVELOPER,
+    MAINTAINER,
+    OWNER,
+    VIEWER,
+    Access,
+    InProject,
+    InWorkspace,
+    SignedIn,
+)
+from tallyworks.gateway.api.failures import Error
+from tallyworks.gateway.api.fields import Info, enum, field, optional
+from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1.common_pb2 import Scope
+
+Level: Any = enum(
+    pb.BindingLevel.DESCRIPTOR, "What a model is bound to. EMBEDDING is the workspace's embedding model."
+)
+Routing: Any = enum(pb.Routing.DESCRIPTOR, "What a hub should favour when it picks a host.")
+LinkState: Any = enum(pb.LinkState.DESCRIPTOR, "What the cascade makes of a level.")
+
+_WHO_BINDS: dict[int, Access] = {
+    pb.BINDING_LEVEL_SESSION: InProject(DEVELOPER),
+    pb.BINDING_LEVEL_AGENT: InProject(DEVELOPER),
+    pb.BINDING_LEVEL_AREA: InProject(MAINTAINER),
+    pb.BINDING_LEVEL_PROJECT: InProject(MAINTAINER),
+    pb.BINDING_LEVEL_WORKSPACE: InWorkspace(OWNER),
+    pb.BINDING_LEVEL_EMBEDDING: InWorkspace(OWNER),
+}
+
+
+@strawberry.type(description="A choice of model.")
+class Binding:
+    level: Level
+    subject = optional("subject", str, "A session's id, an area, an agent's name, or \"*\" for all agents.")
+    model = optional("model", str, "PROVIDER/NAME. Null at an empty level of a chain.")
+    routing = optional("routing", Routing, "Null for no preference.")
+
+
+@strawberry.type(description="One level of the cascade.")
+class Link:
+    binding: Binding
+    state: LinkState
+    reason = optional("reason", Error, "Why it is skipped.")
+    inherited_from = optional("inherited_from", str, "The other agent whose binding this is.")
+
+
+def _area_and_lead(agent: str) -> tuple[str, str]:
+    """An agent's name begins with its area's."""
+    area = agent.partition("-")[0]
+    if area in ("dev", "qa", "infra"):
+        return area, f"{area}-lead"
+    return "", "secops" if agent == "appsec" else ""
+
+
+async def _scope(info: Info, project_id: str | None, access: Access | None = None) -> Scope:
+    """Checks the access that depends on a request's arguments. Without a project, a token's own is meant."""
+    project_id = project_id or info.context.person.credential.project_id
+    access = access or (InProject(VIEWER) if project_id else InWorkspace(VIEWER))
+    await access.check(info.context, project_id)
+    return info.context.scope(project_id)
+
+
+@field(list[Binding], SignedIn())
+async def bindings(info: Info, project_id: strawberry.ID | None = None) -> list[pb.Binding]:
+    """The workspace's bindings and those of a project that you may view, without those of sessions."""
+    request = pb.ListBindingsRequest(scope=await _scope(info, project_id))
+    return list((await info.context.gateway.catalog.ListBindings(request)).bindings)
+
+
+@field(list[Link], SignedIn())
+async def model_chain(
+    info: Info,
+    project_id: strawberry.ID | None = None,
+    agent: str = "",
+    session_id: strawberry.ID | None = None,
+    needs_tools: bool = True,
+) -> list[pb.Link]:
+    """Every level that decides the model of an agent or a session in a project that you may view."""
+    scope = await _scope(info, project_id)
+    scope.session_id = session_id or ""
+    scope.area, lead = _area_and_lead(agent)
+    choice = pb.ModelChoice(agent=agent, lead=lead)
+    request = pb.ExplainRequest(scope=scope, choice=choice, needs_tools=needs_tools)
+    return list((await info.context.gateway.catalog.Explain(request)).links)
+
+
+@field(Binding, SignedIn())
+async def bind_model(
+    info: Info,
+    level: Level,
+    model: str,
+    project_id: strawberry.ID | None = None,
+    subject: str = "",
+    routing: strawberry.Maybe[Routing | None] = None,
+) -> pb.Binding:
+    """Binds a model. Developers bind agents and sessions, maintainers areas and projects, owners the rest.
+
+    The agent "*" replaces every agent's binding. A routing that is left out is kept if the provider takes
+    one, and null clears it.
+    """
+    scope = await _scope(info, project_id, _WHO_BINDS[level])
+    request = pb.BindRequest(scope=scope, level=level, subject=subject, model=model)
+    if routing:
+        request.routing = routing.value or pb.ROUTING_UNSPECIFIED
+    return await info.context.gateway.catalog.Bind(request)
+
+
+@field(bool, SignedIn())
+async def unbind_model(
+    info: Info, level: Level, project_id: strawberry.ID | None = None, subject: str = ""
+) -> bool:
+    """Goes back to inheriting, for those who may bind the level. False if nothing was bound there."""
+    scope = await _scope(info, project_id, _WHO_BINDS[level])
+    request = pb.UnbindRequest(scope=scope, level=level, subject=subject)
+    return (await info.context.gateway.catalog.Unbind(request)).was_set
+
+
+@field(str, SignedIn())
+async def prepare_model(info: Info, project_id: strawberry.ID | None = None, wanted: str = "") -> str:
+    """The model of a run in a project that you may view. An owner's call switches a built-in one on."""
+    request = pb.PrepareModelRequest(
+        scope=await _scope(info, project_id),
+        wanted=wanted,
+        may_switch=info.context.person.role_in("") >= OWNER,
+    )
+    return (await info.context.gateway.catalog.PrepareModel(request)).model
+
+
+QUERIES = [bindings, model_chain]
+MUTATIONS = [bind_model, unbind_model, prepare_model]

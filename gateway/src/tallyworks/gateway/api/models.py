@@ -1,0 +1,234 @@
+"""Models, their prices, and a workspace's curation of them."""
+
+from typing import Any
+
+import strawberry
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway.access import OWNER, InWorkspace, SignedIn
+from tallyworks.gateway.api.failures import Failure
+from tallyworks.gateway.api.fields import (
+    Connection,
+    Count,
+    Info,
+    Money,
+    connection,
+    enum,
+    field,
+    optional,
+    page,
+)
+from tallyworks.gateway.api.providers import REMOTE_TIMEOUT_S
+from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import common_pb2 as common
+
+PriceSource: Any = enum(
+    pb.PriceSource.DESCRIPTOR, "Who gave a price: a person, the provider's list, or genai-prices."
+)
+Use: Any = enum(pb.Use.DESCRIPTOR, "What a workspace finds a model good for.", name="ModelUse")
+Skip: Any = enum(pb.Skip.DESCRIPTOR, "Why a provider's list was not read.", name="SyncSkip")
+
+
+@strawberry.type(description="US dollars per million tokens.")
+class Rates:
+    input_micros: Money = strawberry.field(name="input")
+    output_micros: Money = strawberry.field(name="output")
+    cache_read = optional("cache_read_micros", Money, "Null means the input rate.")
+    cache_write = optional("cache_write_micros", Money, "Null means the input rate.")
+    cache_write_hour = optional(
+        "cache_write_hour_micros", Money, "Null means the rate of other cache writes."
+    )
+    reasoning = optional("reasoning_micros", Money, "Null means the output rate.")
+
+
+@strawberry.type(description="Other rates for a whole call, when its input is long or at a time of day.")
+class PriceTier:
+    above_input_tokens: Count
+    from_minute: int = strawberry.field(description="Minutes after midnight UTC.")
+    until_minute: int = strawberry.field(description="Exclusive. Equal to `fromMinute` for all day.")
+    rates: Rates
+
+
+@strawberry.type(description="What a model costs.")
+class Price:
+    rates: Rates
+    tiers: list[PriceTier] = strawberry.field(description="The last one that applies wins.")
+
+
+@strawberry.type(description="What a model is declared to do. False only means that it is not declared.")
+class Abilities:
+    tools: bool
+    reads_images: bool
+    makes_images: bool
+    reasoning: bool
+    embedding: bool
+
+
+def _id(root: pb.Model) -> str:
+    return f"{root.provider}/{root.name}"
+
+
+def _available(root: pb.Model) -> bool:
+    return not root.unavailable
+
+
+@strawberry.type(description="A model, as your workspace sees it.")
+class Model:
+    id = strawberry.field(_id, description="PROVIDER/NAME.")
+    provider: str
+    name: str
+    price = optional("price", Price, "Null when unknown. A free model's rates are zero.")
+    price_source = optional("price_source", PriceSource, "Null when nobody has given a price.")
+    price_varies: bool = strawberry.field(description="It is a router: the price depends on where it routes.")
+    context_tokens = optional("context_tokens", int, "Null when unknown.")
+    max_output_tokens = optional("max_output_tokens", int, "Null when unknown.")
+    abilities: Abilities
+    moving_alias: bool = strawberry.field(description="A name that a hub moves. It cannot be switched on.")
+    alias_target = optional("alias_target", str, "The model that a moving alias points to now.")
+    available = strawberry.field(_available, description="False once it has left its provider's list.")
+    active: bool = strawberry.field(description="Whether the workspace has switched it on.")
+    switched_by = optional("switched_by", strawberry.ID, "The account that last switched it on or off.")
+    switched_at = optional("switched_at", Timestamp, "When it was last switched on or off.")
+    uses: list[Use]
+
+
+@strawberry.type(description="One change of a model's price.")
+class PriceChange:
+    old_price = optional("old_price", Price, "Null if there was none.")
+    new_price = optional("new_price", Price, "Null if there is none now.")
+    source: PriceSource
+    changed_at: Timestamp
+
+
+@strawberry.type(description="What a sync did at one provider. A skipped provider is left as it was.")
+class SyncLine:
+    provider: str
+    found: int
+    added: int = strawberry.field(description="New models, which arrive switched off.")
+    returned: int = strawberry.field(description="Models that are available again.")
+    made_unavailable: int
+    skipped = optional("skipped", Skip, "Null if its list was read.")
+    failure = optional("failure", Failure, "Why it failed.")
+
+
+@strawberry.input(description="US dollars per million tokens. A cache rate left out is the input rate.")
+class RatesInput:
+    input: Money
+    output: Money
+    cache_read: Money | None = None
+    cache_write: Money | None = None
+
+
+@strawberry.input(description="Abilities to declare or to filter on.")
+class AbilitiesInput:
+    tools: bool | None = None
+    reads_images: bool | None = None
+    makes_images: bool | None = None
+    reasoning: bool | None = None
+    embedding: bool | None = None
+
+
+@strawberry.input(description="Facts that hold in your workspace only. Whatever is left out stays.")
+class FactsInput:
+    price: RatesInput | None = None
+    context_tokens: int | None = None
+    max_output_tokens: int | None = None
+    abilities: AbilitiesInput | None = None
+
+
+def _typed(model_id: str, facts: FactsInput | None) -> pb.Model:
+    provider, slash, name = model_id.partition("/")
+    if not slash:
+        raise Refusal(common.ERROR_CODE_INVALID, "Name the model with its provider, as PROVIDER/NAME.")
+    model = pb.Model(provider=provider, name=name)
+    facts = facts or FactsInput()
+    if any(limit is not None and limit < 1 for limit in (facts.context_tokens, facts.max_output_tokens)):
+        raise Refusal(common.ERROR_CODE_INVALID, "A context window or an output limit is at least 1 token.")
+    model.context_tokens = facts.context_tokens or 0
+    model.max_output_tokens = facts.max_output_tokens or 0
+    if facts.price:
+        model.price.rates.CopyFrom(
+            pb.Rates(**{f"{rate}_micros": value for rate, value in vars(facts.price).items()})
+        )
+    if facts.abilities:
+        model.abilities.CopyFrom(pb.Abilities(**vars(facts.abilities)))
+    return model
+
+
+@field(Connection[Model], SignedIn())
+async def models(
+    info: Info,
+    active_only: bool = False,
+    provider: str = "",
+    search: str = "",
+    abilities: AbilitiesInput | None = None,
+    use: Use | None = None,
+    first: int = 50,
+    after: str | None = None,
+) -> Connection[Model]:
+    """Models, by id. `activeOnly` keeps those that are on and available; `abilities`, those that are true."""
+    request = pb.ListModelsRequest(
+        scope=info.context.scope(),
+        page=page(first, after),
+        active_only=active_only,
+        provider=provider,
+        search=search,
+        abilities=pb.Abilities(**vars(abilities)) if abilities else None,
+        use=use or pb.USE_UNSPECIFIED,
+    )
+    found = await info.context.gateway.catalog.ListModels(request)
+    return connection(found.models, found.next_cursor)
+
+
+@field(Connection[PriceChange], SignedIn())
+async def price_history(
+    info: Info, model: str, first: int = 50, after: str | None = None
+) -> Connection[PriceChange]:
+    """The changes of a model's price, oldest first: those of the catalog, and your workspace's own."""
+    request = pb.ListPriceChangesRequest(scope=info.context.scope(), model=model, page=page(first, after))
+    found = await info.context.gateway.catalog.ListPriceChanges(request)
+    return connection(found.changes, found.next_cursor)
+
+
+@field(Model, InWorkspace(OWNER))
+async def add_model(info: Info, model: str, facts: FactsInput | None = None) -> pb.Model:
+    """Adds PROVIDER/NAME and switches it on. It has tool calling, unless it is an embedding model."""
+    request = pb.AddModelRequest(scope=info.context.scope(), model=_typed(model, facts))
+    return await info.context.gateway.catalog.AddModel(request)
+
+
+@field(Model, InWorkspace(OWNER))
+async def update_model(
+    info: Info,
+    model: str,
+    facts: FactsInput | None = None,
+    clear_price: bool = False,
+    uses: list[Use] | None = None,
+) -> pb.Model:
+    """Changes a model's facts or replaces its uses. `clearPrice` goes back to the catalog's price."""
+    request = pb.UpdateModelRequest(
+        scope=info.context.scope(),
+        model=_typed(model, facts),
+        clear_price=clear_price,
+        uses=None if uses is None else pb.Uses(uses=uses),
+    )
+    return await info.context.gateway.catalog.UpdateModel(request)
+
+
+@field(list[Model], InWorkspace(OWNER))
+async def switch_models(info: Info, models: list[str], active: bool) -> list[pb.Model]:
+    """Switches up to 1,000 models on or off: all of them, or none."""
+    request = pb.SwitchModelsRequest(scope=info.context.scope(), ids=models, active=active)
+    return list((await info.context.gateway.catalog.SwitchModels(request)).models)
+
+
+@field(list[SyncLine], InWorkspace(OWNER))
+async def sync_models(info: Info, provider: str = "") -> list[pb.SyncLine]:
+    """Reads the model list of one provider, or of each that the workspace has a key for or uses."""
+    request = pb.SyncRequest(scope=info.context.scope(), provider=provider)
+    return list((await info.context.gateway.catalog.Sync(request, timeout=REMOTE_TIMEOUT_S)).lines)
+
+
+QUERIES = [models, price_history]
+MUTATIONS = [add_model, update_model, switch_models, sync_models]
