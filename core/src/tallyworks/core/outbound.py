@@ -2,11 +2,14 @@
 
 Call `check_url` when a URL is saved, so that the person hears at once. Give every aiohttp connector that
 follows such URLs `socket_factory=guarded_sockets(settings)`: by then, a name may point somewhere else.
+Through the operator's proxy, which makes the connection itself, call `check_url` before each request instead.
 """
 
 import asyncio
 import errno
 import socket
+import urllib.request
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +20,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Settings
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Both carry an IPv4 address in their last 32 bits: mapped addresses, and those of NAT64.
 _CARRIERS = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))
 
@@ -59,6 +63,17 @@ def refusal_of(error: BaseException | None) -> Refusal | None:
     if error is None:
         return None
     return error.refusal if isinstance(error, PrivateAddress) else refusal_of(error.__cause__)
+
+
+@lru_cache(maxsize=256)
+def proxy_for(base_url: str) -> str | None:
+    """aiohttp's own reading of the proxy variables takes two trips to a thread on every request."""
+    url = urlsplit(base_url)
+    if url.hostname in LOOPBACK or urllib.request.proxy_bypass(url.netloc):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 async def check_url(settings: Settings, url: str) -> None:

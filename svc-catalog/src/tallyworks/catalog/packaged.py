@@ -31,7 +31,6 @@ def _built_in(name: str, row: dict[str, Any]) -> BuiltIn:
         name=name,
         built_in=True,
         needs_key="key_variables" in row,
-        default_model=next((model.name for model in models.values() if not model.abilities.embedding), ""),
     )
     return BuiltIn(ParseDict(row, provider), models, every_model, library, free, key_check)
 

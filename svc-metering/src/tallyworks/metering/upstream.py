@@ -1,13 +1,10 @@
 """The only HTTP requests for inference that the product makes."""
 
-import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import aiohttp
-from yarl import URL
 
 from tallyworks.core import outbound
 from tallyworks.core.settings import Settings
@@ -19,7 +16,6 @@ from tallyworks.v1.catalog_pb2 import DIALECT_ANTHROPIC, Resolution
 
 CONNECT_S = 15
 MAX_ERROR_BYTES = 64 * 1024
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -58,17 +54,6 @@ class Exchange:
     billable: bool = False
 
 
-@lru_cache(maxsize=256)
-def proxy_for(base_url: str) -> str | None:
-    """aiohttp's own reading of the proxy variables takes two trips to a thread on every request."""
-    url = URL(base_url)
-    if url.host in LOOPBACK or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
 class Upstream:
     def __init__(self, settings: Settings, silence_s: float) -> None:
         self._settings = settings
@@ -91,7 +76,7 @@ class Upstream:
     async def post(self, route: Route, exchange: Exchange) -> AsyncIterator[aiohttp.StreamReader]:
         """Gives the body of a successful response. What goes wrong, also in reading it, is a `Failure`."""
         provider = route.resolution.provider
-        name, proxy = provider.name, proxy_for(provider.url)
+        name, proxy = provider.name, outbound.proxy_for(provider.url)
         if proxy:
             await outbound.check_url(self._settings, provider.url)
         exchange.billable = True
