@@ -1,0 +1,4 @@
+from tallyworks.broker.service import start
+from tallyworks.core.runtime import run
+
+run("broker", start)

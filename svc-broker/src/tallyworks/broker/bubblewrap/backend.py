@@ -1,0 +1,212 @@
+"""Sandboxes as folders under the data folder, each with a bubblewrap while it runs."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from tallyworks.broker.backend import Job
+from tallyworks.broker.bubblewrap.instance import CannotStart, Instance
+from tallyworks.broker.bubblewrap.limits import Limits
+from tallyworks.broker.bubblewrap.view import View
+from tallyworks.core.errors import Refusal
+from tallyworks.core.settings import Environment
+from tallyworks.v1 import broker_pb2 as pb
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, SandboxSpec
+
+BWRAP_REMEDY = (
+    "Sandboxes need Linux, bubblewrap 0.8 or later (`apt install bubblewrap`, or name it in "
+    "TALLYWORKS_BWRAP) and user namespaces. On Ubuntu 24.04 and later, give bwrap an AppArmor profile with "
+    "`userns,` or run `sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Elsewhere, check that "
+    "`user.max_user_namespaces` is above 0."
+)
+EGRESS_REMEDY = (
+    "Egress needs slirp4netns (`apt install slirp4netns`, or name it in TALLYWORKS_SLIRP4NETNS) and a "
+    "/dev/net/tun that this user may open (`modprobe tun`, `chmod 666 /dev/net/tun`)."
+)
+
+
+class Options(Environment):
+    bwrap: str = "bwrap"
+    slirp4netns: str = "slirp4netns"
+    # More folders to show, separated as in PATH.
+    toolchains: str = ""
+    home: Path | None = None
+
+
+class NoEgress(Refusal):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            common.ERROR_CODE_NO_SANDBOX, f"The sandbox cannot have a network ({cause}). {EGRESS_REMEDY}"
+        )
+
+
+@dataclass
+class Running:
+    id: str
+    spec: SandboxSpec
+    writable: dict[str, Path]
+    main: Instance | None = None
+    instances: set[Instance] = field(default_factory=set)
+
+
+class Bubblewrap:
+    notice = "This sandbox uses no image: it has this machine's system folders and toolchains, read-only."
+
+    def __init__(self, data_dir: Path, installation_id: str) -> None:
+        self._options = Options()
+        self._data_dir = data_dir.resolve()
+        self._root = self._data_dir / "broker" / installation_id
+        self._running: dict[str, Running] = {}
+        self._closed = False
+        self.limits = Limits(installation_id)
+
+    async def start(self, sandbox: pb.SandboxRecord, spec: SandboxSpec) -> None:
+        known = self._running.get(sandbox.id)
+        if known and known.spec == spec and await self.observe(sandbox.id) == pb.SANDBOX_STATE_RUNNING:
+            return
+        await self.stop(sandbox.id)
+        folder = self._folder(sandbox.id)
+        private_cache = sandbox.sandbox.kind == pb.SANDBOX_KIND_GATE
+        writable = {
+            "/project": folder / "project",
+            "/home/sandbox": folder / "home",
+            "/tmp": folder / "tmp",
+            "/cache": folder / "cache" if private_cache else self._root / "caches" / sandbox.project_id,
+        }
+        running = self._running[sandbox.id] = Running(sandbox.id, spec, writable)
+        running.main = await self._launch(running, egress=spec.network == NETWORK_EGRESS)
+
+    async def stop(self, sandbox_id: str) -> None:
+        if running := self._running.pop(sandbox_id, None):
+            await asyncio.gather(*(instance.stop() for instance in running.instances))
+        self.limits.release(sandbox_id)
+
+    async def remove(self, sandbox_id: str) -> None:
+        await self.stop(sandbox_id)
+        if self._folder(sandbox_id).exists():
+            await asyncio.to_thread(_delete, self._folder(sandbox_id))
+
+    async def observe(self, sandbox_id: str) -> pb.SandboxState.ValueType:
+        try:
+            (self._folder(sandbox_id) / "project").stat()
+        except FileNotFoundError:
+            return pb.SANDBOX_STATE_MISSING
+        except OSError as error:
+            message = f"The sandbox's folder cannot be read: {error.strerror}."
+            raise Refusal(common.ERROR_CODE_UNAVAILABLE, message) from error
+        running = self._running.get(sandbox_id)
+        return (
+            pb.SANDBOX_STATE_RUNNING
+            if running and running.main and running.main.alive
+            else pb.SANDBOX_STATE_STOPPED
+        )
+
+    async def run(self, sandbox_id: str, job: Job) -> pb.ExecResult:
+        running = self._running.get(sandbox_id)
+        if not (running and running.main):
+            return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
+        kills = self.limits.memory_kills(sandbox_id)
+        result = await (self._set_up(running, job) if job.setup else running.main.run(job))
+        failed = result.exit_code or result.ending == pb.ENDING_UNKNOWN
+        if failed and result.ending != pb.ENDING_TIMED_OUT and self.limits.memory_kills(sandbox_id) > kills:
+            result.ending = pb.ENDING_OUT_OF_MEMORY
+        return result
+
+    async def existing(self) -> set[str]:
+        return {folder.name for folder in self._root.glob("sandboxes/*")}
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*map(self.stop, await self.existing() | set(self._running)))
+
+    def _folder(self, sandbox_id: str) -> Path:
+        return self._root / "sandboxes" / sandbox_id
+
+    @cached_property
+    def _view(self) -> View:
+        private = [self._data_dir, *filter(None, [self._options.home])]
+        extra = [Path(folder).resolve() for folder in self._options.toolchains.split(":") if folder]
+        return View(os.environ, self._root / "etc", private, extra)
+
+    async def _set_up(self, running: Running, job: Job) -> pb.ExecResult:
+        """In namespaces of its own, over the same files, so that no other process ever has its network."""
+        note = ""
+        try:
+            phase = await self._launch(running, egress=True)
+        except NoEgress as refusal:
+            note = f"\n[Setup ran offline. {refusal.message}]\n"
+            phase = await self._launch(running, egress=False)
+        try:
+            result = await phase.run(job)
+        finally:
+            await phase.stop()
+            running.instances.discard(phase)
+        if note:
+            await (job.errors or job.output)(note.encode())
+        return result
+
+    async def _launch(self, running: Running, *, egress: bool) -> Instance:
+        self._require_wanted(running)
+        instance = Instance()
+        try:
+            await self._isolate(instance, running, egress=egress)
+            if egress:
+                await self._connect(instance)
+            self._require_wanted(running)
+        except BaseException:
+            await instance.stop()
+            raise
+        running.instances.add(instance)
+        return instance
+
+    def _require_wanted(self, running: Running) -> None:
+        if self._closed or self._running.get(running.id) is not running:
+            raise Refusal(common.ERROR_CODE_UNAVAILABLE, "The sandbox was stopped while it was starting.")
+
+    async def _isolate(self, instance: Instance, running: Running, *, egress: bool) -> None:
+        try:
+            bwrap = _program(self._options.bwrap)
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in running.writable.values():
+                folder.mkdir(parents=True, exist_ok=True)
+                # A command may have locked itself out.
+                folder.chmod(0o755)
+            await instance.start(
+                bwrap, self._view.arguments(running.writable), self._view.variables(egress=egress)
+            )
+            await asyncio.to_thread(self.limits.apply, running.id, running.spec, instance.pid)
+        except CannotStart as error:
+            raise Refusal(
+                common.ERROR_CODE_NO_SANDBOX, f"No sandbox can start ({error}). {BWRAP_REMEDY}"
+            ) from error
+        except OSError as error:
+            message = f"The sandbox's folders or limits cannot be set up: {error}."
+            raise Refusal(common.ERROR_CODE_NO_SANDBOX, message) from error
+
+    async def _connect(self, instance: Instance) -> None:
+        try:
+            await instance.connect(_program(self._options.slirp4netns))
+        except (CannotStart, OSError) as error:
+            raise NoEgress(str(error)) from error
+
+
+def _program(name: str) -> str:
+    if found := shutil.which(name):
+        return str(Path(found).absolute())
+    raise CannotStart(f"{name} was not found")
+
+
+def _delete(folder: Path) -> None:
+    """Unlike shutil's, these programs reach any depth. Neither follows a link that it meets."""
+    remove = ["rm", "-rf", "--", str(folder)]
+    if subprocess.run(remove, stderr=subprocess.DEVNULL).returncode:
+        subprocess.run(["chmod", "-R", "u+rwX", "--", folder], stderr=subprocess.DEVNULL)
+        if subprocess.run(remove, stderr=subprocess.DEVNULL).returncode:
+            raise Refusal(
+                common.ERROR_CODE_INTERNAL, f"Some files in {folder} cannot be deleted. Remove them by hand."
+            )

@@ -1,0 +1,129 @@
+"""Runs each command at most once, whatever becomes of its caller."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from weakref import WeakValueDictionary
+
+from tallyworks.broker import journal
+from tallyworks.broker.backend import Backend, Job
+from tallyworks.broker.sandboxes import Sandboxes, id_of
+from tallyworks.broker.streams import Conduit, Excerpt
+from tallyworks.core.database import is_outage
+from tallyworks.core.errors import Refusal
+from tallyworks.core.runtime import Runtime
+from tallyworks.v1 import broker_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
+
+log = logging.getLogger(__name__)
+
+ERRORS_KEPT_BYTES = 4096
+UNREAD_INPUT_GRACE_S = 5
+
+
+class Call:
+    """One caller's side of a command."""
+
+    def __init__(self, start: pb.ExecStart) -> None:
+        self.start = start
+        self.key = (id_of(start.sandbox), start.exec_id)
+        self.input = Conduit()
+        self.output = Conduit()
+        self.heard = asyncio.Event()
+        if any("\0" in text for text in (start.command.script, *start.command.arguments)):
+            raise Refusal(ERROR_CODE_INVALID, "A command cannot hold a NUL character. Remove it.")
+
+    async def receive(self, frames: AsyncIterator[pb.ExecRequest]) -> None:
+        try:
+            async for frame in frames:
+                await self.input.write(frame.input)
+            # gRPC shows a vanished caller as an ordinary end of input. Only a write tells the two apart.
+            await self.output.write(b"")
+            await self.heard.wait()
+            await self.input.write(None)
+        except BaseException:
+            if not self.heard.is_set():
+                self.input.cut()
+            raise
+
+
+class Execs:
+    def __init__(self, runtime: Runtime, sandboxes: Sandboxes, backend: Backend) -> None:
+        self._runtime = runtime
+        self._sandboxes = sandboxes
+        self._backend = backend
+        self._turns: WeakValueDictionary[journal.Key, asyncio.Lock] = WeakValueDictionary()
+
+    async def serve(self, frames: AsyncIterator[pb.ExecRequest]) -> AsyncIterator[pb.ExecResponse]:
+        first = await anext(frames, pb.ExecRequest())
+        if not first.HasField("start"):
+            raise Refusal(ERROR_CODE_INVALID, "The first frame of an exec must start it.")
+        call = Call(first.start)
+        answer = self._runtime.spawn(self._answer(call))
+        receiving = self._runtime.spawn(call.receive(frames)) if call.start.has_input else None
+        try:
+            async for chunk in call.output:
+                yield pb.ExecResponse(output=chunk)
+                if not chunk:
+                    call.heard.set()
+            result = await asyncio.shield(answer)
+            if isinstance(result, Exception):
+                raise result
+            yield pb.ExecResponse(result=result)
+            if receiving:
+                # A client that is still writing when its call ends may see a failure in place of the result.
+                call.output.abandon()
+                call.heard.set()
+                await asyncio.wait([receiving], timeout=UNREAD_INPUT_GRACE_S)
+        finally:
+            call.output.abandon()
+            if receiving and not call.heard.is_set():
+                receiving.cancel()
+                call.input.cut()
+
+    async def _answer(self, call: Call) -> pb.ExecResult | Exception:
+        """A failure is returned, since there may be nobody left to raise it to."""
+        outcome: pb.ExecResult | Exception
+        try:
+            # A repeat waits here for the first, and then finds it in the journal.
+            async with self._turns.setdefault(call.key, asyncio.Lock()):
+                outcome = await self._once(call)
+        except Exception as error:
+            outcome = error
+        call.input.abandon()
+        await call.output.write(None)
+        return outcome
+
+    async def _once(self, call: Call) -> pb.ExecResult:
+        db, sandbox_id = self._runtime.db, call.key[0]
+        command = call.start.command
+        present = await self._sandboxes.resume(sandbox_id)
+        if present and call.start.HasField("setup"):
+            command = pb.Command(script=await self._sandboxes.setup_command(sandbox_id))
+        if not (present and await journal.claim(db, call.key)):
+            return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
+        result = await self._run(call, command)
+        if call.start.keep_bytes:
+            try:
+                await journal.store(db, call.key, result)
+            except Exception as error:
+                # The caller still gets the result. Only a repeat would not.
+                log.warning("A command's result was not stored: %r", error, exc_info=not is_outage(error))
+        return result
+
+    async def _run(self, call: Call, command: pb.Command) -> pb.ExecResult:
+        start, keep = call.start, call.start.keep_bytes
+        kept = Excerpt(keep - keep // 2, keep // 2) if keep else Excerpt(0, ERRORS_KEPT_BYTES)
+        job = Job(
+            command,
+            start.timeout_s,
+            output=kept.write if keep else call.output.write,
+            errors=None if keep else kept.write,
+            input=call.input if start.has_input else None,
+            setup=start.HasField("setup") and bool(command.script.strip()),
+        )
+        result = await self._backend.run(call.key[0], job)
+        head, tail = kept.parts()
+        result.head, result.tail = (head, tail) if keep else (head + tail, b"")
+        result.total_bytes = kept.total_bytes if keep else call.output.total_bytes
+        return result

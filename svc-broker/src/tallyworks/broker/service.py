@@ -1,0 +1,52 @@
+"""The broker's gRPC surface."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from tallyworks.broker import journal
+from tallyworks.broker.backend import Backend
+from tallyworks.broker.bubblewrap.backend import Bubblewrap
+from tallyworks.broker.execs import Execs
+from tallyworks.broker.sandboxes import Sandboxes
+from tallyworks.core.rpc.server import Context
+from tallyworks.core.runtime import Runtime
+from tallyworks.v1 import broker_pb2 as pb
+from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
+from tallyworks.v1.broker_pb2_grpc import BrokerServiceServicer
+from tallyworks.v1.common_pb2 import Empty
+
+TIDY_EVERY_S = 3600
+
+
+class Broker(BrokerServiceServicer):
+    def __init__(self, runtime: Runtime, backend: Backend) -> None:
+        self.sandboxes = Sandboxes(runtime.db, runtime.client(BacklogServiceStub, "backlog"), backend)
+        self.execs = Execs(runtime, self.sandboxes, backend)
+
+    async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
+        return await asyncio.shield(self.sandboxes.start(request.scope, request.sandbox))
+
+    async def StopSandbox(self, request: pb.StopSandboxRequest, context: Context) -> pb.Sandbox:
+        return await asyncio.shield(self.sandboxes.stop(request.sandbox))
+
+    async def RemoveSandbox(self, request: pb.RemoveSandboxRequest, context: Context) -> Empty:
+        await asyncio.shield(self.sandboxes.remove(request.sandbox))
+        return Empty()
+
+    async def InspectSandboxes(
+        self, request: pb.InspectSandboxesRequest, context: Context
+    ) -> pb.InspectSandboxesResponse:
+        return pb.InspectSandboxesResponse(sandboxes=await self.sandboxes.inspect(request.project_id))
+
+    def Exec(self, frames: AsyncIterator[pb.ExecRequest], context: Context) -> AsyncIterator[pb.ExecResponse]:
+        return self.execs.serve(frames)
+
+
+async def start(runtime: Runtime) -> None:
+    backend = Bubblewrap(runtime.settings.data_dir, runtime.settings.installation_id)
+    broker = Broker(runtime, backend)
+    runtime.every(TIDY_EVERY_S, broker.sandboxes.sweep)
+    runtime.every(TIDY_EVERY_S, lambda: journal.prune(runtime.db))
+    await runtime.serve(broker)
+    # Runs before the server drains, so that commands in flight end and their callers are told.
+    runtime.cleanup.push_async_callback(backend.close)

@@ -1,0 +1,164 @@
+"""The contract of exec, on every back end."""
+
+import asyncio
+import hashlib
+
+import psutil
+import pytest
+
+from tallyworks.core.errors import Refusal
+from tallyworks.v1 import broker_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
+
+MIB = 1024 * 1024
+
+
+async def chunks(chunk, times=1):
+    for _ in range(times):
+        yield chunk
+
+
+@pytest.mark.parametrize(
+    ("script", "exit_code", "output"),
+    [
+        ("pwd; echo error >&2; echo out >/dev/stdout; exit 3", 3, b"/project\nerror\nout\n"),
+        ("cat", 0, b""),
+        ("", 0, b""),
+        ("yes | head -1", 0, b"y\n"),
+        (r"printf 'a\0\377'", 0, b"a\0\xff"),
+        ("true\nnonesuch", 127, b"bash: line 2: nonesuch: command not found\n"),
+        ("kill -9 $$", 137, b""),
+        ("cat <<'END'\n$x 'é'\nEND", 0, "$x 'é'\n".encode()),
+        ("echo $# $CI $PAGER $GIT_EDITOR; printf é | wc -m", 0, b"0 true cat true\n1\n"),
+    ],
+)
+async def test_a_command_gives_its_exit_code_and_merged_output(box, script, exit_code, output):
+    expected = pb.ExecResult(
+        ending=pb.ENDING_EXITED, exit_code=exit_code, head=output, total_bytes=len(output)
+    )
+    assert await box.run(script) == expected
+
+
+async def test_large_scripts_and_arguments_arrive_as_they_are(box):
+    arguments = ["", "-n", "$(touch x) `y` \\ * \n\n", "it's é\r\n\x01\x7f" * 30_000]
+    script = f"# {'x' * 300_000}\n" + r"""printf '%s\0' "$@" """
+    result = await box.run(script, *arguments, keep_bytes=MIB)
+    assert result.head.decode().split("\0")[:-1] == arguments
+
+
+async def test_a_nul_character_is_refused(box):
+    with pytest.raises(Refusal, match="NUL") as refusal:
+        await box.run("echo", "a\0b")
+    assert refusal.value.code == ERROR_CODE_INVALID
+
+
+@pytest.mark.parametrize(
+    ("text", "keep_bytes", "head", "tail"),
+    [("0123456789", 10, b"0123456789", b""), ("0123456789a", 10, b"01234", b"6789a"), ("abc", 1, b"a", b"")],
+)
+async def test_only_output_beyond_the_limit_loses_its_middle(box, text, keep_bytes, head, tail):
+    result = await box.run('printf %s "$1"', text, keep_bytes=keep_bytes)
+    assert (result.head, result.tail, result.total_bytes) == (head, tail, len(text))
+
+
+async def test_streamed_output_leaves_the_end_of_the_errors_in_the_result(box):
+    frames = [frame async for frame in box.call("echo out; seq 5000 >&2", keep_bytes=0)]
+    assert b"".join(frame.output for frame in frames) == b"out\n"
+    assert len(frames[-1].result.head) == 4096
+    assert frames[-1].result.head.endswith(b"\n5000\n")
+
+
+async def test_large_input_and_output_wait_for_a_slow_reader(box, process):
+    block = bytes(range(256)) * 4096
+    broker = psutil.Process(process.process.pid)
+    before = broker.memory_info().rss
+    stream = box.call("cat", stdin=chunks(block, 150), keep_bytes=0)
+    await asyncio.sleep(0.7)
+    assert broker.memory_info().rss - before < 75 * MIB
+    digest = hashlib.sha256()
+    async for frame in stream:
+        digest.update(frame.output)
+    assert frame.result.ending == pb.ENDING_EXITED
+    assert digest.digest() == hashlib.sha256(block * 150).digest()
+
+
+async def test_a_command_need_not_read_its_input(box):
+    assert await box.say("head -c 2", stdin=chunks(b"x" * MIB, 20)) == "xx"
+
+
+async def test_a_background_job_outlives_its_command_and_may_go_on_writing(box):
+    job = "until [ -e go ]; do sleep 0.02; done; head -c 1000000 /dev/zero && touch wrote; sleep 600"
+    pid = await box.say('setsid bash -c "$1" & echo $!', job)
+    await box.say("touch go")
+    await box.until("[ -e wrote ]")
+    await box.say('kill "$1"', pid)
+
+
+async def test_a_background_job_that_never_stops_writing_does_not_hold_its_command(box):
+    assert (await box.run("yes & sleep 0.05")).ending == pb.ENDING_EXITED
+
+
+async def test_a_timeout_kills_the_whole_tree_and_nothing_else(box):
+    other = await box.say("sleep 600 & echo $!")
+    script = "(setsid sleep 600 & echo $! >orphan); trap '' TERM; echo started; yes"
+    result = await box.run(script, timeout_s=1, keep_bytes=20)
+    assert (result.ending, result.head, len(result.tail)) == (pb.ENDING_TIMED_OUT, b"started\ny\n", 10)
+    await box.until("! kill -0 $(cat orphan)")
+    await box.say('kill -0 "$1"', other)
+
+
+async def test_a_command_that_kills_all_it_can_leaves_the_sandbox_usable(box):
+    await box.run(
+        "kill -9 -1; kill -STOP 1; kill -INT 1; for f in /proc/1/fd/*; do echo junk >$f; done; kill 0"
+    )
+    assert await box.say("echo fine") == "fine"
+
+
+async def test_commands_run_side_by_side(box):
+    script = "touch $1; until [ $(ls | wc -l) = 20 ]; do sleep 0.1; done; echo $1"
+    numbers = [str(number) for number in range(20)]
+    assert await asyncio.gather(*(box.say(script, number) for number in numbers)) == numbers
+
+
+async def test_a_repeated_id_gets_the_first_result_even_after_removal(box):
+    script = "echo once >>log; sleep 0.2; cat log"
+    assert await asyncio.gather(*(box.say(script, exec_id="a") for _ in range(3))) == ["once"] * 3
+    await box.remove()
+    assert await box.say(script, exec_id="a") == "once"
+
+
+async def test_a_repeat_of_a_streamed_command_is_unknown(box):
+    await box.run("echo once >>log", exec_id="a", keep_bytes=0)
+    assert (await box.run("echo once >>log", exec_id="a", keep_bytes=0)).ending == pb.ENDING_UNKNOWN
+    assert await box.say("cat log") == "once"
+
+
+@pytest.mark.parametrize("keep_bytes", [0, 100])
+async def test_a_command_goes_on_when_its_caller_vanishes(box, keep_bytes):
+    script = "touch began; until [ -e go ]; do sleep 0.02; done; head -c 50M /dev/zero && touch ended"
+    stream = box.call(script, keep_bytes=keep_bytes)
+    await box.until("[ -e began ]")
+    stream.cancel()
+    await box.say("touch go")
+    await box.until("[ -e ended ]")
+
+
+async def test_input_that_is_cut_short_never_looks_complete(box):
+    async def half():
+        yield b"half"
+        await asyncio.Future()
+
+    stream = box.call("cat >part && mv part whole", stdin=half(), exec_id="a")
+    await box.until("[ -s part ]")
+    stream.cancel()
+    assert (await box.run("", exec_id="a")).ending == pb.ENDING_UNKNOWN
+    assert await box.say("ls") == "part"
+
+
+async def test_a_command_with_all_its_input_goes_on_when_its_caller_vanishes(box):
+    script = "cat >part; touch read; until [ -e go ]; do sleep 0.02; done; cat part"
+    stream = box.call(script, stdin=chunks(b"all"), exec_id="a")
+    await box.until("[ -e read ]")
+    stream.cancel()
+    await box.say("touch go")
+    assert await box.say("", exec_id="a") == "all"
