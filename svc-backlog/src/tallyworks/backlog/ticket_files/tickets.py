@@ -10,6 +10,7 @@ from tallyworks.v1.tickets_pb2 import Ticket
 
 # Editors restyle quotes and dashes, so those are left out. Symbols stay: C++ is not C#.
 TOKEN = re.compile(r"""\w+|[^\w\s.,:;!?'"`*«»\-\u200b-\u201f]""")
+UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 
 
 def ticket_from_text(text: str) -> Ticket:
@@ -22,8 +23,8 @@ def ticket_from_text(text: str) -> Ticket:
 
 def new_ticket(title: str, description: str, key: str = "", place: str = "") -> Ticket:
     """A title that is too long is cut, and stands whole at the top of the description."""
-    title = " ".join(title.split())
-    description = description.strip("\n").rstrip()
+    title = " ".join(unicodedata.normalize("NFC", title).split())
+    description = unicodedata.normalize("NFC", description).strip("\n").rstrip()
     short = shorten(title)
     if short != title:
         description = f"{title}\n\n{description}".rstrip()
@@ -36,9 +37,13 @@ def new_ticket(title: str, description: str, key: str = "", place: str = "") -> 
 
 
 def title_key(title: str) -> str:
-    """The same for a title in any case, spacing, quote style or Unicode form."""
-    words = " ".join(TOKEN.findall(unicodedata.normalize("NFKC", title).casefold()))
-    return path_name(words, hashlib.sha256(words.encode()).hexdigest())
+    words = fold(title)
+    return path_name(words[:MAX_TITLE_CHARS], hashlib.sha256(words.encode()).hexdigest())
+
+
+def fold(text: str) -> str:
+    """The same for a text in any case, spacing, quote style or Unicode form."""
+    return " ".join(TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
 def shorten(title: str) -> str:
@@ -50,5 +55,5 @@ def shorten(title: str) -> str:
 
 
 def clean(text: str) -> str:
-    """One kind of line end, and none of the characters that PostgreSQL or protobuf cannot store."""
-    return re.sub(r"[\0\ud800-\udfff]", "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+    """One kind of line end and space, and no character that a terminal obeys or that cannot be stored."""
+    return UNPRINTABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
