@@ -1,6 +1,14 @@
-"""The order of decision."""
+"""The order of decision: the person's role, deny rules, allow rules and autonomy, then the ceilings."""
 
-from tallyworks.execution.policy.rules import ACTIONS
+from collections.abc import Iterator
+
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.policy.coverage import Gap, gaps_in
+from tallyworks.execution.policy.hazards import PUBLISHING, forbidden
+from tallyworks.execution.policy.narrowing import narrow_rule
+from tallyworks.execution.policy.rules import ACTIONS, check_rule, rules_of
+from tallyworks.execution.policy.steps import Step, steps_of
+from tallyworks.execution.policy.words import shown
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
 from tallyworks.v1.actions_pb2 import (
     AUTONOMY_ASK,
@@ -12,21 +20,87 @@ from tallyworks.v1.actions_pb2 import (
     Proposal,
 )
 
+MAX_COMMAND_CHARACTERS = 1_000_000
+CEILINGS = {"merge": "A merge always needs a person's approval, whatever the rules say."}
+
 
 def decide(proposal: Proposal, policy: Policy, *, role: int, network: bool) -> Decision:
-    kind = proposal.WhichOneof("what") or ""
-    rule = ACTIONS.get(kind)
+    """`role` is that of the person behind the session, and `network` says that agents have egress."""
     if role < MEMBER_ROLE_DEVELOPER:
-        return Decision(ruling=RULING_DENY, reason="The person behind this session is not a developer.")
-    if rule in policy.deny:
-        return Decision(ruling=RULING_DENY, reason=f"The project's rule `{rule}` denies this.")
-    if kind == "merge":
-        return Decision(ruling=RULING_ASK, reason="Only a person merges.")
-    if policy.autonomy == AUTONOMY_ASK and rule not in policy.allow:
-        return Decision(ruling=RULING_ASK, reason="No allow rule covers this.")
-    return Decision(ruling=RULING_ALLOW, reason="The project's policy allows this.")
+        reason = (
+            "The person behind this session needs at least the developer role, which a maintainer can give."
+        )
+        return Decision(ruling=RULING_DENY, reason=reason)
+    steps = _steps(proposal)
+    if denial := _denial(proposal, steps, policy):
+        return Decision(ruling=RULING_DENY, reason=denial)
+    if gap := next(_gaps(proposal, steps, policy, network), None):
+        return Decision(ruling=RULING_ASK, reason=gap.reason)
+    if policy.autonomy == AUTONOMY_ASK:
+        return Decision(ruling=RULING_ALLOW, reason="The allow rules cover all of it.")
+    return Decision(
+        ruling=RULING_ALLOW, reason="No deny rule matches, and sandboxed mode runs it without asking."
+    )
 
 
 def rules_for(proposal: Proposal, policy: Policy) -> list[str]:
-    rule = ACTIONS.get(proposal.WhichOneof("what") or "")
-    return [rule] if rule and rule not in policy.allow else []
+    """The allow rules with which the proposal would not ask again. Empty if there are none."""
+    steps = _steps(proposal)
+    if _denial(proposal, steps, policy):
+        return []
+    rules = list(dict.fromkeys(gap.rule or "" for gap in _gaps(proposal, steps, policy, network=True)))
+    try:
+        for rule in rules:
+            check_rule(rule)
+    except Refusal:
+        return []
+    widened = Policy(autonomy=policy.autonomy, allow=[*policy.allow, *rules])
+    return [] if any(_gaps(proposal, steps, widened, network=True)) else rules
+
+
+def _steps(proposal: Proposal) -> list[Step]:
+    command = proposal.command
+    return list(steps_of(command)) if 0 < len(command) <= MAX_COMMAND_CHARACTERS else []
+
+
+def _denial(proposal: Proposal, steps: list[Step], policy: Policy) -> str | None:
+    kind = proposal.WhichOneof("what")
+    deny = rules_of(tuple(policy.deny))
+    if kind is None:
+        return "The proposal names no action."
+    if kind in ACTIONS and deny.has(ACTIONS[kind]):
+        return _denied_by(ACTIONS[kind])
+    if len(proposal.command) > MAX_COMMAND_CHARACTERS:
+        return f"The command is longer than {MAX_COMMAND_CHARACTERS:,} characters: split it up."
+    for step in steps:
+        if harm := forbidden(step):
+            what = shown(" ".join(step.texts) or step.writes[0].text)
+            return f"{what} {harm} and is never allowed: act only on the project's own files."
+        if rule := deny.catching(step):
+            return _denied_by(rule)
+    return None
+
+
+def _denied_by(rule: str) -> str:
+    return (
+        f"The project's rule {shown(rule)} denies this: do without it, or ask a maintainer to lift the rule."
+    )
+
+
+def _gaps(proposal: Proposal, steps: list[Step], policy: Policy, network: bool) -> Iterator[Gap]:
+    kind = proposal.WhichOneof("what") or ""
+    allow = rules_of(tuple(policy.allow))
+    if policy.autonomy == AUTONOMY_ASK:
+        if kind in ACTIONS and not allow.has(ACTIONS[kind]):
+            yield Gap(f"No allow rule covers `{ACTIONS[kind]}`: approve it or add that rule.", ACTIONS[kind])
+        for step in steps:
+            yield from gaps_in(step, allow)
+    elif network:
+        for step in steps:
+            if step.words and PUBLISHING.catching(step) and not allow.leads(step):
+                what = shown(" ".join(step.texts))
+                yield Gap(
+                    f"{what} can publish over the network: approve it or add a rule.", narrow_rule(step)
+                )
+    if kind in CEILINGS:
+        yield Gap(CEILINGS[kind])
