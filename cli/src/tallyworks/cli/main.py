@@ -5,9 +5,10 @@ import sys
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.commands import models, projects, providers
+from tallyworks.cli.commands import models, platform, projects, providers
 
 FEATURES = [
+    platform,
     projects,
     providers,
     models,
