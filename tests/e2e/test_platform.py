@@ -134,7 +134,7 @@ def test_only_loopback_is_listened_on_and_secrets_stay_private(installation):
     visible = " ".join(word for process in processes.values() for word in process.cmdline())
     visible += "".join(log.read_text() for log in (installation.home / "logs").iterdir())
     del secrets["installation_id"]
-    assert not any(secret in visible for secret in (token, *secrets.values()))
+    assert not any(secret in visible for secret in (token, *secrets.values()) if secret)
 
 
 def test_each_killed_process_comes_back_on_the_same_address(installation):
@@ -195,10 +195,10 @@ def test_a_port_that_is_taken_during_the_start_is_left_alone_and_replaced(instal
 def test_a_service_that_cannot_start_shows_its_log_and_leaves_nothing(installation):
     installation.run("down")
     failed = installation.run(
-        "up", "--detach", "--port", "0", status=2, TALLYWORKS_PREVIOUS_MASTER_KEY="short"
+        "up", "--detach", "--port", "0", status=2, TALLYWORKS_PREVIOUS_SERVICE_TOKEN="short"
     )
     assert "cannot start" in failed.stderr
-    assert "previous_master_key" in failed.stderr.lower()
+    assert "previous_service_token" in failed.stderr.lower()
     assert installation.healthy() == {}
 
 
