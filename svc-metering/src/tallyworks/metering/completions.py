@@ -41,10 +41,10 @@ def wanted_tokens(asked: int, resolution: catalog.Resolution) -> int:
 
 def reasoning_key(scope: common.Scope, model: str, call: chat.ToolCall) -> str:
     """Names the answer that made this call. Clients may write its arguments anew, and ids may repeat."""
-    arguments = None
-    with suppress(orjson.JSONDecodeError):
-        arguments = orjson.loads(call.arguments)
-    facts = orjson.dumps([scope.actor.id, model, call.id, arguments or {}], option=orjson.OPT_SORT_KEYS)
+    arguments = b"{}"
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        arguments = orjson.dumps(orjson.loads(call.arguments), option=orjson.OPT_SORT_KEYS)
+    facts = orjson.dumps([scope.actor.id, model, call.id]) + arguments
     return f"reasoning:{hashlib.sha256(facts).hexdigest()[:32]}"
 
 

@@ -24,6 +24,9 @@ def mend(request: CompleteRequest) -> None:
         elif not text or text.isspace():
             if calls or message.parts:
                 message.text = ""
+                for part in message.parts:
+                    if "\0" in part.text:
+                        part.text = part.text.replace("\0", NUL_SYMBOL)
             else:
                 message.text = EMPTY
         if calls:
