@@ -33,8 +33,7 @@ class BrokerProcess:
             f"TALLYWORKS_{name.upper()}": value.get_secret_value()
             if isinstance(value, SecretStr)
             else str(value)
-            for name, value in settings
-            if value is not None
+            for name, value in settings.model_dump(exclude_defaults=True).items()
         }
 
     def start(self):

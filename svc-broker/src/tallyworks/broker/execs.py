@@ -41,10 +41,8 @@ class Call:
             await self.output.write(b"")
             await self.heard.wait()
             await self.input.write(None)
-        except BaseException:
-            if not self.heard.is_set():
-                self.input.cut()
-            raise
+        except Exception:
+            self.input.cut()
 
 
 class Execs:

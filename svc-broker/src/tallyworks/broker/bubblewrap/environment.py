@@ -52,7 +52,7 @@ SETTINGS = """
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 # A user name, a query, or a part of the path that looks like a token.
-_CREDENTIAL = re.compile(r"[@?]|/(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16,}(?:/|$)")
+_CREDENTIAL = re.compile(r"[@?]|(?<!/)/(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16,}(?:[/\s,|]|$)")
 
 
 def holds_credential(value: str) -> bool:

@@ -22,8 +22,9 @@ from tallyworks.v1 import broker_pb2 as pb
 START_TIMEOUT_S = 20
 NS_GET_USERNS = 0xB701
 DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
-# Link-local addresses, and the two cloud metadata services that lie outside them.
-FORBIDDEN_NETWORKS = ("169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32")
+# Loopback, since slirp4netns passes it on to the host's when a socket is bound to tap0, whatever its options
+# say. Then link-local addresses, and two cloud metadata services that lie outside them.
+FORBIDDEN_NETWORKS = ("127.0.0.0/8", "169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32")
 
 
 class CannotStart(Exception):

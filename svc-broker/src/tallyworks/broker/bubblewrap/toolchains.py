@@ -64,6 +64,10 @@ def within(path: Path, folders: Sequence[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
+def matching(folder: Path, patterns: str) -> list[Path]:
+    return [path for pattern in patterns.split() for path in folder.glob(pattern) if os.access(path, os.F_OK)]
+
+
 def discover(user: Mapping[str, str], home: Path, extra: Sequence[Path] = ()) -> Toolchains:
     found = Toolchains()
     found.mount(*extra)
@@ -74,7 +78,9 @@ def discover(user: Mapping[str, str], home: Path, extra: Sequence[Path] = ()) ->
     for variable, default in MANAGERS.items():
         root = Path(user.get(variable) or home / default)
         if not home.is_relative_to(root) and any(entry.is_relative_to(root.resolve()) for entry in entries):
-            found.mount(root, root.resolve())
+            found.mount(root.resolve())
+            # Shims name the folder as the user did.
+            found.links[root] = root.resolve()
             found.variables[variable] = str(root)
     for entry in entries:
         if not (entry.parent / "pyvenv.cfg").exists() and _add(found, entry, home):
@@ -100,8 +106,7 @@ def _add(found: Toolchains, folder: Path, home: Path, depth: int = 0) -> bool:
             if not programs and folder.is_relative_to(home):
                 return False
             is_go = (prefix / "pkg" / "tool").is_dir()
-            companions = (path for pattern in COMPANIONS.split() for path in prefix.glob(pattern))
-            found.mount(*([prefix] if is_go else [folder, *companions]))
+            found.mount(*([prefix] if is_go else [folder, *matching(prefix, COMPANIONS)]))
         elif programs:
             # A folder such as ~/.local/bin also holds a person's own scripts, which may hold secrets.
             found.mount(*(program for program in programs if not program.is_symlink()))

@@ -4,10 +4,11 @@ import os
 import stat
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tallyworks.broker.bubblewrap import environment, toolchains
+from tallyworks.broker.bubblewrap.toolchains import Toolchains, matching, within
 
 USER_ID = "1000"
 SHARED_MEMORY_BYTES = 256 * 1024 * 1024
@@ -18,6 +19,7 @@ ISOLATION = [
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
     *("--uid", USER_ID, "--gid", USER_ID, "--hostname", "sandbox"),
     *("--as-pid-1", "--new-session", "--die-with-parent"),
+    *("--proc", "/proc", "--dev", "/dev", "--size", str(SHARED_MEMORY_BYTES), "--tmpfs", "/dev/shm"),
 ]
 ETC_SHOWN = """
     alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime timezone os-release debian_version protocols
@@ -31,78 +33,44 @@ ETC_WRITTEN = {
     "group": f"sandbox:x:{USER_ID}:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "gitconfig": "[user]\nname = Sandbox\nemail = sandbox@localhost\n",
     # Where slirp4netns answers.
     "resolv.conf": "nameserver 10.0.2.3\n",
 }
-# Relative to an installation of programs: where people keep passwords, or their own code.
-PRIVATE_IN_PREFIX = ("etc/npmrc", "pip.conf", ".npmrc", ".condarc", "conf/settings.xml", "credentials.toml")
-PRIVATE_IN_SYSTEM = tuple(map(Path, ("/usr/src", "/usr/local/src", "/usr/local/etc", "/usr/local/var")))
+# Where people keep passwords or their own code: in an installation of programs, and in /usr.
+PRIVATE_IN_PREFIX = """
+    etc/npmrc versions/*/*/etc/npmrc .npmrc pip.conf versions/*/pip.conf .condarc credentials.toml
+    conf/settings.xml candidates/maven/*/conf/settings.xml
+"""
+PRIVATE_IN_USR = "src local/src local/etc local/var"
 
 
 class View:
-    """`private` folders stay hidden even if they lie inside something that is shown."""
+    """`private` folders stay hidden even inside something that is shown. Generated files go in `scratch`."""
 
     def __init__(
-        self, user: Mapping[str, str], etc: Path, private: Sequence[Path], extra: Sequence[Path]
+        self, user: Mapping[str, str], scratch: Path, private: Sequence[Path], extra: Sequence[Path]
     ) -> None:
         home = Path(user.get("HOME") or Path.home()).resolve()
         tools = toolchains.discover(user, home, extra)
-        python = Path(sys.executable).resolve()
-        tools.mount(
-            python, Path(sysconfig.get_path("stdlib")).resolve(), *python.parent.parent.glob("lib/*.so*")
-        )
         settings = environment.machine_settings(user, home)
-        certificates = environment.certificates(settings)
-        configuration = [
-            path
-            for pattern in ETC_SHOWN.split()
-            for path in Path("/etc").glob(pattern)
-            if os.access(path, os.F_OK)
-        ]
+        configuration = matching(Path("/etc"), ETC_SHOWN)
+        path = ["/home/sandbox/.local/bin", *map(str, tools.path), "/usr/local/bin", "/usr/bin", "/bin"]
 
+        self._scratch = scratch
+        self._mounts: list[str] = []
         self._proxies = environment.proxies(settings)
         self._variables = environment.FIXED | environment.package_indexes(settings) | tools.variables
-        path = ["/home/sandbox/.local/bin", *map(str, tools.path), "/usr/local/bin", "/usr/bin", "/bin"]
         self._variables["PATH"] = ":".join(dict.fromkeys(path))
-
-        self._mounts = [*_system(), "--proc", "/proc", "--dev", "/dev"]
-        self._mounts += ["--size", str(SHARED_MEMORY_BYTES), "--tmpfs", "/dev/shm"]
-        for shown in (*configuration, *tools.mounts):
-            self._mounts += _show(shown, shown)
-        for link, target in tools.links.items():
-            if tools.shows(target) and not tools.shows(link):
-                self._mounts += ["--symlink", str(target), str(link)]
-        for name, source in certificates.items():
-            place = source if toolchains.within(source, configuration) else Path("/run/certificates", name)
-            self._mounts += _show(source, place) if place != source else []
-            self._variables[name] = str(place)
-        etc.mkdir(parents=True, exist_ok=True)
-        for name, text in ETC_WRITTEN.items():
-            (etc / name).write_text(text)
-            self._mounts += _show(etc / name, Path("/etc", name))
-        self._mounts += [
-            "--symlink",
-            str(python),
-            INIT,
-            *_show(Path(__file__).with_name("init.py"), Path(INIT_SCRIPT)),
-        ]
-
-        blank = etc / "blank"
-        blank.touch()
-        prefixes = {entry.parent for entry in tools.path} | set(tools.mounts)
-        secrets = [prefix / name for prefix in prefixes for name in PRIVATE_IN_PREFIX]
-        hidden = [
-            each.resolve()
-            for each in (*private, home, *PRIVATE_IN_SYSTEM, *secrets)
-            if os.access(each, os.F_OK)
-        ]
-        self._mounts += _hide(
-            [*filter(tools.shows, hidden), *_not_public(_files_under(configuration))], blank
-        )
+        self._show_init(tools)
+        self._show_programs(tools)
+        self._show_configuration(configuration, environment.certificates(settings))
+        self._hide_private(tools, [home, *private])
+        self._hide(_not_public(each for shown in configuration for each in (shown, *shown.rglob("*"))))
         if os.geteuid() == 0:
             # Without any capability root still owns these files, and may read, write or chmod them.
-            kernel = (entry for entry in Path("/proc").iterdir() if entry.is_file())
-            self._mounts += [*_hide(_not_public(kernel), blank), "--remount-ro", "/proc"]
+            self._hide(_not_public(entry for entry in Path("/proc").iterdir() if entry.is_file()))
+            self._mounts += ["--remount-ro", "/proc"]
 
     def arguments(self, writable: Mapping[str, Path]) -> list[str]:
         binds = [word for inside, folder in writable.items() for word in ("--bind", str(folder), inside)]
@@ -112,35 +80,67 @@ class View:
     def variables(self, *, egress: bool) -> dict[str, str]:
         return self._variables | (self._proxies if egress else {})
 
+    def _show_init(self, tools: Toolchains) -> None:
+        """It runs on the interpreter behind the broker's virtual environment."""
+        python = Path(sys.base_prefix, "bin", f"python{sysconfig.get_python_version()}").resolve()
+        tools.mount(python, python.parent.parent / "lib", Path(sysconfig.get_path("stdlib")).resolve())
+        self._link(Path(INIT), python)
+        self._show(Path(__file__).with_name("init.py"), Path(INIT_SCRIPT))
 
-def _system() -> Iterator[str]:
-    for folder in toolchains.SYSTEM:
-        yield from (
-            ("--symlink", str(folder.readlink()), str(folder))
-            if folder.is_symlink()
-            else _show(folder, folder)
-        )
+    def _show_programs(self, tools: Toolchains) -> None:
+        for folder in toolchains.SYSTEM:
+            if folder.is_symlink():
+                self._link(folder, folder.readlink())
+            else:
+                self._show(folder, folder)
+        for mount in tools.mounts:
+            self._show(mount, mount)
+        for link, target in tools.links.items():
+            if tools.shows(target) and not tools.shows(link):
+                self._link(link, target)
 
+    def _show_configuration(self, configuration: Sequence[Path], certificates: Mapping[str, Path]) -> None:
+        for path in configuration:
+            self._show(path, path)
+        for name, text in ETC_WRITTEN.items():
+            self._show(self._written(name, text), Path("/etc", name))
+        for variable, path in certificates.items():
+            place = path if within(path, configuration) else Path("/run/certificates", variable)
+            if place != path:
+                self._show(path, place)
+            self._variables[variable] = str(place)
 
-def _show(source: Path, place: Path) -> list[str]:
-    # A toolchain may be uninstalled while the broker runs.
-    return ["--ro-bind-try", str(source), str(place)]
+    def _hide_private(self, tools: Toolchains, private: Sequence[Path]) -> None:
+        found = [*filter(Path.exists, private), *matching(Path("/usr"), PRIVATE_IN_USR)]
+        for prefix in {*tools.mounts, *(entry.parent for entry in tools.path)}:
+            found += matching(prefix, PRIVATE_IN_PREFIX)
+        self._hide(filter(tools.shows, map(Path.resolve, found)))
 
-
-def _hide(paths: Iterable[Path], blank: Path) -> Iterator[str]:
-    covered: list[Path] = []
-    for path in sorted(paths):
-        if not toolchains.within(path, covered):
+    def _hide(self, paths: Iterable[Path]) -> None:
+        covered: list[Path] = []
+        for path in sorted(paths):
+            if within(path, covered):
+                continue
             covered.append(path)
             if path.is_dir():
-                yield from ("--tmpfs", str(path), "--remount-ro", str(path))
+                self._mounts += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            elif path.name == "settings.xml":
+                # Maven refuses an empty file.
+                self._show(self._written(path.name, "<settings/>"), path)
             else:
-                yield from _show(blank, path)
+                self._show(self._written("empty", ""), path)
 
+    def _show(self, source: Path, place: Path) -> None:
+        # "try", because a toolchain may be uninstalled while the broker runs.
+        self._mounts += ["--ro-bind-try", str(source), str(place)]
 
-def _files_under(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        yield from (path, *path.rglob("*"))
+    def _link(self, link: Path, target: Path) -> None:
+        self._mounts += ["--symlink", str(target), str(link)]
+
+    def _written(self, name: str, text: str) -> Path:
+        self._scratch.mkdir(exist_ok=True)
+        (self._scratch / name).write_text(text)
+        return self._scratch / name
 
 
 def _not_public(paths: Iterable[Path]) -> list[Path]:
