@@ -106,6 +106,14 @@ async def test_abilities_filter_only_positively_and_pages_miss_nothing(workspace
     assert not second.next_cursor
 
 
+async def test_a_filter_finds_models_far_down_a_long_list(workspace, lists):
+    lists.offer(*(entry(f"m{number:03}", tools=number % 201 == 0) for number in range(450)))
+    await workspace.provider(url=lists.url)
+    await workspace.sync("own")
+    found = await workspace.models(provider="own", abilities=pb.Abilities(tools=True))
+    assert list(found) == ["own/m000", "own/m201", "own/m402"]
+
+
 @pytest.mark.parametrize("name", ["", " padded", "two\nlines", "x" * 241], ids=range(4))
 async def test_a_malformed_name_is_refused(workspace, name):
     assert await code(workspace.add(f"ollama/{name}")) == "invalid"

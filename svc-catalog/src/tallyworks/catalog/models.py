@@ -16,6 +16,10 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_UNKNOWN_MODEL
 curations = Records(pb.Curation, "curations", key="workspace_id home id", columns="active")
 
 
+def provider_of(model_id: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
+    return sa.func.split_part(model_id, "/", 1)
+
+
 def is_moving_alias(provider: pb.Provider, name: str) -> bool:
     return provider.routes and name.startswith("~")
 
@@ -42,9 +46,12 @@ def unknown(*ids: str) -> Refusal:
     )
 
 
-async def load(db: Queries, workspace_id: str, *where: Condition, private: bool = False) -> dict[str, Known]:
+async def load(
+    db: Queries, workspace_id: str, *where: Condition, private: bool = False, limit: int | None = None
+) -> dict[str, Known]:
     """By id, in order. With `private`, also the names that only other workspaces have typed."""
     seen = await providers.visible(db, workspace_id)
+    homes = [f"{provider.workspace_id}/{name}" for name, provider in seen.items()]
     curated = (
         (curations.c.workspace_id == workspace_id)
         & (curations.c.home == entries.c.home)
@@ -54,17 +61,17 @@ async def load(db: Queries, workspace_id: str, *where: Condition, private: bool 
         sa.select(entries.table, curations.c.active, curations.c.body.label("curated"))
         .outerjoin(curations.table, curated)
         .where(entries.c.home.in_((GLOBAL, workspace_id)), *where)
+        .where((entries.c.home + "/" + provider_of(entries.c.id)).in_(homes))
+        .where(sa.true() if private else entries.c.public | curations.c.active.is_not(None))
         .order_by(entries.c.id)
+        .limit(limit)
     )
     found = {}
     for row in await db.execute(statement):
         entry = entries.load(row)
-        provider = seen.get(entry.model.provider)
-        visible = private or entry.public or row.curated is not None
-        if provider and provider.workspace_id == entry.home and visible:
-            curation = pb.Curation(workspace_id=workspace_id, home=entry.home, id=entry.id, active=row.active)
-            curation.MergeFromString(row.curated or b"")
-            found[entry.id] = Known(provider, entry, curation)
+        curation = pb.Curation(workspace_id=workspace_id, home=entry.home, id=entry.id, active=row.active)
+        curation.MergeFromString(row.curated or b"")
+        found[entry.id] = Known(seen[entry.model.provider], entry, curation)
     return found
 
 
@@ -85,15 +92,21 @@ def _matches(model: pb.Model, request: pb.ListModelsRequest) -> bool:
 
 
 async def search(db: Queries, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
-    where = [entries.c.id > request.page.after]
+    where: list[Condition] = []
     if request.active_only:
         where.append(curations.c.active)
     if request.provider:
-        where.append(entries.c.id.startswith(f"{request.provider}/", autoescape=True))
+        where.append(provider_of(entries.c.id) == request.provider)
     if request.search:
         where.append(entries.c.id.icontains(request.search, autoescape=True))
-    loaded = await load(db, request.scope.workspace_id, *where)
-    found = [model for known in loaded.values() if _matches(model := known.model, request)]
-    size = request.page.size or MAX_PAGE
+    size, after = request.page.size or MAX_PAGE, request.page.after
+    found: list[pb.Model] = []
+    # Abilities and uses are judged after the layers are merged, so a page may take several batches.
+    while len(found) <= size:
+        batch = await load(db, request.scope.workspace_id, entries.c.id > after, *where, limit=MAX_PAGE + 1)
+        found += [model for known in batch.values() if _matches(model := known.model, request)]
+        if len(batch) <= MAX_PAGE:
+            break
+        after = next(reversed(batch))
     next_cursor = id_of(found[size - 1]) if len(found) > size else ""
     return pb.ListModelsResponse(models=found[:size], next_cursor=next_cursor)

@@ -37,8 +37,7 @@ def _refreshed(old: pb.Model, fallback: pb.Model) -> pb.Model:
 
 
 def _of(provider: pb.Provider) -> Condition:
-    named = entries.c.id.startswith(f"{provider.name}/", autoescape=True)
-    return (entries.c.home == provider.workspace_id) & named
+    return (entries.c.home == provider.workspace_id) & (models.provider_of(entries.c.id) == provider.name)
 
 
 class Syncer:
@@ -67,9 +66,7 @@ class Syncer:
         if not (await self.db.execute(claim)).rowcount:
             return
         await self._refresh_library_prices()
-        active = sa.select(curations.c.home, sa.func.split_part(curations.c.id, "/", 1)).where(
-            curations.c.active
-        )
+        active = sa.select(curations.c.home, models.provider_of(curations.c.id)).where(curations.c.active)
         used = {tuple(row) for row in await self.db.execute(active.distinct())}
         own = [
             one for one in map(providers.completed, await providers.added.all(self.db)) if not one.built_in

@@ -30,6 +30,7 @@ def upgrade() -> None:
             body   bytea NOT NULL,
             PRIMARY KEY (home, id)
         );
+        CREATE INDEX ON entries (id);
         CREATE TABLE curations (
             workspace_id text NOT NULL,
             home         text NOT NULL,
