@@ -52,7 +52,10 @@ ALLOWED = commands(r"""
     timeout 60 pytest  env CI=1 npm test  time make -j4 test  bash -lc 'ls && pwd'  sh -c ls  export CI=1; ls
     PYTHONPATH=src python3 -m pytest tests/a.py::b -k 'a or b'  .venv/bin/pytest -x  uv run pytest
     npx tsc --noEmit  npm run build  npm test -- --watch=false  yarn test  cargo test --all
-    go test ./... -run X  ./gradlew test  mvn -q test  bundle exec rspec  mkdir -p build && cd build && cmake .. && make  ruff check .  ls | xargs echo
+    go test ./... -run X  ./gradlew test  mvn -q test  bundle exec rspec
+    mkdir -p build && cd build && cmake .. && make  ruff check .  ls | xargs echo
+    find . \( -name a -o -name b \) -print  grep "a\|b" a || echo "no: $?"  ls -d */ 2>&-  git log --format=%h
+    if ls; then⏎ # why⏎ ls⏎elif pwd; then ls⏎fi  cd a && bash -c 'ls ..'  ls &&⏎ls |⏎wc -l  echo "a⏎b" 'c'd
 """)
 ASKED = {
     "another program": r"""
@@ -85,6 +88,7 @@ ASKED = {
         env cd a && ls ..  cd a && git -C .. diff ../b c  grep -f /etc/passwd a  grep -e a /etc/passwd
         grep -rf/etc/passwd  pytest --junitxml=../a  git -C .. log  PYTHONPATH=src:/opt pytest
         cat a > /dev/tcp/x/1  rg --files /etc  cd a && ls >b | ls ../..
+        cd a && bash -c 'for i in 1 2; do ls ..; cd ..; done'  awk 1 -F /etc/passwd  grep /etc/passwd *
     """,
     "a form that writes or runs": r"""
         find . -delete  git branch -D x  git config user.name x  git branch x  git tag v1  git remote add a b
@@ -95,6 +99,7 @@ ASKED = {
         awk 'BEGIN{system("x")}'  awk '{print > "a"}'  awk '{print | "x"}'  date -s 1  file -C  env -S lsof
         go test -exec x  cargo test --config a=b  make SHELL=x  make --eval=x  npm test --script-shell=x
         echo x >> .git/config  echo x > .gi?/config  cd .git; echo x > config  find . -exec echo $x -delete \;
+        sed 's/[^]/a/;s/]/b/;w a/' f
     """,
 }
 DENIED = commands(r"""
@@ -111,6 +116,7 @@ ORDINARY = commands(r"""
     cd $d && rm -rf ../*  cd /tmp/x && rm -rf *  rm -rf /var/tmp/x  chmod -R u+w .
     dd if=/dev/zero of=a count=1  mkfs.ext4 a.img  git commit -m 'rm -rf /'  grep reboot a
     python - <<'E'⏎rm -rf /⏎E  $x -rf /  echo "a  git push
+    scripts/shutdown
 """)
 
 
@@ -241,7 +247,9 @@ def test_a_deny_rule_sees_through_spellings(mode, rule, command, denied):
         ("MODE=a env just b", ["MODE=a", "just b"]),
         *[
             (each, [])
-            for each in commands("bash  ls | sh  python  python -u -  python -W ignore  git  git -p  rm -rf")
+            for each in commands(
+                "bash  ls | sh  python  python -u -  python -W ignore  git  git -C a  rm -rf"
+            )
         ],
         *[
             (each, [])
@@ -312,6 +320,10 @@ def test_a_long_heredoc_is_read_to_its_end(delimiter):
 
 def test_a_line_that_the_grammar_would_reread_endlessly_is_unresolved():
     assert [ruling("cat <<E\n" + "a $b " * 40_000 + "\nE", mode) for mode in MODES] == ["allow", "ask"]
+
+
+def test_any_character_may_follow_a_brace():
+    assert ruling("echo " + " ".join("{" + chr(code) for code in range(0x10000, 0x110000, 997))) == "allow"
 
 
 def test_a_command_past_the_size_limit_is_denied():

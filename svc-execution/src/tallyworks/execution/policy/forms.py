@@ -70,6 +70,7 @@ class Only:
     passes_on: bool = False
     """What follows -- is for the project's own script."""
     options_first: bool = False
+    """Whatever follows an operand is one too."""
     globs: bool = False
     """No option writes or runs anything, so it does no harm if a pattern matches a name like one."""
 
@@ -103,6 +104,9 @@ class Only:
         if self.most is not None and len(operands) > self.most:
             raise OtherForm(operands[self.most].text)
         _check(operands, self.operands, exact=self.most is not None or self.operands != ".*")
+        if any(argument.glob and argument.text[0] in "*?[" for argument in arguments):
+            # A name such as -e would change which of the other words are files.
+            paths = list(arguments)
         paths = [path for argument in paths for path in possible_paths(argument)]
         return paths + operands + [value for name, value in given if self._kinds.get(name) == "@"]
 

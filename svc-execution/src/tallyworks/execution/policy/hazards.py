@@ -32,7 +32,7 @@ PUBLISHING = Rules(map(str.strip, _PUBLISHERS.split(",")))
 def forbidden(step: Step) -> str | None:
     """What the step would do, if a built-in rule denies that."""
     program, arguments = step.program, step.words[1:]
-    if program in POWER:
+    if program in POWER and step.words[0].text.startswith((program, "/sbin/", "/usr/")):
         return "stops the machine"
     if program in RECURSIVE and any(_is_vital(argument, step.place) for argument in arguments):
         options = options_in(step.texts)

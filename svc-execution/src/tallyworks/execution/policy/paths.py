@@ -34,6 +34,7 @@ class Place(NamedTuple):
         return Place(folder, self.certain or target.text.startswith("/"))
 
 
+TOP = Place()
 SOMEWHERE = Place(certain=False)
 
 

@@ -12,11 +12,11 @@ def _sed_script() -> str:
 
     def regex(end: str) -> str:
         # Versions of sed differ on whether a delimiter inside brackets ends the expression.
-        return rf"(?:[^\\\[\n{end}]|\\[^\nc]|\[\^?(?:[^\]\[\\\n{end}]|\[:[a-z]+:\])++\])*+"
+        return rf"(?:[^\\\[\n{end}]|\\[^\nc]|\[\^?+(?:[^\]\[\\\n{end}]|\[:[a-z]+:\])++\])*+"
 
     address = rf"(?:\d+|\$|/{regex('/')}/)"
     substitutions = "|".join(rf"s[{d}]{regex(d)}[{d}](?:[^\\\n{d}]|\\[^\nc])*+[{d}][gIp\d]*" for d in "/|#")
-    command = rf" *(?:{address}(?:,\+?{address})?)? *!?(?:[pdq=l]|{substitutions}) *"
+    command = rf" *+(?:{address}(?:,\+?{address})?)? *+!?(?:[pdq=l]|{substitutions}) *+"
     return rf"{command}(?:;{command})*+;?"
 
 
@@ -49,7 +49,7 @@ READING: dict[str, Form | tuple[Form, ...]] = {
     **_each(Only("-b -t --tag", globs=True), "md5sum sha1sum sha256sum sha512sum"),
     **_each(Except("-v -R", whole=True), "test ["),
     **_each(Only(GREP, script=".*", globs=True), "grep egrep fgrep"),
-    **_each(Only("-F= -v=", script=AWK_SCRIPT), "awk gawk mawk"),
+    **_each(Only("-F= -v=", script=AWK_SCRIPT, options_first=True), "awk gawk mawk"),
     # Comparing numbers evaluates them as arithmetic, which can run a command.
     "[[": Except("-v -R -eq -ne -lt -le -gt -ge", whole=True),
     "command -v": Except(),

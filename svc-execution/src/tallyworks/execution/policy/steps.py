@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from tallyworks.execution.policy.paths import SOMEWHERE, Place
+from tallyworks.execution.policy.paths import FOLDER, SOMEWHERE, TOP, Place
 from tallyworks.execution.policy.syntax import Command, parse
 from tallyworks.execution.policy.words import Word
 from tallyworks.execution.policy.wrappers import unwrap
@@ -43,16 +43,17 @@ def program_name(word: str) -> str:
     return re.sub(r"^(python|pip)[\d.]+$", r"\1", posixpath.basename(word))
 
 
-def steps_of(script: str, start: Place = Place(), depth: int = 0) -> Iterator[Step]:  # noqa: B008
+def steps_of(script: str, start: Place = TOP, depth: int = 0) -> Iterator[Step]:
     if depth > MAX_DEPTH:
         yield Step(start, doubt=script)
         return
     parsed = parse(script)
     if parsed.doubt:
         yield Step(start, doubt=parsed.doubt)
-    place = fallback = start
+    # A loop can come back to any command but the first after a later one has changed the folder.
+    place, fallback = start, start if start.folder == FOLDER else SOMEWHERE
     for command, following in zip_longest(parsed.commands, parsed.commands[1:]):
-        if command.before not in SAME_PLACE:
+        if command.before not in SAME_PLACE and (command.before or command is not parsed.commands[0]):
             place = fallback
         step = Step(place, command.words, command.variables, command.reads, command.writes, command.words)
         steps = list(_through(step, command.input, depth))

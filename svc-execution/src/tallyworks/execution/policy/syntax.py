@@ -17,7 +17,7 @@ from tallyworks.execution.policy.words import Word, read_word
 
 BASH = Language(tree_sitter_bash.language())
 CHUNK_BYTES = 1024
-MAX_PASSES = 16
+MAX_PASSES = 32
 
 SIMPLE = {"command", "declaration_command", "unset_command", "test_command", "variable_assignments"}
 REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
@@ -29,6 +29,8 @@ OPERATORS = {"&&", "||", "|", "|&", ";", "&", "(", ")", "$(", "<(", ">("}
 KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "for", "in", "do", "done"}
 WRITES = {">", ">>", ">|", "&>", "&>>"}
 
+# After a brace the grammar indexes a table of 256 entries by code point, which can crash the process.
+_TO_ASCII = bytes(range(128)) + b"_" * 128
 _BOUNDARY = b" \t\n;&|()<>"
 _DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
 
@@ -63,11 +65,11 @@ class _Reader:
         self.operators: list[str] = []
         # Nodes yet to visit, last first, each with the redirections that belong to it.
         self.pending: list[tuple[Node, Sequence[Node]]] = []
-        self.chunks_left = MAX_PASSES * (len(source) // CHUNK_BYTES + 64)
+        self.bytes_left = MAX_PASSES * (len(source) + 16 * CHUNK_BYTES)
 
     def read(self) -> Script:
         root = Parser(BASH).parse(self.chunk).root_node
-        if root.has_error or self.chunks_left < 0 or b"\0" in self.source:
+        if root.has_error or self.bytes_left < 0 or b"\0" in self.source:
             self.doubt(0)
         self.pending.append((root, ()))
         while self.pending:
@@ -76,8 +78,10 @@ class _Reader:
 
     def chunk(self, offset: int, _: Point) -> bytes:
         # The grammar rereads a heredoc's line for each expansion in it. Ending the input keeps that linear.
-        self.chunks_left -= 1
-        return self.source[offset : offset + CHUNK_BYTES] if self.chunks_left >= 0 else b""
+        end = self.source.find(b"\n", offset, offset + CHUNK_BYTES) + 1 or offset + CHUNK_BYTES
+        chunk = self.source[offset:end].translate(_TO_ASCII)
+        self.bytes_left -= len(chunk)
+        return chunk if self.bytes_left >= 0 else b""
 
     def doubt(self, start: int) -> None:
         if not self.script.doubt:
@@ -232,12 +236,13 @@ class _Reader:
             self.doubt(node.start_byte)
             return line[:own]
         indent = rb"\n\t*" if any(part.type == "<<-" for part in line) else rb"\n"
-        last = re.compile(indent + re.escape(delimiter[2]) + rb"(?!\w)").search(self.source, newline)
+        ending = re.compile(indent + re.escape(delimiter[2]) + rb"(?!\w)")
+        last = ending.search(self.source, newline, node.end_byte)
         if not last or last.end() != node.end_byte or self.source[last.end() : last.end() + 1] not in b"\n":
             self.doubt(node.start_byte)
         if self.source[line[-1].end_byte : newline].strip(b" \t"):
             self.doubt(node.start_byte)
-        end = min(last.start(), node.end_byte) if last else node.end_byte
+        end = last.start() if last else node.end_byte
         if delimiter[1]:
             command.input = self.source[newline:end].decode(errors="replace")
         else:

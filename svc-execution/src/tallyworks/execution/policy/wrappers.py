@@ -81,12 +81,14 @@ def unwrap(program: str, words: Sequence[Word], given: str) -> Wrapped | None:
     second = words[1].text if len(words) > 1 else ""
     if f"{program} {second}" in WRAPPERS:
         return _prefix(f"{program} {second}", words, 2)
-    if (program == "git" and not second.startswith("-")) or (program == "command" and second in {"-v", "-V"}):
+    if program == "git" and (second == "--version" or not second.startswith("-")):
+        return None
+    if program == "command" and second in {"-v", "-V"}:
         return None
     return _prefix(program, words, 1) if program in WRAPPERS else None
 
 
-def _prefix(name: str, words: Sequence[Word], index: int) -> Wrapped | None:
+def _prefix(name: str, words: Sequence[Word], index: int) -> Wrapped:
     wrapper = WRAPPERS[name]
     harmless, valued = (wrapper.harmless or "").split(), wrapper.valued.split()
     wrapped = Wrapped(transparent=wrapper.harmless is not None)
@@ -106,14 +108,12 @@ def _prefix(name: str, words: Sequence[Word], index: int) -> Wrapped | None:
         wrapped.transparent &= words[index].literal
         wrapped.variables.append(words[index])
         index += 1
-    if index >= len(words):
-        return None if name == "git" else wrapped
     inner = words[index:]
     if name == "git":
         inner = [words[0], *inner]
-    elif name == "xargs":
+    elif name == "xargs" and inner:
         inner = [*inner, PIPED_WORDS]
-    wrapped.commands.append(inner)
+    wrapped.commands += [inner] if inner else []
     return wrapped
 
 
