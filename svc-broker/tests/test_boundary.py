@@ -39,7 +39,7 @@ async def test_only_the_package_cache_is_shared_and_not_with_gates_or_other_proj
 
     async def files_in(other):
         await other.start()
-        return await other.say("find /project ~ /tmp /dev/shm /cache -type f")
+        return await other.say("find /project ~ /tmp /dev/shm /cache -type f ! -path '*/.config/*'")
 
     assert await files_in(new_box("two")) == "/cache/pip/wheel"
     assert await files_in(new_box("one", pb.SANDBOX_KIND_GATE)) == ""

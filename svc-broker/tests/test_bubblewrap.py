@@ -220,7 +220,8 @@ async def test_toolchains_are_shown_and_nothing_else_of_the_home_folder(home, mo
         ".local/pipx/poetry/bin/poetry": run,
     }
     hidden = """
-        .git/config .ssh/id_ed25519 .cargo/credentials.toml miniconda/.condarc .nvm/versions/node/v22/etc/npmrc
+        .git/config .ssh/id_ed25519 .cargo/credentials.toml miniconda/.condarc
+        .nvm/versions/node/v22/etc/npmrc
         .nvm/versions/node/v20/etc/npmrc .local/bin/deploy .local/share/keyrings/login bin/backup go/bin/tool
         go/src/app/main.go shop/.git/config shop/bin/node shop/node_modules/.bin/npm env/pyvenv.cfg
         env/bin/python3 .pyenv/tallyworks/secrets .pyenv/data/other

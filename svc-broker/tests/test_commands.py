@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 
 import psutil
 import pytest
@@ -43,6 +44,12 @@ async def test_large_scripts_and_arguments_arrive_as_they_are(box):
     arguments = ["", "-n", "$(touch x) `y` \\ * \n\n", "it's é\r\n\x01\x7f" * 30_000]
     script = f"# {'x' * 300_000}\n" + r"""printf '%s\0' "$@" """
     result = await box.run(script, *arguments, keep_bytes=MIB)
+    assert result.head.decode().split("\0")[:-1] == arguments
+
+
+async def test_no_short_run_of_special_characters_is_changed_on_the_way(box):
+    arguments = ["".join(run) for run in itertools.product("\\\"'`$!*{ \n\x01\x7fé", repeat=3)]
+    result = await box.run(r"""printf '%s\0' "$@" """, *arguments)
     assert result.head.decode().split("\0")[:-1] == arguments
 
 

@@ -43,7 +43,7 @@ async def test_removing_deletes_files_and_can_be_repeated(box):
     assert await box.states() is None
     assert (await box.run("echo ran", exec_id="a")).ending == pb.ENDING_SANDBOX_MISSING
     await box.start()
-    assert await box.say("find . ~ /tmp -type f; echo ran", exec_id="a") == "ran"
+    assert await box.say("ls; ls ~; ls /tmp; echo ran", exec_id="a") == "ran"
 
 
 async def test_more_than_a_ceiling_is_refused(new_box, decide):

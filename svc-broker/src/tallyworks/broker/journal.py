@@ -19,7 +19,9 @@ _SANDBOX = sa.bindparam("sandbox", type_=sa.Text)
 _EXEC = sa.bindparam("exec", type_=sa.Text)
 _THIS = sa.and_(execs.c.sandbox_id == _SANDBOX, execs.c.exec_id == _EXEC)
 _CLAIM = insert(execs).values(sandbox_id=_SANDBOX, exec_id=_EXEC).on_conflict_do_nothing()
-_STORE = execs.update().where(_THIS).values(result=sa.bindparam("stored"))
+# Only the claim waits for the disk. A result lost in a crash of the database makes a repeat UNKNOWN.
+_NO_FLUSH = sa.func.set_config("synchronous_commit", "off", True)
+_STORE = execs.update().where(_THIS).values(result=sa.bindparam("stored")).returning(_NO_FLUSH)
 
 
 def _named(key: Key) -> dict[str, str]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tallyworks.broker.backend import Job
+from tallyworks.broker.bubblewrap.environment import HOME_FILES
 from tallyworks.broker.bubblewrap.instance import CannotStart, Instance
 from tallyworks.broker.bubblewrap.limits import Limits
 from tallyworks.broker.bubblewrap.view import View
@@ -172,10 +173,7 @@ class Bubblewrap:
         try:
             bwrap = _program(self._options.bwrap)
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for folder in running.writable.values():
-                folder.mkdir(parents=True, exist_ok=True)
-                # A command may have locked itself out.
-                folder.chmod(0o755)
+            _prepare(running.writable)
             await instance.start(
                 bwrap, self._view.arguments(running.writable), self._view.variables(egress=egress)
             )
@@ -199,6 +197,19 @@ def _program(name: str) -> str:
     if found := shutil.which(name):
         return str(Path(found).absolute())
     raise CannotStart(f"{name} was not found")
+
+
+def _prepare(writable: dict[str, Path]) -> None:
+    home = writable["/home/sandbox"]
+    # Only into a new folder: one that commands have used may hold links to anywhere.
+    if not home.exists():
+        for name, text in HOME_FILES.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text)
+    for folder in writable.values():
+        folder.mkdir(parents=True, exist_ok=True)
+        # A command may have locked itself out.
+        folder.chmod(0o755)
 
 
 def _delete(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-import shlex
+import re
 import socket
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import ExitStack, suppress
@@ -64,7 +64,12 @@ async def run(control: socket.socket, job: Job) -> pb.ExecResult:
 
 
 async def _preamble(command: pb.Command) -> AsyncIterator[bytes]:
-    yield f"set -- {shlex.join(command.arguments)}; __script={shlex.quote(command.script)}".encode()
+    yield f"set -- {' '.join(map(_quoted, command.arguments))}; __script={_quoted(command.script)}".encode()
+
+
+def _quoted(text: str) -> str:
+    """Not `shlex.quote`: on its form, bash takes time quadratic in the number of apostrophes."""
+    return '"' + re.sub(r'([\\$"`])', r"\\\1", text) + '"'
 
 
 def _pipe(reader_owner: ExitStack, writer_owner: ExitStack) -> tuple[FileIO, FileIO]:

@@ -34,12 +34,13 @@ FIXED = {
     "YARN_CACHE_FOLDER": "/cache/yarn",
     "YARN_GLOBAL_FOLDER": "/cache/yarn-global",
     "PNPM_CONFIG_STORE_DIR": "/cache/pnpm",
-    "npm_config_store_dir": "/cache/pnpm",
     "COREPACK_HOME": "/cache/corepack",
     "CARGO_HOME": "/cache/cargo",
     "GOMODCACHE": "/cache/go/modules",
     "GOCACHE": "/cache/go/build",
 }
+# Before version 11, pnpm's only variable for this is one of which npm complains.
+HOME_FILES = {".config/pnpm/rc": "store-dir=/cache/pnpm\n"}
 CERTIFICATES = """
     SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS NIX_SSL_CERT_FILE
     GIT_SSL_CAINFO PIP_CERT NPM_CONFIG_CAFILE CARGO_HTTP_CAINFO
@@ -78,11 +79,13 @@ def machine_settings(user: Mapping[str, str], home: Path) -> dict[str, str]:
 
 
 def package_indexes(settings: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: settings[name]
-        for name in SETTINGS.split()
-        if name in settings and not holds_credential(settings[name])
-    }
+    """Without the addresses that hold a credential, or name a folder that the sandbox does not have."""
+    found = {}
+    for name in SETTINGS.split():
+        words = settings.get(name, "").split()
+        if kept := [word for word in words if not holds_credential(word) and not word.startswith("file:")]:
+            found[name] = " ".join(kept)
+    return found
 
 
 def certificates(settings: Mapping[str, str]) -> dict[str, Path]:

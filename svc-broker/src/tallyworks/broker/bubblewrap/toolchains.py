@@ -86,8 +86,8 @@ def discover(user: Mapping[str, str], home: Path, extra: Sequence[Path] = ()) ->
         if not (entry.parent / "pyvenv.cfg").exists() and _add(found, entry, home):
             found.path.append(entry)
     if any((entry / "rustup").exists() for entry in found.path):
-        rustup = Path(user.get("RUSTUP_HOME") or home / ".rustup")
-        found.mount(rustup / "toolchains", rustup / "settings.toml")
+        rustup = Path(user.get("RUSTUP_HOME") or home / ".rustup").resolve()
+        found.mount(rustup)
         found.variables["RUSTUP_HOME"] = str(rustup)
     for variable in ("JAVA_HOME", "GOROOT"):
         if variable in user and found.shows((folder := Path(user[variable]).resolve()) / "bin"):
