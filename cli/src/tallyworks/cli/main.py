@@ -5,13 +5,14 @@ import sys
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.commands import models, platform, projects, providers
+from tallyworks.cli.commands import models, platform, projects, providers, spend
 
 FEATURES = [
     platform,
     projects,
     providers,
     models,
+    spend,
 ]
 
 app = typer.Typer(

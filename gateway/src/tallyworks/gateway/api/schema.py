@@ -18,7 +18,7 @@ from strawberry.schema.config import StrawberryConfig
 from strawberry.tools import create_type
 
 from tallyworks.core.money import format_usd, parse_usd
-from tallyworks.gateway.api import accounts, bindings, models, projects, providers
+from tallyworks.gateway.api import accounts, bindings, models, projects, providers, spend
 from tallyworks.gateway.api.errors import CodedErrors
 from tallyworks.gateway.api.fields import Count, Guard, Money
 
@@ -29,6 +29,7 @@ FEATURES = [
     providers,
     models,
     bindings,
+    spend,
 ]
 
 MAX_DEPTH = 12
