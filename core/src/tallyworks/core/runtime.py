@@ -22,6 +22,8 @@ from tallyworks.core.settings import Settings
 
 log = logging.getLogger(__name__)
 
+CANCEL_AGAIN_S = 3
+
 T = TypeVar("T")
 Start = Callable[["Runtime"], Awaitable[None]]
 
@@ -72,9 +74,11 @@ class Runtime:
             log.error("Background work failed", exc_info=task.exception())
 
     async def stop_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        # Python 3.11's `wait_for`, which nats-py uses, drops a cancellation that arrives with its result.
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_S)
 
 
 @asynccontextmanager
