@@ -93,7 +93,7 @@ class Names:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"^(?:ticket |task |issue )?(?:# )?(?=\d+$)", "", fold(name))
+    return re.sub(r"^(?:ticket |task |issue |t)?(?:# )?(?=\d+$)", "", fold(name))
 
 
 def refuse_cycle(needs: dict[str, list[str]], rows: dict[str, Row]) -> None:

@@ -78,7 +78,8 @@ def _items(value: Any, title_column: str, notes: Notes) -> list[Any]:
     nested = {name: inner for name, inner in value.items() if isinstance(inner, list | dict)}
     known = [name for wanted in LISTS for name in nested if word(name) == wanted]
     # A ticket may have "tasks" of its own, and a wrapper may have a title.
-    is_ticket = columns.title and (not known or {Role.STATUS, Role.KEY, Role.NUMBER} & set(columns.roles))
+    lists = [name for name in known if isinstance(nested[name], list)]
+    is_ticket = columns.title and (not lists or {Role.STATUS, Role.KEY, Role.NUMBER} & set(columns.roles))
     if is_ticket or "fields" in nested or not (known or len(nested) == 1):
         return [value]
     chosen = (known or list(nested))[0]

@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 
 from tallyworks.backlog.ticket_files.dependencies import Names, refuse_cycle
-from tallyworks.backlog.ticket_files.limits import MAX_KEY_CHARS, MAX_ROWS, MAX_TICKETS, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import (
+    MAX_DESCRIPTION_BYTES,
+    MAX_KEY_CHARS,
+    MAX_ROWS,
+    MAX_TICKETS,
+    invalid,
+    too_large,
+)
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.tickets import fold, new_ticket, title_key
 from tallyworks.v1.tickets_pb2 import TicketFile
@@ -45,6 +52,8 @@ def _titled(read: Iterable[Row], notes: Notes) -> list[Row]:
             raise too_large(f"The file has over {MAX_TICKETS:,} open tickets. Split it before {row.place}.")
         if len(row.key) > MAX_KEY_CHARS:
             raise too_large(f"The key ({row.place}) is over {MAX_KEY_CHARS} characters. Shorten it.")
+        if len(row.title) > MAX_DESCRIPTION_BYTES:
+            raise too_large(f"The title ({row.place}) is over {MAX_DESCRIPTION_BYTES >> 10} KB. Shorten it.")
         rows.append(row)
     return rows
 

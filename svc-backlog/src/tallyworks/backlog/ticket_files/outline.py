@@ -14,15 +14,18 @@ BULLET = re.compile(
 )
 FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 RULE = re.compile(r"[-=*_][-=*_ ]{2,}")
+TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
 FRONT_MATTER = re.compile(r"---\n\w+:.*?\n---\n", re.DOTALL)
 # Headings that divide one ticket, and so start none.
 PARTS = frozenset(
     words(
-        f"""{DETAILS}, description, summary, background, overview, introduction, problem, solution, goal, goals,
-        proposed solution, why, what, how, motivation, scope, out of scope, acceptance, done when, example,
-        examples, implementation, implementation notes, technical notes, dependencies, depends on, blocked by,
+        f"""{DETAILS}, description, summary, background, overview, introduction, problem, solution, goal,
+        goals, proposed solution, why, what, how, motivation, scope, out of scope, acceptance, done when,
+        example, examples, implementation, implementation notes, technical notes, dependencies, depends on,
+        blocked by,
         references, links, environment, logs, screenshots, additional context, describe the bug, to reproduce,
-        current behavior, current behaviour, test plan, contents, table of contents, legend"""
+        current behavior, current behaviour, test plan, contents, table of contents, legend, tips,
+        qa notes, dev notes, dependency graph"""
     )
 )
 
@@ -79,6 +82,15 @@ def outline(text: str) -> Section:
         path[-1].children.append(Section(line))
         path.append(path[-1].children[-1])
     return path[0]
+
+
+def has_entries(lines: list[Line]) -> bool:
+    return any(line.kind is Kind.ITEM or starts_table(lines, index) for index, line in enumerate(lines))
+
+
+def starts_table(lines: list[Line], index: int) -> bool:
+    is_row = lines[index].kind is Kind.TEXT and "|" in lines[index].text
+    return is_row and index + 1 < len(lines) and bool(TABLE_RULE.fullmatch(lines[index + 1].raw))
 
 
 def _lines(text: str) -> list[Line]:

@@ -15,7 +15,7 @@ from tallyworks.backlog.ticket_files.tickets import clean
 from tallyworks.v1.tickets_pb2 import TicketFile
 
 UNREAD_SUFFIX = re.compile(r"\.(xls[xm]?|ods|numbers|docx?|odt|rtf|pdf|zip|xml|html?|ya?ml|toml)")
-JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"]|\[\]\s*$)')
+JSON_START = re.compile(r'(?:\s++|//[^\n]*+){0,50}+(\{\s*"|\[\s*[{"]|\[\]\s*$)')
 PASTED_FENCE = re.compile(r"(\s*)```\w*(\n.*\n)```", re.DOTALL)
 # Python counts these among its encodings. No file is saved in them, and they take quadratic time.
 HOST_NAME_CODECS = ("idna", "punycode")
@@ -59,6 +59,7 @@ def _decode(content: bytes, encoding: str) -> str:
 def _rows(text: str, suffix: str, title_column: str, notes: Notes) -> Iterator[Row]:
     if suffix in (".json", ".jsonl", ".ndjson") or JSON_START.match(text):
         return read_json(text, title_column, notes)
-    if suffix in (".csv", ".tsv") or (suffix not in (".md", ".markdown") and looks_like_table(text)):
+    is_markdown = suffix in (".md", ".markdown")
+    if suffix in (".csv", ".tsv") or (not is_markdown and looks_like_table(text, title_column)):
         return read_table(text, title_column, notes)
     return read_markdown(text, title_column, notes)

@@ -5,7 +5,7 @@ from enum import Enum
 
 from tallyworks.backlog.ticket_files.tickets import shorten
 
-TRACKER_KEY = r"[A-Z][A-Z0-9_]{0,19}-\d{1,12}"
+TRACKER_KEY = r"[A-Z][A-Z0-9_]{0,19}-[A-Z]?\d{1,12}"
 
 
 @dataclass

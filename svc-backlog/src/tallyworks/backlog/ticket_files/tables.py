@@ -32,15 +32,15 @@ class Header(NamedTuple):
     columns: Columns
 
 
-def looks_like_table(text: str) -> bool:
-    """For a file whose name does not say. In prose, a space follows a comma."""
-    first = text.lstrip()[:HEADER_CHARS].partition("\n")[0]
-    if re.match(r"([-*+•]|#+|\d+[.)])\s|\|", first):
+def looks_like_table(text: str, title_column: str) -> bool:
+    """For a file whose name does not say."""
+    first, _, rest = text.lstrip()[:HEADER_CHARS].partition("\n")
+    if re.match(r"([-*+•]|#+|\d+[.)]) |\|", first):
         return False
-    if GH_LIST.match(first) or len(re.findall(r"[,;\t][^\s\d]", first)) >= 2 + first.count(", "):
-        return True
-    header = _header(text, "", ",;\t")
-    return bool(header.columns.title) and header.columns.known > 1
+    # In prose, a space follows a comma.
+    separated = all(len(re.findall(r"[,;\t](?! )", line)) > 1 for line in (first, rest.partition("\n")[0]))
+    columns = _header(text, title_column, ",;\t").columns
+    return separated or bool(GH_LIST.match(first) or (columns.title and (title_column or columns.known > 1)))
 
 
 def read_table(text: str, title_column: str, notes: Notes) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from typing import Literal
 
 from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_TITLE_CHARS, invalid, too_large
 from tallyworks.core.names import path_name
@@ -10,6 +11,7 @@ from tallyworks.v1.tickets_pb2 import Ticket
 
 # Editors restyle quotes and dashes, so those are left out. Symbols stay: C++ is not C#.
 TOKEN = re.compile(r"""\w+|[^\w\s.,:;!?'"`*«»\-\u200b-\u201f]""")
+PIECE = re.compile(r".{1,200}[^\0-\x7f]{0,100}", re.DOTALL)
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 
 
@@ -23,8 +25,8 @@ def ticket_from_text(text: str) -> Ticket:
 
 def new_ticket(title: str, description: str, key: str = "", place: str = "") -> Ticket:
     """A title that is too long is cut, and stands whole at the top of the description."""
-    title = " ".join(unicodedata.normalize("NFC", title).split())
-    description = unicodedata.normalize("NFC", description).strip("\n").rstrip()
+    title = " ".join(_normalize("NFC", title).split())
+    description = _normalize("NFC", description).strip("\n").rstrip()
     short = shorten(title)
     if short != title:
         description = f"{title}\n\n{description}".rstrip()
@@ -43,7 +45,14 @@ def title_key(title: str) -> str:
 
 def fold(text: str) -> str:
     """The same for a text in any case, spacing, quote style or Unicode form."""
-    return " ".join(TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()))
+    return " ".join(TOKEN.findall(_normalize("NFKC", text).casefold()))
+
+
+def _normalize(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """In pieces, because a long run of combining marks takes quadratic time."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize(form, piece) for piece in PIECE.findall(text))
 
 
 def shorten(title: str) -> str:

@@ -7,13 +7,15 @@ from tallyworks.backlog.ticket_files.rows import TRACKER_KEY, Row
 from tallyworks.backlog.ticket_files.vocabulary import TICKS, means_finished
 
 NUMBER = re.compile(
-    r"(?:(?:ticket|task) #?(\d{1,4})(?:[.):]| [-\u2013\u2014])|(\d{1,4})[.)])\s+", re.IGNORECASE
+    r"(?:(?:ticket |task |issue |t)#?(?P<named>\d{1,4})(?:[.):]| [-\u2013\u2014])|(\d{1,4})[.)])\s+",
+    re.IGNORECASE,
 )
 BOX = re.compile(rf"(?:\[ ?([xX~/{TICKS}-]?) ?\](?!\()|☐|([{TICKS}])\ufe0f?)\s*")
-DONE = "done|closed|cancell?ed|completed|fixed|resolved"
+DONE = "done|closed|cancell?ed|completed?|fixed|resolved"
 DONE_FIRST = re.compile(rf"(?:\[(?:{DONE})\]|\((?:{DONE})\)|(?:{DONE}):)\s*", re.IGNORECASE)
 DONE_LAST = re.compile(
-    rf"(?:\[(?:{DONE})\]|\((?:{DONE})\)| [-\u2013\u2014] done|[{TICKS}]\ufe0f?)$", re.IGNORECASE
+    rf"(?:\[(?:{DONE})\]|\((?:{DONE})\)| [-\u2013\u2014] done|[{TICKS}]\ufe0f?(?: (?:{DONE}))?)$",
+    re.IGNORECASE,
 )
 KEY = re.compile(rf"\**(?!(?:UTF|SHA|ISO|RFC|AES)-)\[?({TRACKER_KEY}|#\d{{1,9}})\b")
 NEEDS = r"(?:depends on|dependencies|blocked by)"
