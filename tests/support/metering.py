@@ -151,8 +151,7 @@ async def replica(stack, **variables):
     settings = stack.settings.model_copy(update={"metering_address": address})
     environment = {
         f"TALLYWORKS_{name.upper()}": value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        for name, value in settings
-        if value is not None
+        for name, value in settings.model_dump(exclude_defaults=True).items()
     }
     channel = Channel(settings, "metering")
     command = [sys.executable, "-m", "tallyworks.metering"]
@@ -160,7 +159,7 @@ async def replica(stack, **variables):
         try:
             client = MeteringServiceStub(channel)
             nowhere = Scope(workspace_id="-", payer_id="-", actor={"kind": "ACTOR_KIND_SYSTEM"})
-            await client.ListCalls(pb.ListCallsRequest(scope=nowhere), timeout=60)
+            await client.ListCalls(pb.ListCallsRequest(scope=nowhere), timeout=30)
             yield process, client
         finally:
             process.kill()

@@ -136,7 +136,8 @@ class Admission:
         return tokens
 
     async def stop(self, heading: pb.Call, standing: Standing, what: str) -> BudgetStop:
-        scope = common.Scope(workspace_id=heading.workspace_id, project_id=heading.project_id)
-        await budgets.note_refusal(self._db, scope, standing.poorest, standing.unspent_micros)
-        self._holds.noticed.set()
+        if not standing.marked:
+            scope = common.Scope(workspace_id=heading.workspace_id, project_id=heading.project_id)
+            await budgets.note_refusal(self._db, scope, standing.poorest, standing.unspent_micros)
+            self._holds.noticed.set()
         return BudgetStop(standing.poorest, what)

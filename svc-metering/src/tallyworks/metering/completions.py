@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 
 from tallyworks.core.errors import Refusal
+from tallyworks.core.rpc import MAX_MESSAGE_BYTES
 from tallyworks.core.rpc.server import as_refusal
 from tallyworks.metering import failures, history, ledger, sizing, upstream
 from tallyworks.metering.admission import Answered, BudgetStop
@@ -126,7 +127,9 @@ class Chat:
         attempt = await self.meter.run(self.call, self.route, heading, self.ceiling, wanted, self._attempt)
         if attempt.grant.shrunk_by and self.last.completion.cut_off:
             what = "ran out, which cut the answer off"
-            raise await self.meter.admission.stop(heading, attempt.grant.shrunk_by, what)
+            raise await self.meter.admission.stop(
+                heading, attempt.grant.shrunk_by._replace(marked=False), what
+            )
 
     async def _attempt(self, attempt: Attempt) -> None:
         route, limit = self.route, attempt.grant.draft.output_tokens
@@ -198,6 +201,8 @@ class Chat:
         if material := reading.material():
             message.reasoning.provider, message.reasoning.model = model.provider, model.name
             message.reasoning.material = orjson.dumps(material)
+        if message.ByteSize() > MAX_MESSAGE_BYTES // 4:
+            raise upstream.endless(model.provider)
         completion.message.CopyFrom(message)
         if request.stream:
             self.last.text = "".join(reading.text[texts_sent:])

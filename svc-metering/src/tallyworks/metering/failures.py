@@ -73,7 +73,7 @@ def read_complaint(body: Any, status: int = 0) -> Complaint:
         return Complaint(status or 500, "")
     error = body.get("error") or body.get("detail") or body
     if not isinstance(error, dict):
-        return Complaint(status or 500, str(error))
+        error = {"message": error}
     details, metadata = (error.get(name) for name in ("details", "metadata"))
     code, kind = str(error.get("code")), str(error.get("type"))
     message = str(error.get("message") or "")

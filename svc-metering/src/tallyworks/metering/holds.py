@@ -48,6 +48,8 @@ class Standing(NamedTuple):
     verdict: str
     unspent_micros: int
     poorest: str
+    # Whether the poorest is already marked as stopping calls.
+    marked: bool
     unheld_micros: int
     busiest: str
 
@@ -68,7 +70,7 @@ class Holds:
         self._settling = Batches(runtime, self._settle_all)
         self._watchers: dict[str, set[asyncio.Event]] = {}
 
-    async def start(self) -> None:
+    async def connect(self) -> None:
         async def connect(*_: Any, **__: Any) -> "asyncpg.Connection[asyncpg.Record]":
             connection = await self._runtime.db.connect()
             await connection.execute("SET jit = off")
@@ -79,6 +81,8 @@ class Holds:
 
         self._pool = await asyncpg.create_pool(min_size=1, max_size=CONNECTIONS, connect=connect, reset=keep)
         self._runtime.cleanup.callback(self._pool.terminate)
+
+    def start_upkeep(self) -> None:
         lease_s = self._lease.total_seconds()
         self._runtime.every(lease_s / 4, self._renew)
         self._runtime.every(lease_s / 5, self.sweep)

@@ -50,7 +50,8 @@ class Meter:
 
     async def start(self) -> None:
         self._runtime.cleanup.push_async_callback(self.upstream.close)
-        await self.holds.start()
+        await self.holds.connect()
+        self.holds.start_upkeep()
         await self._runtime.bus.listen(CatalogChanged, lambda _: self._routes.clear())
         await self._runtime.bus.listen(pb.KeyPaused, self._pauses.hear)
 

@@ -66,7 +66,7 @@ class Outline:
         request = self._request
         start = max((end for end, key in self.keys.items() if key in counts), default=0)
         if self.keys.get(start) in counts:
-            size = Size(counts[self.keys[start]], counts[self.keys[start]])
+            size = REQUEST.plus(counts[self.keys[start]], Size(1, 1))
         else:
             size = REQUEST.plus(bool(self._fixed), TOOL_INSTRUCTIONS).plus(len(request.tools), TOOL)
             size = size.plus(1, of_bytes(len(self._fixed)))

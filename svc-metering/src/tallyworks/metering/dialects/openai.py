@@ -89,7 +89,7 @@ def _message(prompt: Prompt, message: chat.Message) -> Json:
             for call in message.calls
         ]
         if calls:
-            written["tool_calls"] = calls
+            written |= {"content": message.text or None, "tool_calls": calls}
         material = prompt.material(message)
         if isinstance(material, dict):
             written |= material["message"]

@@ -256,8 +256,9 @@ CREATE INDEX ON memos (expires_at);
 
 -- Answers each request in turn. One with no amount has no price, and fits only where nothing blocks.
 -- `unspent` is the least that a blocking budget has left, and `unheld` the same less what other calls hold.
+-- In a tie, a run or a task is named before its project.
 CREATE FUNCTION hold(project text, requests holds[], lease interval)
-RETURNS TABLE (verdict text, unspent bigint, poorest text, unheld bigint, busiest text)
+RETURNS TABLE (verdict text, unspent bigint, poorest text, marked boolean, unheld bigint, busiest text)
 LANGUAGE plpgsql AS $$
 DECLARE
     workspace text := lock_project(project);
@@ -266,7 +267,8 @@ DECLARE
 BEGIN
     FOREACH request IN ARRAY requests LOOP
         SELECT count(*),
-            min(b.unspent), (array_agg(subject ORDER BY b.unspent))[1],
+            min(b.unspent), (array_agg(subject ORDER BY b.unspent, subject DESC))[1],
+            (array_agg(stopped ORDER BY b.unspent, subject DESC))[1],
             min(b.unspent - held_micros), (array_agg(subject ORDER BY b.unspent - held_micros))[1],
             CASE
                 WHEN workspace IS DISTINCT FROM request.workspace_id THEN 'no_budget'
@@ -276,7 +278,7 @@ BEGIN
                 WHEN EXISTS (SELECT FROM holds WHERE project_id = project AND call_id = request.call_id)
                     THEN 'running'
             END
-        INTO known, unspent, poorest, unheld, busiest, verdict
+        INTO known, unspent, poorest, marked, unheld, busiest, verdict
         FROM budgets, LATERAL (
             SELECT CASE policy WHEN 'block' THEN limit_micros - spent_micros END
         ) b (unspent)
