@@ -1,7 +1,7 @@
 """A service's own schema in PostgreSQL."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
 
 Result = sa.CursorResult[Any]
+Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 OUTBOX = sa.table("outbox", *map(sa.column, ("position", "id", "subject", "payload", "traceparent")))
 _LOST = (
@@ -27,7 +28,7 @@ _LOST = (
 class Queries(Protocol):
     """The database, where each statement commits alone, or a transaction."""
 
-    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result: ...
+    async def execute(self, statement: sa.Executable, values: Values = None) -> Result: ...
 
 
 class Transaction:
@@ -35,7 +36,7 @@ class Transaction:
         self.connection = connection
         self.published = False
 
-    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result:
+    async def execute(self, statement: sa.Executable, values: Values = None) -> Result:
         return await self.connection.execute(statement, values)
 
     async def publish(self, event: Message, project_id: str = "") -> None:
@@ -76,7 +77,7 @@ class Database:
         except OSError as error:
             raise ConnectionError("PostgreSQL does not answer") from error
 
-    async def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Result:
+    async def execute(self, statement: sa.Executable, values: Values = None) -> Result:
         async with self._autocommit.connect() as connection:
             return await connection.execute(statement, values)
 

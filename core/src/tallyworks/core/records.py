@@ -4,6 +4,7 @@ The fields named as columns are real columns, and the others share one `body` co
 define the table, so its constraints and indexes are written there and nowhere else.
 """
 
+from collections.abc import Sequence
 from datetime import UTC
 from typing import Any, Generic, TypeVar
 
@@ -137,6 +138,10 @@ class Records(Generic[M]):
 
     async def save(self, db: Queries, record: M) -> None:
         await db.execute(self._save, self.values(record))
+
+    async def save_all(self, db: Queries, records: Sequence[M]) -> None:
+        if records:
+            await db.execute(self._save, [self.values(record) for record in records])
 
     async def delete(self, db: Queries, *where: Condition) -> int:
         return (await db.execute(self.table.delete().where(*where))).rowcount

@@ -41,7 +41,7 @@ async def _type(db: Queries, known: Known, said: pb.Model, *, clear_price: bool 
         )
     )
     await curations.save(db, known.curation)
-    await prices.record(db, known.curation.workspace_id, known.entry, before, known.model)
+    await prices.record(db, known.curation.workspace_id, [(known.entry, before, known.model)])
     return known.model
 
 

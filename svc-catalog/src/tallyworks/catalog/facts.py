@@ -58,10 +58,11 @@ async def fallbacks(models: Iterable[pb.Model]) -> dict[str, pb.Model]:
     return found
 
 
-async def store(db: Queries, old: pb.Entry, new: pb.Entry) -> None:
-    if new != old:
-        await entries.save(db, new)
-        await prices.record(db, new.home, new, old.model, new.model)
+async def store(db: Queries, home: str, updates: Iterable[tuple[pb.Entry, pb.Entry]]) -> None:
+    """Takes pairs of an old entry and its new form, and writes those that differ."""
+    changed = [(old, new) for old, new in updates if new != old]
+    await entries.save_all(db, [new for _, new in changed])
+    await prices.record(db, home, [(new, old.model, new.model) for old, new in changed])
 
 
 async def ensure(db: Database, home: str, models: Iterable[pb.Model]) -> None:
@@ -77,7 +78,7 @@ async def ensure(db: Database, home: str, models: Iterable[pb.Model]) -> None:
             public = not home and model.name in BUILT_INS[model.provider].models
             entry = pb.Entry(home=home, id=model_id, public=public, model=model)
             if await entries.add(tx, entry):
-                await prices.record(tx, home, entry, pb.Model(), model)
+                await prices.record(tx, home, [(entry, pb.Model(), model)])
 
 
 async def stock(db: Database) -> None:

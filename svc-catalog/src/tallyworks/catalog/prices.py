@@ -1,5 +1,7 @@
 """The history of prices."""
 
+from collections.abc import Iterable
+
 from tallyworks.catalog.changes import GLOBAL
 from tallyworks.core.database import Queries
 from tallyworks.core.names import new_id
@@ -14,21 +16,25 @@ def of(model: pb.Model) -> pb.Price | None:
     return model.price if model.HasField("price") else None
 
 
-async def record(db: Queries, workspace_id: str, entry: pb.Entry, old: pb.Model, new: pb.Model) -> None:
-    """Appends a change, unless the price is the same."""
-    if of(old) == of(new):
-        return
-    change = pb.PriceChange(
-        id=new_id(),
-        workspace_id=workspace_id,
-        home=entry.home,
-        model=entry.id,
-        old_price=of(old),
-        new_price=of(new),
-        source=new.price_source or old.price_source,
-        changed_at=now(),
-    )
-    await changes.add(db, change)
+async def record(
+    db: Queries, workspace_id: str, updates: Iterable[tuple[pb.Entry, pb.Model, pb.Model]]
+) -> None:
+    """Takes entries, each with its old and new facts, and appends a change wherever the price differs."""
+    changed = [
+        pb.PriceChange(
+            id=new_id(),
+            workspace_id=workspace_id,
+            home=entry.home,
+            model=entry.id,
+            old_price=of(old),
+            new_price=of(new),
+            source=new.price_source or old.price_source,
+            changed_at=now(),
+        )
+        for entry, old, new in updates
+        if of(old) != of(new)
+    ]
+    await changes.save_all(db, changed)
 
 
 async def history(db: Queries, workspace_id: str, entry: pb.Entry, page: Page) -> pb.ListPriceChangesResponse:

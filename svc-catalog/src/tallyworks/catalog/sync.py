@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -34,6 +34,27 @@ def _refreshed(old: pb.Model, fallback: pb.Model) -> pb.Model:
     """The library's latest price replaces its earlier one. Its other facts only fill gaps."""
     latest = pb.Model(price=prices.of(fallback), price_source=fallback.price_source)
     return layered(fallback, old, latest)
+
+
+def _with(old: pb.Entry, model: pb.Model) -> pb.Entry:
+    return pb.Entry(home=old.home, id=old.id, public=old.public, listed=old.listed, model=model)
+
+
+def reconciled(
+    home: str,
+    stored: Mapping[str, pb.Entry],
+    listed: Mapping[str, pb.Model],
+    fallbacks: Mapping[str, pb.Model],
+) -> Iterator[tuple[pb.Entry, pb.Entry]]:
+    """Each entry that is in the list or has left it, before and after."""
+    for model_id, said in listed.items():
+        old = stored.get(model_id, pb.Entry())
+        model = layered(_refreshed(old.model, fallbacks.get(model_id, pb.Model())), said)
+        model.unavailable = False
+        yield old, pb.Entry(home=home, id=model_id, public=True, listed=True, model=model)
+    for old in stored.values():
+        if old.listed and old.id not in listed:
+            yield old, _with(old, layered(old.model, pb.Model(unavailable=True)))
 
 
 def _of(provider: pb.Provider) -> Condition:
@@ -85,10 +106,9 @@ class Syncer:
             one for one in stored if one.price_source != pb.PRICE_SOURCE_PROVIDER
         )
         async with changing(self.db, GLOBAL) as tx:
-            for old in await entries.all(tx, shared, entries.c.id.in_(fallbacks)):
-                model = _refreshed(old.model, fallbacks[old.id])
-                new = pb.Entry(home=old.home, id=old.id, public=old.public, listed=old.listed, model=model)
-                await facts.store(tx, old, new)
+            due = await entries.all(tx, shared, entries.c.id.in_(fallbacks))
+            updates = [(old, _with(old, _refreshed(old.model, fallbacks[old.id]))) for old in due]
+            await facts.store(tx, GLOBAL, updates)
 
     async def _sync(self, provider: pb.Provider, held: list[pb.Key], used: bool) -> pb.SyncLine:
         known = packaged.behind(provider)
@@ -132,22 +152,14 @@ class Syncer:
             if not (provider.built_in and is_personal(model)):
                 listed[id_of(model)] = model
         fallbacks = await facts.fallbacks(listed.values()) if provider.built_in else {}
-        home = provider.workspace_id
-        line = pb.SyncLine(provider=provider.name, found=len(listed))
-        async with changing(self.db, home) as tx:
+        async with changing(self.db, provider.workspace_id) as tx:
             stored = {entry.id: entry for entry in await entries.all(tx, _of(provider))}
-            for model_id, said in listed.items():
-                old = stored.pop(model_id, pb.Entry())
-                line.added += not old.public
-                line.returned += old.model.unavailable
-                model = layered(_refreshed(old.model, fallbacks.get(model_id, pb.Model())), said)
-                model.unavailable = False
-                await facts.store(
-                    tx, old, pb.Entry(home=home, id=model_id, public=True, listed=True, model=model)
-                )
-            for gone in stored.values():
-                if gone.listed and not gone.model.unavailable:
-                    gone.model.unavailable = True
-                    line.made_unavailable += 1
-                    await entries.save(tx, gone)
-        return line
+            updates = list(reconciled(provider.workspace_id, stored, listed, fallbacks))
+            await facts.store(tx, provider.workspace_id, updates)
+        return pb.SyncLine(
+            provider=provider.name,
+            found=len(listed),
+            added=sum(new.public > old.public for old, new in updates),
+            returned=sum(new.model.unavailable < old.model.unavailable for old, new in updates),
+            made_unavailable=sum(new.model.unavailable > old.model.unavailable for old, new in updates),
+        )

@@ -62,6 +62,7 @@ def prepare_model(client: Client, wanted: str | None, project_id: str | None = N
     That is `wanted`; else what the bindings give, the project's included; else the only model that was
     added; else the default model of the first provider with a key. Pass it on as
     `ModelChoice(model=..., fallback=not wanted)`: then any binding that concerns an agent still decides.
+    To learn whether the bindings gave it, look for IN_EFFECT in `modelChain(projectId: ..., agent: "*")`.
     """
     save_usual_keys(client)
     query = "mutation($wanted: String!, $id: ID) { prepareModel(wanted: $wanted, projectId: $id) }"
