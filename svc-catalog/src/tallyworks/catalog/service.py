@@ -95,7 +95,7 @@ class Catalog(CatalogServiceServicer):
         await keys.delete(self.db, request.scope, request.provider)
         return Empty()
 
-    async def RewrapKeys(self, request: Empty, context: Context) -> pb.RewrapKeysResponse:
+    async def RewrapKeys(self, request: pb.RewrapKeysRequest, context: Context) -> pb.RewrapKeysResponse:
         return await keys.rewrap(self.db, self.vault)
 
     async def AddModel(self, request: pb.AddModelRequest, context: Context) -> pb.Model:

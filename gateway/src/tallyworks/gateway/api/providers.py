@@ -8,7 +8,6 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InWorkspace, ServiceToken
 from tallyworks.gateway.api.fields import Info, enum, field, optional
 from tallyworks.v1 import catalog_pb2 as pb
-from tallyworks.v1.common_pb2 import Empty
 
 # For requests that wait for a provider.
 REMOTE_TIMEOUT_S = 100
@@ -130,7 +129,7 @@ async def delete_key(info: Info, provider: str) -> bool:
 @field(Rewrapped, ServiceToken())
 async def rewrap_keys(info: Info) -> pb.RewrapKeysResponse:
     """Moves every stored key under the current master key, so that the previous one can be dropped."""
-    return await info.context.gateway.catalog.RewrapKeys(Empty())
+    return await info.context.gateway.catalog.RewrapKeys(pb.RewrapKeysRequest())
 
 
 QUERIES = [providers, keys]
