@@ -138,6 +138,14 @@ async def test_silence_times_out_and_each_attempt_is_estimated(project, provider
     assert [row.estimated for row in await project.settled()] == [True, True]
 
 
+async def test_the_estimate_for_a_reasoning_model_counts_the_time_that_it_thought(project, provider):
+    provider.script = lambda _: Reply("late", delay_s=30)
+    await project.open()
+    await project.add_model("3/15", abilities=catalog.Abilities(reasoning=True))
+    await project.complete()
+    assert min(row.output_tokens for row in await project.settled()) >= 60
+
+
 async def test_keep_alives_do_not_defeat_the_deadline(project, provider):
     async def comments():
         for _ in itertools.count():

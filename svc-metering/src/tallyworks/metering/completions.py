@@ -29,6 +29,8 @@ from tallyworks.v1 import metering_pb2 as pb
 DEFAULT_OUTPUT_TOKENS = 8192
 MAX_ANSWER_CHARACTERS = 2 * 2**20
 SIGN_OF_LIFE_S = 10
+# Reasoning is billed though it is not sent, so only the time taken tells of it when a stream breaks.
+HIDDEN_TOKENS_PER_S = 100
 # How long a finished stream may take to close, which keeps its connection for the next call.
 CLOSING_S = 0.2
 
@@ -136,7 +138,7 @@ class Chat:
         dialect = DIALECTS[route.resolution.provider.dialect]
         prompt = Prompt(self.request, route.resolution, self.size, limit, self.ceiling)
         exchange = Exchange(dialect.path, orjson.dumps(dialect.write(prompt)))
-        reading = dialect.reading()
+        reading, started = dialect.reading(), time.monotonic()
         try:
             async with self.meter.upstream.post(route, exchange) as content:
                 sent = await self._read(content, reading, limit, len(exchange.body))
@@ -148,7 +150,7 @@ class Chat:
         finally:
             if exchange.billable:
                 attempt.bill = reading.bill
-                self._count(reading, limit, attempt)
+                self._count(reading, limit, attempt, time.monotonic() - started)
         self._keep(attempt)
 
     async def _read(
@@ -211,7 +213,7 @@ class Chat:
         elif request.outside:
             completion.thinking = "".join(reading.thinking)
 
-    def _count(self, reading: Reading, limit: int, attempt: Attempt) -> None:
+    def _count(self, reading: Reading, limit: int, attempt: Attempt, elapsed_s: float) -> None:
         bill, keys = reading.bill, self.outline.keys
         if keys and bill.counts.get("input_tokens"):
             attempt.memos[keys[max(keys)]] = b"%d" % bill.counts["input_tokens"]
@@ -219,6 +221,8 @@ class Chat:
         for call in reading.calls:
             pieces += (str(call.name), *call.arguments)
         output = sizing.of_bytes(len("".join(pieces).encode())).plus(len(reading.calls), sizing.CALL).estimate
+        if self.route.resolution.model.abilities.reasoning and not reading.ended:
+            output = max(output, math.ceil(elapsed_s * HIDDEN_TOKENS_PER_S))
         bill.estimate("input_tokens", self.size.estimate)
         final = reading.ended or bill.charged_usd is not None
         bill.estimate("output_tokens", limit if reading.cut_off else min(output, limit), final=final)

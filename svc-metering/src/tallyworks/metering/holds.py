@@ -22,6 +22,8 @@ STATEMENT_TIMEOUT_S = 15
 RETRY_S = 0.25
 LIFETIMES = {"answer": timedelta(hours=23), "reasoning": timedelta(hours=23), "count": timedelta(days=14)}
 
+# Every statement here goes by key. A plan made while `holds` was empty would scan its dead rows for good.
+_PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 # A locked hold is being settled.
 _RENEW = """
     UPDATE holds SET lease_until = now() + $2::interval
@@ -73,7 +75,7 @@ class Holds:
     async def connect(self) -> None:
         async def connect(*_: Any, **__: Any) -> "asyncpg.Connection[asyncpg.Record]":
             connection = await self._runtime.db.connect()
-            await connection.execute("SET jit = off")
+            await connection.execute(_PLAN_ONCE)
             return connection
 
         async def keep(_: object) -> None:
@@ -101,12 +103,12 @@ class Holds:
         self._mine.add(draft.id)
         try:
             standing = await self._holding.submit(draft.project_id, draft)
-        except ConnectionError:
-            # It may have committed, and no request will follow it.
-            self._runtime.spawn(self.settle(draft.project_id, Settlement(draft.id, None, {})))
-            raise
-        except BaseException:
-            self._mine.discard(draft.id)
+        except Exception as error:
+            if is_outage(error):
+                # It may have committed, and no request will follow it.
+                self._runtime.spawn(self.settle(draft.project_id, Settlement(draft.id, None, {})))
+            else:
+                self._mine.discard(draft.id)
             raise
         if standing.verdict != Verdict.HELD:
             self._mine.discard(draft.id)

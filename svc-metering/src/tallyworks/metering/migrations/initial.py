@@ -322,7 +322,8 @@ BEGIN
         FROM ended LEFT JOIN booked USING (id), unnest(subjects) subject
         GROUP BY subject
     ) change
-    WHERE project_id = project AND budgets.subject = change.subject;
+    WHERE project_id = project AND budgets.subject = change.subject
+        AND budgets.subject = ANY (ARRAY(SELECT unnest(subjects) FROM ended));
 
     IF cardinality(kept) > 0 THEN
         INSERT INTO memos SELECT DISTINCT ON (key) * FROM unnest(kept)
