@@ -35,9 +35,12 @@ class Client:
                 return
 
     def subscribe(self, query: str, **variables: object) -> Iterator[Any]:
+        """The root field's values as they come, and None for each of the server's heartbeats."""
         with self._post(query, variables, "text/event-stream") as response:
             for line in response:
-                if line.startswith(b"data: {"):
+                if line.startswith(b":"):
+                    yield None
+                elif line.startswith(b"data: {"):
                     yield _value(json.loads(line.removeprefix(b"data: ")))
 
     def find_project(self, **filters: str) -> Any:

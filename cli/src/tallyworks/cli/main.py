@@ -5,9 +5,25 @@ import sys
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.commands import models, platform, projects, providers, spend
+from tallyworks.cli.commands import (
+    demo,
+    models,
+    platform,
+    policy,
+    projects,
+    providers,
+    run,
+    spend,
+    steer,
+    tickets,
+)
 
 FEATURES = [
+    run,
+    demo,
+    steer,
+    tickets,
+    policy,
     platform,
     projects,
     providers,

@@ -6,10 +6,18 @@ from typing import Annotated
 
 import typer
 
+from tallyworks.cli.client import Client
 from tallyworks.cli.output import Problem
 from tallyworks.core.money import format_usd, parse_usd
 
 ProjectName = Annotated[str, typer.Option("--project", metavar="NAME", help="The project's name.")]
+ProjectHere = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="The default is this folder's.")
+]
+RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="The default is the latest.")]
+Setup = Annotated[str | None, typer.Option(metavar="CMD", help="Installs dependencies. Detected by default.")]
+Test = Annotated[str | None, typer.Option(metavar="CMD", help="Runs the tests. Detected by default.")]
+Image = Annotated[str, typer.Option("--image", metavar="IMAGE", help="For sandboxes that use an image.")]
 
 
 def usd(text: str) -> str:
@@ -45,3 +53,16 @@ def repository(location: str) -> str:
     raise Problem(
         f"{folder} is not a git repository. Run `git init` and commit there, or give another --repo."
     )
+
+
+def project_here(client: Client, name: str | None) -> str:
+    """The id of the named project, or else of this folder's, or else of the only one."""
+    if name:
+        return client.project_id(name)
+    root = git(Path.cwd(), "rev-parse", "--show-toplevel").stdout.removesuffix("\n")
+    if project := client.find_project(repository=root or "-"):
+        return str(project["id"])
+    some = client.ask("{ projects(first: 2) { nodes { id } } }")["nodes"]
+    if len(some) != 1:
+        raise Problem("Say which project, with --project NAME. `tallyworks project list` shows the names.")
+    return str(some[0]["id"])

@@ -30,6 +30,11 @@ def plain(text: str) -> str:
     return _CONTROLS.sub("", text)
 
 
+def exact(text: str) -> str:
+    """For what a person approves: nothing is dropped, and nothing invisible stays so."""
+    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
+
+
 def note(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TypeVar
 
 import nats.errors
@@ -82,10 +82,12 @@ class Bus:
         finally:
             await subscription.unsubscribe()
 
-    async def last_sequence(self) -> int:
-        return (await self.jetstream.stream_info(STREAM)).state.last_seq
+    async def retained(self) -> tuple[int, int]:
+        """The first and last sequence numbers that JetStream has."""
+        state = (await self.jetstream.stream_info(STREAM)).state
+        return state.first_seq, state.last_seq
 
-    async def follow(self, project_id: str, after: int) -> AsyncIterator[tuple[int, str, bytes]]:
+    async def follow(self, project_id: str, after: int) -> AsyncGenerator[tuple[int, str, bytes], None]:
         """A project's events after a sequence number, then live ones, as (sequence, type name, payload)."""
         config = ConsumerConfig(deliver_policy=DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1)
         subscription = await self.jetstream.subscribe(

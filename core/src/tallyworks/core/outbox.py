@@ -1,6 +1,7 @@
 """Moves committed events from a service's outbox to JetStream."""
 
 import asyncio
+import logging
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -8,7 +9,10 @@ import sqlalchemy as sa
 from tallyworks.core.bus import Bus
 from tallyworks.core.database import OUTBOX, Database
 
+log = logging.getLogger(__name__)
+
 BATCH = 200
+HEADER_BYTES = 256
 # Rows that a replica left behind when it died wake nobody.
 SWEEP_S = 3
 
@@ -23,9 +27,14 @@ async def relay(db: Database, bus: Bus) -> None:
         rows = (await db.execute(_oldest)).all()
         for row in rows:
             headers = {"Nats-Msg-Id": str(row.id), "traceparent": row.traceparent}
-            await bus.jetstream.publish(row.subject, row.payload, headers=headers)
+            if len(row.payload) + HEADER_BYTES > bus.nats.max_payload:
+                # Trying again would hold up every event behind it, for ever.
+                log.error("An event is too large for NATS and was dropped", extra={"subject": row.subject})
+            else:
+                await bus.jetstream.publish(row.subject, row.payload, headers=headers)
         if rows:
             await db.execute(_delete, {"sent": [row.position for row in rows]})
         if len(rows) < BATCH:
             with suppress(TimeoutError):
-                await asyncio.wait_for(db.outbox_written.wait(), SWEEP_S)
+                async with asyncio.timeout(SWEEP_S):
+                    await db.outbox_written.wait()

@@ -10,12 +10,13 @@ from tallyworks.core.sealing import Vault
 from tallyworks.core.settings import Environment
 from tallyworks.gateway import accounts
 from tallyworks.gateway.accounts import Person
-from tallyworks.v1.accounts_pb2 import CREDENTIAL_KIND_SIGN_IN, CREDENTIAL_KIND_TOKEN
+from tallyworks.v1.accounts_pb2 import CREDENTIAL_KIND_SIGN_IN, CREDENTIAL_KIND_TOKEN, MemberRole
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
+from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 COOKIE = "tallyworks"
@@ -49,6 +50,7 @@ class Gateway:
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
+        self.execution = runtime.client(ExecutionServiceStub, "execution")
         self.metering = runtime.client(MeteringServiceStub, "metering")
         self.people: Cache[Person] = Cache()
         self.projects: Cache[Project] = Cache(lifetime_s=3600)
@@ -93,6 +95,9 @@ class Context:
             (self.person.workspace.id, project_id),
             lambda: self.gateway.backlog.GetProject(GetProjectRequest(scope=self.scope(project_id))),
         )
+
+    def role_in(self, project_id: str) -> MemberRole.ValueType:
+        return MemberRole.ValueType(self.person.role_in(project_id))
 
     def scope(self, project_id: str = "", session_id: str = "", task_id: str = "") -> Scope:
         return Scope(

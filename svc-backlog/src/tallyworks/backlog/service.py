@@ -1,10 +1,11 @@
 """The backlog's gRPC surface."""
 
-from tallyworks.backlog import projects
+from tallyworks.backlog import gates, projects, questions, replies, tasks, tickets
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceServicer
+from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 
@@ -30,6 +31,39 @@ class Backlog(BacklogServiceServicer):
         projects.check_repository(request.repository, local=self.local)
         return await projects.update(self.db, request)
 
+    async def ImportTickets(
+        self, request: pb.ImportTicketsRequest, context: Context
+    ) -> pb.ImportTicketsResponse:
+        return await tickets.take_in(self.db, request)
+
+    async def FindTask(self, request: pb.FindTaskRequest, context: Context) -> pb.Task:
+        return await tasks.find(self.db, request.scope, request.reference)
+
+    async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
+        return await tasks.search(self.db, request)
+
+    async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> pb.ClaimTaskResponse:
+        return await tasks.claim(self.db, request)
+
+    async def MoveTask(self, request: pb.MoveTaskRequest, context: Context) -> pb.Task:
+        return await tasks.move(self.db, request)
+
+    async def ReleaseTasks(self, request: pb.ReleaseTasksRequest, context: Context) -> Empty:
+        await tasks.release(self.db, request.scope)
+        return Empty()
+
+    async def ListGates(self, request: pb.ListGatesRequest, context: Context) -> pb.ListGatesResponse:
+        return pb.ListGatesResponse(gates=gates.ACTIVE)
+
+    async def ListQuestions(
+        self, request: pb.ListQuestionsRequest, context: Context
+    ) -> pb.ListQuestionsResponse:
+        return await questions.search(self.db, request)
+
+    async def AnswerQuestion(self, request: pb.AnswerQuestionRequest, context: Context) -> pb.Question:
+        return await questions.answer(self.db, request)
+
 
 async def start(runtime: Runtime) -> None:
+    runtime.every(3600, lambda: replies.forget_old(runtime.db))
     await runtime.serve(Backlog(runtime))

@@ -6,10 +6,10 @@ import typer
 
 from tallyworks.cli import options, output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectName
+from tallyworks.cli.options import Image, ProjectHere, ProjectName, Setup, Test, project_here
 from tallyworks.cli.output import Json
 
-project = typer.Typer(help="Create and list projects.", no_args_is_help=True)
+project = typer.Typer(help="Create, change and list projects.", no_args_is_help=True)
 token = typer.Typer(help="Make and revoke personal tokens.", no_args_is_help=True)
 app = typer.Typer()
 app.add_typer(project, name="project")
@@ -21,6 +21,16 @@ def create_project(client: Client, name: str, repository: str, budget: str | Non
         createProject(name: $name, repository: $repository, budgetUsd: $budget, madeByRun: $byRun) { id name }
     }"""
     return client.ask(query, name=name, repository=repository, budget=budget, byRun=made_by_run)
+
+
+def update_project(client: Client, project_id: str, **changes: object) -> Any:
+    query = """mutation(
+        $id: ID!, $repository: String, $setup: String, $test: String, $image: String! = "", $network: Boolean
+    ) { updateProject(
+        projectId: $id, repository: $repository, setup: $setup, test: $test, image: $image,
+        agentNetwork: $network
+    ) { name repository agent_network: agentNetwork commands { setup test } } }"""
+    return client.ask(query, id=project_id, **changes)
 
 
 @project.command("create")
@@ -37,6 +47,28 @@ def create(
     repository = repo and options.repository(repo)
     created = create_project(connect(), name, repository, budget, made_by_run=False)
     output.result(as_json, {"id": created["id"]}, f"Created the project {created['name']}.")
+
+
+@project.command("set")
+def change(
+    project: ProjectHere = None,
+    repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Its git repository.")] = None,
+    setup: Setup = None,
+    test: Test = None,
+    image: Image = "",
+    network: Annotated[bool | None, typer.Option(help="Let agents' commands reach the network.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Change a project, and show it."""
+    changes = {"repository": repo and options.repository(repo), "setup": setup, "test": test, "image": image}
+    client = connect()
+    changed = update_project(client, project_here(client, project), network=network, **changes)
+    facts = {
+        "repository": changed["repository"],
+        **changed["commands"],
+        "agent network": changed["agent_network"],
+    }
+    output.result(as_json, changed, "\n".join(f"{name}: {value or 'none'}" for name, value in facts.items()))
 
 
 @project.command("list")

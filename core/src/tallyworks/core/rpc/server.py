@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import asyncpg
 import grpc
+import nats.errors
 import protovalidate
 from google.protobuf.message import Message
 from grpc_health.v1 import _async as health
@@ -51,6 +52,8 @@ def as_refusal(error: BaseException) -> Refusal:
         return error
     if is_outage(error):
         return Refusal(common.ERROR_CODE_UNAVAILABLE, "The database is out of reach. Try again in a moment.")
+    if isinstance(error, nats.errors.Error):
+        return Refusal(common.ERROR_CODE_UNAVAILABLE, "The event bus is out of reach. Try again in a moment.")
     if caused_by(error, asyncpg.CharacterNotInRepertoireError):
         return Refusal(common.ERROR_CODE_INVALID, "A name or id contains a NUL character. Remove it.")
     log.error("A request failed", exc_info=error)

@@ -23,6 +23,12 @@ class Project:
     commands: Commands = strawberry.field(description="What a person typed, or else what was detected.")
     created_at: Timestamp
 
+    agent_network = strawberry.field(
+        lambda root: root.sandbox.network == pb.NETWORK_EGRESS,
+        graphql_type=bool,
+        description="Whether agents' commands can reach the network.",
+    )
+
 
 @field(Project, InProject(VIEWER))
 async def project(info: Info, project_id: strawberry.ID) -> pb.Project:
@@ -71,13 +77,15 @@ async def update_project(
     setup: str | None = None,
     test: str | None = None,
     image: str = "",
+    agent_network: bool | None = None,
 ) -> pb.Project:
     """Changes what is given. A typed command replaces the detected one, and an empty one means none."""
+    networks = {None: pb.NETWORK_UNSPECIFIED, False: pb.NETWORK_NONE, True: pb.NETWORK_EGRESS}
     request = pb.UpdateProjectRequest(
         scope=info.context.scope(project_id),
         repository=repository,
         typed=pb.Commands(setup=setup, test=test),
-        sandbox=pb.SandboxSpec(image=image),
+        sandbox=pb.SandboxSpec(image=image, network=networks[agent_network]),
     )
     return await info.context.gateway.backlog.UpdateProject(request)
 

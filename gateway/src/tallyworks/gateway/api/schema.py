@@ -18,7 +18,19 @@ from strawberry.schema.config import StrawberryConfig
 from strawberry.tools import create_type
 
 from tallyworks.core.money import format_usd, parse_usd
-from tallyworks.gateway.api import accounts, bindings, models, projects, providers, spend
+from tallyworks.gateway.api import (
+    accounts,
+    actions,
+    bindings,
+    events,
+    models,
+    projects,
+    providers,
+    pull_requests,
+    runs,
+    spend,
+    tickets,
+)
 from tallyworks.gateway.api.errors import CodedErrors
 from tallyworks.gateway.api.fields import Count, Guard, Money
 
@@ -26,6 +38,11 @@ from tallyworks.gateway.api.fields import Count, Guard, Money
 FEATURES = [
     accounts,
     projects,
+    tickets,
+    runs,
+    events,
+    actions,
+    pull_requests,
     providers,
     models,
     bindings,

@@ -1,0 +1,90 @@
+"""What agents may do without asking, and how many work at once."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from tallyworks.cli import output
+from tallyworks.cli.client import connect
+from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.output import Json
+
+policy = typer.Typer(help="See and set what agents may do without asking.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(policy, name="policy")
+
+_FIELDS = """{
+    policy { autonomy allow deny }
+    dev_ceiling: devCeiling qa_ceiling: qaCeiling blocked_limit: blockedLimit step_limit: stepLimit
+}"""
+
+
+class Autonomy(StrEnum):
+    SANDBOXED = "sandboxed"
+    ASK = "ask"
+
+
+def _show(settings: Any, as_json: bool) -> None:
+    flat = settings.pop("policy") | settings
+    flat["autonomy"] = flat["autonomy"].lower()
+    lines = (
+        f"{name.replace('_', ' ')}: {', '.join(value) or 'none' if isinstance(value, list) else value}"
+        for name, value in flat.items()
+    )
+    output.result(as_json, flat, "\n".join(lines))
+
+
+@policy.command()
+def check(
+    command: str,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Use this project's policy.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what ask mode's starting rules decide about a command, and why."""
+    client = connect()
+    query = """query($command: String!, $project: ID) {
+        checkCommand(command: $command, projectId: $project) { ruling reason }
+    }"""
+    answer = client.ask(query, command=command, project=project and client.project_id(project))
+    decision = answer["ruling"].lower()
+    output.result(
+        as_json, {"decision": decision, "reason": answer["reason"]}, f"{decision}: {answer['reason']}"
+    )
+
+
+@policy.command()
+def show(project: ProjectHere = None, as_json: Json = False) -> None:
+    """Show a project's mode, rules and limits."""
+    client = connect()
+    query = f"query($project: ID!) {{ workSettings(projectId: $project) {_FIELDS} }}"
+    _show(client.ask(query, project=project_here(client, project)), as_json)
+
+
+@policy.command("set")
+def change(
+    autonomy: Annotated[Autonomy | None, typer.Option(help="In ask mode, only allowed commands run.")] = None,
+    allow: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Add an allow rule.")] = None,
+    deny: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Add a deny rule.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Remove a rule.")] = None,
+    dev_ceiling: Annotated[int | None, typer.Option(help="Tickets that a run works on at once.")] = None,
+    qa_ceiling: Annotated[int | None, typer.Option(help="Tickets at the gates at once.")] = None,
+    blocked_limit: Annotated[
+        int | None, typer.Option(help="Blocked tickets in a row that halt a run.")
+    ] = None,
+    step_limit: Annotated[int | None, typer.Option(help="Model calls that an agent gets in a turn.")] = None,
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Change a project's mode, rules or limits."""
+    client = connect()
+    query = f"""mutation(
+        $project: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $remove: [String!],
+        $dev: Int, $qa: Int, $blocked: Int, $steps: Int
+    ) {{ updateWorkSettings(
+        projectId: $project, autonomy: $autonomy, allow: $allow, deny: $deny, removeRules: $remove,
+        devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps
+    ) {_FIELDS} }}"""
+    rules = {"autonomy": autonomy and autonomy.name, "allow": allow, "deny": deny, "remove": remove}
+    limits = {"dev": dev_ceiling, "qa": qa_ceiling, "blocked": blocked_limit, "steps": step_limit}
+    _show(client.ask(query, project=project_here(client, project), **rules, **limits), as_json)

@@ -1,0 +1,196 @@
+"""`run`, and looking at runs."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tallyworks.cli import following, options, output, reports
+from tallyworks.cli.client import Client, connect
+from tallyworks.cli.commands import tickets
+from tallyworks.cli.commands.models import prepare_model
+from tallyworks.cli.commands.projects import create_project, update_project
+from tallyworks.cli.commands.tickets import Encoding, TitleColumn
+from tallyworks.cli.following import Follower
+from tallyworks.cli.options import Image, ProjectHere, RunId, Setup, Test, project_here
+from tallyworks.cli.output import Json, Problem
+
+app = typer.Typer()
+
+_START = """mutation(
+    $project: ID!, $tickets: [ID!]!, $budget: Money!, $each: Money, $model: String!, $first: Boolean!
+) {
+    startRun(
+        projectId: $project, ticketIds: $tickets, budgetUsd: $budget, ticketBudgetUsd: $each,
+        model: $model, bindingsFirst: $first
+    ) { id }
+}"""
+
+
+@app.command()
+def run(
+    budget: Annotated[
+        str, typer.Option(parser=options.usd, metavar="USD", help="The most that it may spend.")
+    ],
+    text: Annotated[str | None, typer.Argument(help="One ticket, in a sentence or more.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--tickets", metavar="FILE", help="Markdown, CSV or JSON.")
+    ] = None,
+    repo: Annotated[
+        str | None, typer.Option(metavar="PATH_OR_URL", help="The default is this folder's.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Made if it does not exist.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="PROVIDER/NAME", help="For every agent.")] = None,
+    setup: Setup = None,
+    test: Test = None,
+    image: Image = "",
+    ticket_budget: Annotated[
+        str | None, typer.Option(parser=options.usd, metavar="USD", help="The most for one ticket.")
+    ] = None,
+    title_column: TitleColumn = "",
+    encoding: Encoding = "",
+    detach: Annotated[bool, typer.Option("--detach", help="Return once it has started.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Turn tickets into gated branches. Starts the platform if it is not up."""
+    if (file is None) == (not (text or "").strip()):
+        raise Problem(
+            'Give one ticket as text, as in tallyworks run "Fix the totals", or many with --tickets FILE.'
+        )
+    source = {"file": tickets.upload(file, title_column, encoding)} if file else {"text": text}
+    repository = options.repository(repo or ".") if repo or not project else None
+
+    client = connect()
+    found = client.find_project(name=project) if project else client.find_project(repository=repository or "")
+    repository = repository or (found and found["repository"]) or options.repository(".")
+    if found and found["repository"] not in (None, repository):
+        raise Problem(
+            f"The project {found['name']!r} works on {found['repository']}. Name another with --project."
+        )
+    _look_at_checkout(repository)
+    chosen = prepare_model(client, model, found and found["id"])
+    project_id = (found or _new_project(client, project, repository))["id"]
+    update_project(client, project_id, repository=repository, setup=setup, test=test, image=image)
+
+    imported = tickets.send(client, project_id, **source)["tickets"]
+    if not imported:
+        output.result(as_json, {"spent_usd": "0.00", "tickets": []}, "Every ticket in the file is finished.")
+        return
+    follower = start(client, project_id, imported, budget, chosen, each=ticket_budget, first=not model)
+    if detach:
+        output.result(as_json, {"id": follower.run_id}, "Started. `tallyworks follow` shows its progress.")
+        return
+    following.follow_own(follower)
+    following.finish(reports.load(client, project_id, follower.run_id), as_json)
+
+
+def start(
+    client: Client, project_id: str, imported: list[Any], budget: str, model: str, **more: object
+) -> Follower:
+    after = following.cursor(client, project_id)
+    ids = [ticket["id"] for ticket in imported]
+    started = client.ask(_START, project=project_id, tickets=ids, budget=budget, model=model, **more)
+    count = f"{len(ids)} tickets" if len(ids) > 1 else "1 ticket"
+    output.note(f"{count}, at most ${budget}, with the model {model}. Checking the base first.")
+    return Follower(client, project_id, started["id"], after, name_tickets=len(ids) > 1)
+
+
+def _look_at_checkout(repository: str) -> None:
+    folder = Path(repository)
+    if not folder.is_absolute() or not folder.is_dir():
+        return
+    if options.git(folder, "rev-parse", "--quiet", "--verify", "HEAD").returncode:
+        raise Problem(f"{folder} has no commit yet. Commit something there, then run again.")
+    if options.git(folder, "status", "--porcelain", "--untracked-files=no").stdout:
+        output.note("The checkout has uncommitted changes. Work starts from its last commit, without them.")
+
+
+def _new_project(client: Client, name: str | None, repository: str) -> Any:
+    if not name:
+        stem = name = repository.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2][-90:]
+        copy = 1
+        while client.find_project(name=name):
+            copy += 1
+            name = f"{stem}-{copy}"
+    output.note(f"Created the project {name}.")
+    return create_project(client, name, repository, "0", made_by_run=True)
+
+
+@app.command()
+def follow(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
+    """Show a run's progress until it rests, then its report. Ctrl-C leaves it running."""
+    client = connect()
+    project_id = project_here(client, project)
+    after = following.cursor(client, project_id)
+    found = reports.load(client, project_id, run_id)
+    if not found["resting"]:
+        Follower(client, project_id, found["id"], after, name_tickets=len(found["tickets"]) > 1).until_rest()
+        found = reports.load(client, project_id, found["id"])
+    following.finish(found, as_json)
+
+
+@app.command()
+def report(
+    project: ProjectHere = None,
+    run_id: RunId = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show where a run stands."""
+    client = connect()
+    found = reports.load(client, project_here(client, project), run_id)
+    text = reports.as_markdown(found) if markdown else reports.as_text(found)
+    output.result(as_json, reports.as_document(found), text)
+
+
+@app.command()
+def runs(project: ProjectHere = None, as_json: Json = False) -> None:
+    """List a project's runs."""
+    query = """query($project: ID!, $after: String) { runs(projectId: $project, after: $after) {
+        nodes { id created_at: createdAt state spent_usd: spentUsd reason } pageInfo { endCursor }
+    } }"""
+    client = connect()
+    found = list(client.nodes(query, project=project_here(client, project)))
+    rows = (
+        [each["id"], each["created_at"][:16], each["state"].lower(), each["spent_usd"], each["reason"][:70]]
+        for each in found
+    )
+    text = (
+        output.table(["Id", "Started (UTC)", "State", "Spent", "Reason"], rows) if found else "No runs yet."
+    )
+    output.result(as_json, {"runs": found}, text)
+
+
+@app.command()
+def log(
+    ticket: Annotated[str | None, typer.Argument(help="Only this ticket's events.")] = None,
+    project: ProjectHere = None,
+    run_id: RunId = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="Such as tests_ran. Repeat for more.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a run's log: every message, command, output, decision and test log."""
+    client = connect()
+    project_id = project_here(client, project)
+    ticket_id = None
+    if ticket:
+        find = "query($id: ID!, $ticket: String!) { ticket(projectId: $id, ticket: $ticket) { id runId } }"
+        found = client.ask(find, id=project_id, ticket=ticket)
+        ticket_id, run_id = found["id"], run_id or found["runId"]
+    query = """query($project: ID!, $run: ID, $ticket: ID, $types: [String!], $after: String) {
+        events(
+            projectId: $project, runId: $run, ticketId: $ticket, types: $types, first: 200, after: $after
+        ) {
+            nodes { number at actor type ticket_id: ticketId text detail } pageInfo { endCursor }
+        }
+    }"""
+    events = list(client.nodes(query, project=project_id, run=run_id, ticket=ticket_id, types=types))
+    entries = (
+        f"{each['number']:>5} {each['at'][11:19]} {each['actor']}  {each['text']}\n"
+        + textwrap.indent(each["detail"], " " * 6)
+        for each in events
+    )
+    output.result(as_json, {"events": events}, "\n".join(entry.rstrip() for entry in entries))

@@ -1,0 +1,89 @@
+"""Importing and listing tickets."""
+
+import base64
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tallyworks.cli import output
+from tallyworks.cli.client import Client, connect
+from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.output import Json, Problem
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+
+TitleColumn = Annotated[
+    str, typer.Option(metavar="NAME", help="The column with the titles, if it is unusual.")
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The file's encoding, if it is not UTF-8.")]
+
+tickets = typer.Typer(help="Import and list tickets.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(tickets, name="tickets")
+
+
+def upload(file: Path, title_column: str, encoding: str) -> dict[str, str]:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Problem(f"Cannot read {file}: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise Problem(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB. Export fewer tickets or columns.")
+    encoded = base64.b64encode(content).decode()
+    return {"content": encoded, "filename": file.name, "titleColumn": title_column, "encoding": encoding}
+
+
+def send(client: Client, project_id: str, **source: object) -> Any:
+    """`source` is a `text` or a `file`. Says aloud what was left out."""
+    query = """mutation($project: ID!, $text: String, $file: TicketFile) {
+        importTickets(projectId: $project, text: $text, file: $file) {
+            created finished notes tickets { id key title description }
+        }
+    }"""
+    imported = client.ask(query, project=project_id, **source)
+    if imported["finished"]:
+        output.note(f"Skipped {imported['finished']} already done, closed or cancelled.")
+    for note in imported["notes"]:
+        output.note(note)
+    return imported
+
+
+@tickets.command("import")
+def import_file(
+    file: Path,
+    project: ProjectHere = None,
+    title_column: TitleColumn = "",
+    encoding: Encoding = "",
+    as_json: Json = False,
+) -> None:
+    """Import tickets from Markdown, CSV or JSON, without running them."""
+    content = upload(file, title_column, encoding)
+    client = connect()
+    imported = send(client, project_here(client, project), file=content)
+    found = imported["tickets"]
+    lines = [f"{each['id'][-8:]}  {each['title']}" for each in found]
+    total = f"{imported['created']} new, {len(found) - imported['created']} already there."
+    output.result(as_json, {"tickets": found, "skipped": imported["finished"]}, "\n".join([*lines, total]))
+
+
+@tickets.command("list")
+def list_tickets(project: ProjectHere = None, as_json: Json = False) -> None:
+    """List a project's tickets."""
+    query = """query($project: ID!, $after: String) {
+        tickets(projectId: $project, first: 200, after: $after) {
+            nodes { id key title state gate branch blocked { origin reason } } pageInfo { endCursor }
+        }
+    }"""
+    client = connect()
+    found = list(client.nodes(query, project=project_here(client, project)))
+    rows = ([each["id"][-8:], _state(each), each["title"]] for each in found)
+    text = output.table(["Id", "State", "Title"], rows) if found else "No tickets yet."
+    output.result(as_json, {"tickets": found}, text)
+
+
+def _state(ticket: Any) -> str:
+    if ticket["blocked"]:
+        return "blocked"
+    return "ready" if ticket["gate"] == "PERSON" else str(ticket["state"]).lower().replace("_", " ")

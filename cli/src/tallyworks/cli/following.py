@@ -1,0 +1,122 @@
+"""Shows a run's progress and spend until it rests, and then its report."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+
+from tallyworks.cli import output, reports
+from tallyworks.cli.client import UNAVAILABLE, Client
+from tallyworks.cli.output import Problem
+
+# The platform restarts a process that dies, and the run goes on meanwhile.
+PATIENCE_S = 90
+SPEND_EVERY_S = 0.5
+CHECK_EVERY_S = 10
+MAX_LINE_CHARACTERS = 160
+SHOWN = {
+    "run_prepared",
+    "ticket_reported",
+    "retry_scheduled",
+    "model_answered",
+    "history_compacted",
+    "action_decided",
+    "copy_restored",
+    "sent_back",
+    "pushed",
+    "tests_ran",
+    "gate_decided",
+    "gate_resumed",
+}
+
+_EVENTS = """subscription($project: ID!, $after: Count) {
+    projectEvents(projectId: $project, after: $after) { cursor type text actor runId ticketId }
+}"""
+_PULSE = "query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) { resting spentUsd } }"
+
+
+def cursor(client: Client, project_id: str) -> int:
+    return int(client.ask("query($project: ID!) { eventCursor(projectId: $project) }", project=project_id))
+
+
+@dataclass
+class Follower:
+    client: Client
+    project_id: str
+    run_id: str
+    after: int
+    name_tickets: bool = False
+    spent_usd: str = "0"
+    checked_at: float = -math.inf
+
+    def until_rest(self) -> None:
+        heard_at = time.monotonic()
+        while True:
+            try:
+                for event in self.client.subscribe(_EVENTS, project=self.project_id, after=self.after):
+                    heard_at = time.monotonic()
+                    if self._take(event):
+                        return
+            except Problem as problem:
+                if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
+                    raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
+            time.sleep(0.5)
+
+    def _take(self, event: Any) -> bool:
+        """Shows an event, or takes a heartbeat. Returns whether the run rests."""
+        age_s = time.monotonic() - self.checked_at
+        if event is None:
+            return age_s > CHECK_EVERY_S and self.rests()
+        if event["runId"] == self.run_id and event["type"] == "run_rested" and self.rests():
+            return True
+        if event["runId"] is None or (event["runId"] == self.run_id and event["type"] in SHOWN):
+            if age_s > SPEND_EVERY_S:
+                self.rests()
+            self._show(event)
+        self.after = event["cursor"]
+        return False
+
+    def rests(self) -> bool:
+        pulse = self.client.ask(_PULSE, project=self.project_id, run=self.run_id)
+        self.spent_usd, self.checked_at = pulse["spentUsd"], time.monotonic()
+        return bool(pulse["resting"])
+
+    def _show(self, event: Any) -> None:
+        kind, _, name = (event["actor"] or "").partition(":")
+        lines = event["text"].splitlines()
+        if kind == "agent":
+            text = f"{name}: {' '.join(event['text'].split())}"
+            lines = [text if len(text) <= MAX_LINE_CHARACTERS else f"{text[: MAX_LINE_CHARACTERS - 1]}…"]
+        ticket = f"[{event['ticketId'][-8:]}] " if self.name_tickets and event["ticketId"] else ""
+        for line in lines:
+            output.note(f"${self.spent_usd:<9} {ticket}{line}")
+
+
+def follow_own(follower: Follower) -> None:
+    """For the command that started the run: Ctrl-C stops the spending."""
+    try:
+        follower.until_rest()
+    except KeyboardInterrupt:
+        stop = "mutation($project: ID!, $run: ID) { stopRun(projectId: $project, runId: $run) { resting } }"
+        run = follower.client.ask(stop, project=follower.project_id, run=follower.run_id)
+        output.note(
+            "\nStopping. The work so far is being saved to its branch, and `tallyworks resume` goes on."
+        )
+        if not run["resting"]:
+            follower.until_rest()
+
+
+def finish(run: Any, as_json: bool, steps: list[str] | None = None) -> None:
+    """Prints the report, and exits with the status that it earns."""
+    if not as_json and run["failure"] and not any(ticket["branch"] for ticket in run["tickets"]):
+        raise Problem(run["failure"]["reason"])
+    output.note("")
+    output.result(as_json, reports.as_document(run), reports.as_text(run, steps))
+    if run["failure"]:
+        if as_json:
+            output.note(run["failure"]["reason"])
+        raise typer.Exit(output.WRONG_USAGE)
+    if any(ticket["outcome"] not in reports.DONE for ticket in run["tickets"]):
+        raise typer.Exit(output.FELL_SHORT)

@@ -1,0 +1,136 @@
+"""A run's report: as text, as Markdown and as JSON."""
+
+import re
+import textwrap
+from collections import Counter
+from typing import Any
+
+from tallyworks.cli.client import Client
+
+_RUN = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
+    id resting reason model base baseBranch budgetUsd spentUsd failure { reason }
+    tickets {
+        ticketId title outcome reason branch commit costUsd review question
+        change { files insertions deletions }
+        evidence { result summary flags newFailures run { command exitCode } }
+        scan { notScanned findings { path line message } }
+    }
+} }"""
+DONE = ("READY", "MERGED")
+
+
+def load(client: Client, project_id: str, run_id: str | None) -> Any:
+    return client.ask(_RUN, project=project_id, run=run_id)
+
+
+def _words(outcome: str) -> str:
+    return outcome.lower().replace("_", " ")
+
+
+def _facts(ticket: Any) -> list[tuple[str, str]]:
+    facts = [("Reason", ticket["reason"])] if ticket["outcome"] not in DONE or not ticket["evidence"] else []
+    if ticket["branch"]:
+        change = ticket["change"]
+        size = (
+            f" ({change['files']} changed, +{change['insertions']} -{change['deletions']})" if change else ""
+        )
+        facts.append(("Branch", ticket["branch"] + size))
+    if evidence := ticket["evidence"]:
+        command = (
+            f" (`{evidence['run']['command']}` on {ticket['commit'][:12]})"
+            if evidence["run"]["command"]
+            else ""
+        )
+        facts.append(("Tests", evidence["summary"] + command))
+        facts += [("Flag", flag) for flag in evidence["flags"]]
+    facts.append(("Review", ticket["review"]))
+    if scan := ticket["scan"]:
+        found = [f"{each['path']}:{each['line']}: {each['message']}" for each in scan["findings"][:5]]
+        skipped = (
+            f" Checked for secrets only: {', '.join(scan['notScanned'][:5])}." if scan["notScanned"] else ""
+        )
+        facts.append(("Scan", ("\n".join(found) or "No findings.") + skipped))
+    if ticket["outcome"] not in ("NOT_STARTED", "WORKING"):
+        facts.append(("Cost", f"${ticket['costUsd']}"))
+    return [(name, text) for name, text in facts if text]
+
+
+def _total(run: Any) -> str:
+    counts = Counter(_words(ticket["outcome"]) for ticket in run["tickets"])
+    tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    return f"{tally}. Spent ${run['spentUsd']} of ${run['budgetUsd']}."
+
+
+def _next_steps(run: Any) -> list[str]:
+    def first(outcome: str) -> Any:
+        return next((each for each in run["tickets"] if each["outcome"] == outcome), None)
+
+    steps = []
+    if ready := first("READY"):
+        steps.append(f"Look: git diff {run['baseBranch'] or 'HEAD'}...{ready['branch']}")
+        steps.append(f"Merge: tallyworks merge {ready['ticketId'][-8:]}")
+    if first("WAITING"):
+        steps.append("Decide: tallyworks inbox")
+    if blocked := first("BLOCKED"):
+        steps.append(f'Try again: tallyworks unblock {blocked["ticketId"][-8:]} --note "..."')
+    return steps
+
+
+def as_text(run: Any, steps: list[str] | None = None) -> str:
+    lines = []
+    for ticket in run["tickets"]:
+        lines.append(f"{_words(ticket['outcome']).upper()}  {ticket['title']}  [{ticket['ticketId'][-8:]}]")
+        lines += [f"  {name:<7}" + textwrap.indent(text, " " * 9).lstrip() for name, text in _facts(ticket)]
+        lines.append("")
+    return "\n".join([*lines, _total(run), *(steps or _next_steps(run))])
+
+
+def _escaped(text: str) -> str:
+    """Titles and summaries come from people and models, and must stay text."""
+    return re.sub(r"[\\`*_\[\]<>|&~#]", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_markdown(run: Any) -> str:
+    lines = ["# Run report", "", f"{_total(run)} Model: {_escaped(run['model'])}. {_escaped(run['reason'])}"]
+    for ticket in run["tickets"]:
+        lines += ["", f"## {_words(ticket['outcome']).capitalize()}: {_escaped(ticket['title'])}", ""]
+        lines += [f"- **{name}:** {_escaped(text)}" for name, text in _facts(ticket)]
+    return "\n".join(lines)
+
+
+def as_document(run: Any) -> dict[str, Any]:
+    tickets = [
+        {
+            "id": ticket["ticketId"],
+            "title": ticket["title"],
+            "outcome": "ready" if ticket["outcome"] in DONE else ticket["outcome"].lower(),
+            "merged": ticket["outcome"] == "MERGED",
+            "branch": ticket["branch"],
+            "commit": ticket["commit"],
+            "cost_usd": ticket["costUsd"],
+            "reason": ticket["reason"],
+            "change": ticket["change"],
+            "tests": ticket["evidence"] and _tests(ticket["evidence"]),
+            "review": ticket["review"],
+            "question": ticket["question"],
+        }
+        for ticket in run["tickets"]
+    ]
+    document = {
+        "id": run["id"],
+        "model": run["model"],
+        "budget_usd": run["budgetUsd"],
+        "spent_usd": run["spentUsd"],
+    }
+    return document | {"tickets": tickets} | ({"error": run["failure"]["reason"]} if run["failure"] else {})
+
+
+def _tests(evidence: Any) -> dict[str, Any]:
+    return {
+        "result": evidence["result"].lower(),
+        "summary": evidence["summary"],
+        "command": evidence["run"]["command"],
+        "exit_code": evidence["run"]["exitCode"],
+        "new_failures": evidence["newFailures"],
+        "flags": evidence["flags"],
+    }

@@ -1,0 +1,52 @@
+"""Pull requests, and merging them."""
+
+from typing import Any
+
+import strawberry
+
+from tallyworks.gateway.access import MAINTAINER, VIEWER, InProject
+from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
+from tallyworks.gateway.api.runs import ChangeSize
+from tallyworks.gateway.api.tickets import ticket_scope
+from tallyworks.v1 import execution_pb2 as pb
+
+# Both may fetch from a remote, and a merge pushes to it.
+GIT_TIMEOUT_S = 110
+
+PullRequestState: Any = enum(pb.PullRequestState.DESCRIPTOR, "Whether it has been merged.")
+
+
+@strawberry.type(description="A ticket's branch, offered for merging.")
+class PullRequest:
+    task_id: strawberry.ID = strawberry.field(name="ticketId")
+    state: PullRequestState
+    title: str
+    summary: str = strawberry.field(description="The developer's own words.")
+    branch: str
+    commit: str
+    target = optional("target", str, "Null if its run started from a detached HEAD.")
+    change: ChangeSize
+    gated: bool = strawberry.field(description="Whether the commit has passed every gate but the merge.")
+    conflicts: list[str] = strawberry.field(description="The files in which it conflicts with its target.")
+
+
+@field(Connection[PullRequest], InProject(VIEWER))
+async def pull_requests(
+    info: Info, project_id: strawberry.ID, first: int = 50, after: str | None = None
+) -> Connection[PullRequest]:
+    """A project's pull requests, oldest first. Asking also notices merges that were made with git."""
+    request = pb.ListPullRequestsRequest(scope=info.context.scope(project_id), page=page(first, after))
+    found = await info.context.gateway.execution.ListPullRequests(request, timeout=GIT_TIMEOUT_S)
+    return connection(found.pull_requests, found.next_cursor)
+
+
+@field(PullRequest, InProject(MAINTAINER))
+async def merge(info: Info, project_id: strawberry.ID, ticket: str, commit: str = "") -> pb.PullRequest:
+    """Merges a ticket's gated commit, once. With `commit`, only if that is still the pull request's."""
+    scope = await ticket_scope(info, project_id, ticket)
+    request = pb.MergePullRequestRequest(scope=scope, role=info.context.role_in(project_id), commit=commit)
+    return await info.context.gateway.execution.MergePullRequest(request, timeout=GIT_TIMEOUT_S)
+
+
+QUERIES = [pull_requests]
+MUTATIONS = [merge]

@@ -1,0 +1,136 @@
+"""Tickets, the gates that they pass, and the questions that they raise."""
+
+from typing import Any
+
+import strawberry
+from strawberry.scalars import Base64
+
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
+from tallyworks.gateway.api.failures import Failure
+from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
+from tallyworks.v1 import backlog_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+
+TicketState: Any = enum(pb.TaskState.DESCRIPTOR, "How far a ticket has come.", name="TicketState")
+Gate: Any = enum(pb.Gate.DESCRIPTOR, "A check between a pushed branch and its merge.")
+
+
+@strawberry.type(description="A piece of work that ends in one branch.")
+class Ticket:
+    id: strawberry.ID
+    key: str = strawberry.field(description="The tracker's key, or one derived from the title.")
+    title: str
+    description: str
+    depends_on: list[strawberry.ID]
+    state: TicketState
+    gate = optional("gate", Gate, "The gate that it is at, while it is in review.")
+    blocked = optional("blocked", Failure, "Why it is blocked, if it is.")
+    branch = optional("branch", str, "Null until work on it has begun.")
+    run_id = optional("session_id", strawberry.ID, "The run that took it up last.")
+
+
+@strawberry.input(description="Markdown, CSV, JSON, or one ticket a line.")
+class TicketFile:
+    content: Base64
+    filename: str = ""
+    title_column: str = strawberry.field(default="", description="Needed if the column's name is unusual.")
+    encoding: str = strawberry.field(default="", description="UTF-8 by default.")
+
+
+@strawberry.type(description="The result of an import.")
+class Import:
+    tasks: list[Ticket] = strawberry.field(name="tickets", description="New and known, in the file's order.")
+    created: int
+    finished: int = strawberry.field(description="Rows skipped as done, closed or cancelled.")
+    notes: list[str]
+
+
+@strawberry.type(description="One step of the pipeline.")
+class GateInfo:
+    gate: Gate
+    name: str
+    blocking: bool
+    human: bool
+    evidence: str = strawberry.field(description="The type of the event that is its evidence.")
+
+
+@strawberry.type(description="Something that only a person can decide.")
+class Question:
+    id: strawberry.ID
+    task_id: strawberry.ID = strawberry.field(name="ticketId")
+    text: str
+    suggestion: str
+    answer = optional("answer", str, "Null while it is open.")
+
+
+async def _find(info: Info, project_id: str, reference: str) -> pb.Task:
+    request = pb.FindTaskRequest(scope=info.context.scope(project_id), reference=reference)
+    return await info.context.gateway.backlog.FindTask(request)
+
+
+async def ticket_scope(info: Info, project_id: str, reference: str) -> Scope:
+    """The scope of a ticket, in the run that took it up last."""
+    task = await _find(info, project_id, reference)
+    return info.context.scope(project_id, task.session_id, task.id)
+
+
+@field(Ticket, InProject(VIEWER))
+async def ticket(info: Info, project_id: strawberry.ID, ticket: str) -> pb.Task:
+    """One ticket, by its id, the last 8 characters of that, its key, its branch or its title."""
+    return await _find(info, project_id, ticket)
+
+
+@field(Connection[Ticket], InProject(VIEWER))
+async def tickets(
+    info: Info, project_id: strawberry.ID, first: int = 50, after: str | None = None
+) -> Connection[Ticket]:
+    """A project's tickets, oldest first."""
+    request = pb.ListTasksRequest(scope=info.context.scope(project_id), page=page(first, after))
+    found = await info.context.gateway.backlog.ListTasks(request)
+    return connection(found.tasks, found.next_cursor)
+
+
+@field(list[GateInfo], SignedIn())
+async def gates(info: Info) -> list[pb.GateInfo]:
+    """The gates, in order."""
+    return list((await info.context.gateway.backlog.ListGates(pb.ListGatesRequest())).gates)
+
+
+@field(Connection[Question], InProject(VIEWER))
+async def questions(
+    info: Info, project_id: strawberry.ID, open_only: bool = True, first: int = 50, after: str | None = None
+) -> Connection[Question]:
+    """A project's questions, oldest first."""
+    scope = info.context.scope(project_id)
+    request = pb.ListQuestionsRequest(scope=scope, page=page(first, after), open_only=open_only)
+    found = await info.context.gateway.backlog.ListQuestions(request)
+    return connection(found.questions, found.next_cursor)
+
+
+@field(Import, InProject(DEVELOPER))
+async def import_tickets(
+    info: Info, project_id: strawberry.ID, text: str | None = None, file: TicketFile | None = None
+) -> pb.ImportTicketsResponse:
+    """Makes one ticket of a text, or many of a file. Importing a file again makes no duplicates."""
+    request = pb.ImportTicketsRequest(scope=info.context.scope(project_id))
+    if file and text is None:
+        request.file.CopyFrom(pb.TicketUpload(**vars(file)))
+    elif text is not None and not file:
+        request.text = text
+    else:
+        raise Refusal(ERROR_CODE_INVALID, "Give either a text or a file.")
+    return await info.context.gateway.backlog.ImportTickets(request)
+
+
+@field(Question, InProject(DEVELOPER))
+async def answer_question(
+    info: Info, project_id: strawberry.ID, id: strawberry.ID, answer: str = ""
+) -> pb.Question:
+    """Answers once, and resumes the gate that asked. An empty answer takes the suggestion."""
+    request = pb.AnswerQuestionRequest(scope=info.context.scope(project_id), question_id=id, answer=answer)
+    return await info.context.gateway.backlog.AnswerQuestion(request)
+
+
+QUERIES = [ticket, tickets, gates, questions]
+MUTATIONS = [import_tickets, answer_question]

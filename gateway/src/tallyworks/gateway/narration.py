@@ -1,0 +1,94 @@
+"""Says in words what an event of a session's log means. No amount of money is ever in these words."""
+
+from contextlib import suppress
+
+import orjson
+
+from tallyworks.core.names import enum_names
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.actions_pb2 import Proposal, Ruling
+from tallyworks.v1.backlog_pb2 import Gate, Verdict
+from tallyworks.v1.chat_pb2 import ToolCall
+
+_GATES = enum_names(Gate.DESCRIPTOR)
+_OUTCOMES = enum_names(pb.Outcome.DESCRIPTOR)
+_RULINGS = enum_names(Ruling.DESCRIPTOR)
+_VERDICTS = enum_names(Verdict.DESCRIPTOR)
+
+
+def proposed(proposal: Proposal) -> str:
+    match proposal.WhichOneof("what"):
+        case "command":
+            return f"Run: {proposal.command}"
+        case "setup":
+            return "Run the setup command, with network access"
+        case "commit":
+            return f"Commit the working copy to {proposal.commit.branch}"
+        case "push":
+            return f"Push {proposal.push.commit[:12]} to {proposal.push.branch}"
+        case "pull_request":
+            return f"Open a pull request from {proposal.pull_request.branch}"
+    return f"Merge {proposal.merge.commit[:12]} into {proposal.merge.target}"
+
+
+def _called(call: ToolCall) -> str:
+    with suppress(ValueError, AttributeError):
+        arguments = orjson.loads(call.arguments)
+        return f"{call.name} {arguments.get('command') or arguments.get('path') or ''}".strip()
+    return call.name
+
+
+def _concluded(conclusion: pb.Conclusion) -> str:
+    return conclusion.done or conclusion.judgement.summary or conclusion.failure.reason
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def narrate(event: pb.SessionEvent) -> tuple[str, str]:
+    """A sentence, and the long text behind it if there is one."""
+    kind = event.WhichOneof("body") or ""
+    match body := getattr(event, kind):
+        case pb.RunPrepared():
+            commands = f"Setup: {body.commands.setup or 'none'}\nTests: {body.commands.test or 'none'}"
+            text = f"On the base, {body.base_branch or 'HEAD'} at {body.base[:12]}, {body.summary}."
+            return f"{text}\n{commands}\n{body.notice}".strip(), body.baseline.log
+        case pb.TicketReport():
+            return f"{_words(_OUTCOMES[body.outcome]).capitalize()}: {body.title}", body.reason
+        case pb.Failed():
+            return body.failure.reason, ""
+        case pb.RetryScheduled():
+            return f"{body.reason} It will be tried again at {body.until.ToDatetime():%H:%M:%S} UTC.", ""
+        case pb.MessagePosted():
+            return f"A message for {body.agent}.", body.text
+        case pb.ModelAnswered(too_long=True):
+            return "The conversation is too long for the model.", ""
+        case pb.ModelAnswered(message=message):
+            calls = "\n".join(f"{call.name} {call.arguments}" for call in message.calls)
+            text = "; ".join(map(_called, message.calls)) or "No tool call."
+            return text + " (cut off)" * body.cut_off, f"{message.text}\n{calls}".strip()
+        case pb.ToolReturned():
+            return "The call failed." if body.failed else "The call returned.", body.text
+        case pb.TurnEnded():
+            return "The turn ended.", _concluded(body.conclusion)
+        case pb.ActionProposed(decision=decision):
+            return f"{proposed(body.proposal)} ({_RULINGS[decision.ruling]})", decision.reason
+        case pb.ActionDecided():
+            return body.decision.reason, ""
+        case pb.SentBack():
+            return "The change could not be committed, and went back to the developer.", body.reason
+        case pb.Pushed():
+            return f"Pushed {body.commit[:12]} to {body.branch}.", ""
+        case pb.TestsRan(evidence=evidence):
+            return f"Tests on {evidence.run.commit[:12]}: {evidence.summary}", evidence.run.log
+        case pb.GateDecided(judgement=judgement):
+            return (
+                f"Gate {_GATES[judgement.gate]}: {_words(_VERDICTS[judgement.verdict])}.",
+                judgement.summary,
+            )
+        case pb.GateResumed():
+            return f"A person answered: {body.question.answer}", ""
+        case pb.Merged():
+            return f"Merged {body.commit[:12]} into {body.target}.", ""
+    return f"{_words(kind).capitalize()}.", ""

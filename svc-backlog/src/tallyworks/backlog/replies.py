@@ -1,0 +1,32 @@
+"""Lets a request that is repeated after a crash get its first answer."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+import sqlalchemy as sa
+from google.protobuf.message import Message
+
+from tallyworks.core.database import Database, Transaction
+
+M = TypeVar("M", bound=Message)
+
+RETENTION = timedelta(days=90)
+_replies = sa.table("replies", sa.column("request_id"), sa.column("reply"), sa.column("created_at"))
+
+
+async def earlier(tx: Transaction, request_id: str, kind: type[M]) -> M | None:
+    """Waits for a twin that is still under way."""
+    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(request_id, 0))))
+    reply = (
+        await tx.execute(sa.select(_replies.c.reply).where(_replies.c.request_id == request_id))
+    ).scalar()
+    return None if reply is None else kind.FromString(reply)
+
+
+async def remember(tx: Transaction, request_id: str, reply: M) -> M:
+    await tx.execute(_replies.insert(), {"request_id": request_id, "reply": reply.SerializeToString()})
+    return reply
+
+
+async def forget_old(db: Database) -> None:
+    await db.execute(_replies.delete().where(_replies.c.created_at < sa.func.now() - RETENTION))

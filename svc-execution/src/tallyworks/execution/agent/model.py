@@ -1,0 +1,61 @@
+"""An agent's call to its model, through metering."""
+
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.agent.conversation import Conversation
+from tallyworks.execution.agent.prose import written_call
+from tallyworks.execution.jobs import Job, Outage
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1.log_pb2 import ModelAnswered
+from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
+
+
+class OutOfMoney(Refusal):
+    def __init__(self, completion: pb.Completion) -> None:
+        super().__init__(completion.error.code, completion.error.message)
+        self.budget = completion.stopped_by
+
+
+def _call_id(job: Job, conversation: Conversation) -> str:
+    return f"{job.session.id}/{conversation.asking}"
+
+
+async def call(
+    metering: MeteringServiceStub, job: Job, conversation: Conversation, note: str
+) -> ModelAnswered:
+    agent = conversation.agent
+    request = pb.CompleteRequest(
+        call_id=_call_id(job, conversation),
+        scope=agent.scope(job.scope),
+        choice=agent.choice(job.session.choice),
+        messages=[agent.instructions, *conversation.messages],
+        tools=agent.definitions,
+        note=note,
+    )
+    (*_, last) = [frame async for frame in metering.Complete(request)]
+    completion = last.completion
+
+    if completion.error.code == common.ERROR_CODE_CONTEXT_TOO_LONG:
+        return ModelAnswered(agent=agent.name, model=completion.model, too_long=True)
+    if completion.error.code == common.ERROR_CODE_BUDGET:
+        raise OutOfMoney(completion)
+    if completion.HasField("error"):
+        refusal = Refusal.of(completion.error)
+        raise Outage.of(completion.error) if refusal.passing else refusal
+
+    message = completion.message
+    names = [tool.name for tool in agent.tools]
+    if not message.calls and (written := written_call(message.text, names, f"call_{conversation.asking}")):
+        message.calls.append(written)
+    return ModelAnswered(
+        agent=agent.name,
+        model=completion.model,
+        message=message,
+        cut_off=completion.cut_off,
+        used_tokens=completion.usage.input_tokens + completion.usage.output_tokens,
+        context_tokens=completion.context_tokens,
+    )
+
+
+async def cancel(metering: MeteringServiceStub, job: Job, conversation: Conversation) -> None:
+    await metering.CancelCall(pb.CancelCallRequest(scope=job.scope, call_id=_call_id(job, conversation)))

@@ -1,0 +1,1 @@
+"""What the platform itself finds out about a commit."""

@@ -1,0 +1,155 @@
+"""The platform's bare copy of a project's repository."""
+
+import asyncio
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.git.process import GitError, git
+from tallyworks.execution.jobs import Outage
+from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
+
+_NETWORK_TROUBLE = re.compile(
+    r"Could not resolve host|Failed to connect|timed out|Connection (refused|reset)"
+    r"|error: (429|5\d\d)|early EOF"
+)
+_fetching: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+@dataclass(frozen=True)
+class Merge:
+    # It has conflict markers in the files that `conflicts` names.
+    tree: str
+    conflicts: list[str]
+
+
+@dataclass(frozen=True)
+class Mirror:
+    path: Path
+    # The user's repository: a path or a URL.
+    origin: str
+
+    @property
+    def is_remote(self) -> bool:
+        return not self.origin.startswith(("/", "file:"))
+
+    async def text(self, *arguments: str, feed: bytes = b"") -> str:
+        return (
+            (await git(self.path, *arguments, feed=feed, accept=(0, 1))).decode(errors="replace").rstrip("\n")
+        )
+
+    async def _with_origin(self, *arguments: str) -> str:
+        try:
+            return (await git(self.path, *arguments)).decode(errors="replace")
+        except GitError as error:
+            if self.is_remote and _NETWORK_TROUBLE.search(error.complaint):
+                raise Outage(error.code, error.message) from None
+            raise
+
+    async def default_branch(self) -> str:
+        """Makes the mirror, and names the branch that the origin's HEAD is on: none, if it is detached."""
+        async with _fetching[self.path]:
+            self.path.mkdir(parents=True, exist_ok=True)
+            await git(self.path, "init", "--quiet", "--bare", "--template=")
+        listed = await self._with_origin("ls-remote", "--symref", "--", self.origin, "HEAD")
+        if not re.search(r"^[0-9a-f]+\tHEAD$", listed, re.MULTILINE):
+            message = (
+                f"{self.origin} has no commit on its current branch. Commit something there, then run again."
+            )
+            raise Refusal(ERROR_CODE_REPOSITORY, message)
+        named = re.search(r"^ref: refs/heads/(.+)\tHEAD$", listed, re.MULTILINE)
+        return named[1] if named else ""
+
+    async def fetch(self, branch: str) -> str:
+        """The commit of one of the origin's branches, or of its HEAD. Empty if there is no such branch."""
+        source = f"refs/heads/{branch}" if branch else "HEAD"
+        options = (
+            "--quiet",
+            "--update-shallow",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-prune",
+        )
+        async with _fetching[self.path]:
+            try:
+                await self._with_origin("fetch", *options, "--", self.origin, f"+{source}:refs/fetched")
+            except GitError as error:
+                if "couldn't find remote ref" in error.complaint:
+                    return ""
+                raise
+            commit = await self.resolve("refs/fetched")
+            await self.keep(commit)
+        return commit
+
+    async def push(self, commit: str, branch: str, *, into_checkout: bool = False) -> None:
+        """Never forced. A branch that is checked out is refused, except for a person's merge."""
+        options = ["--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+        if not self.is_remote:
+            rule = "updateInstead" if into_checkout else "refuse"
+            options.append(f"--receive-pack=git -c receive.denyCurrentBranch={rule} receive-pack")
+        await self._with_origin("push", *options, "--", self.origin, f"{commit}:refs/heads/{branch}")
+
+    async def resolve(self, name: str) -> str:
+        """Empty if there is no such thing."""
+        return await self.text("rev-parse", "--quiet", "--verify", name)
+
+    async def keep(self, commit: str, ref: str = "") -> str:
+        """Gives a commit a ref, which protects it from collection and lets it go in a bundle."""
+        ref = ref or f"refs/kept/{commit}"
+        await git(self.path, "update-ref", ref, commit)
+        return ref
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return await self.text("merge-base", commit, ancestor) == ancestor
+
+    async def merge(self, ours: str, theirs: str) -> Merge:
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        tree, *conflicts = (await self.text("merge-tree", *options, ours, theirs)).split("\0")
+        return Merge(tree, [path for path in conflicts if path])
+
+    async def commit(self, tree: str, parents: list[str], message: str) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        feed = message.replace("\0", "").strip().encode() + b"\n"
+        made = await git(self.path, "commit-tree", "--no-gpg-sign", *options, tree, feed=feed)
+        return made.decode().strip()
+
+    async def combine(self, ours: str, theirs: str, message: str) -> tuple[str, list[str]]:
+        """A commit that contains both, or else the files in conflict."""
+        if await self.contains(theirs, ours):
+            return theirs, []
+        if await self.contains(ours, theirs):
+            return ours, []
+        merge = await self.merge(ours, theirs)
+        return (
+            ("", merge.conflicts)
+            if merge.conflicts
+            else (await self.commit(merge.tree, [ours, theirs], message), [])
+        )
+
+    async def paths(self, commit: str) -> list[str]:
+        return (await self.text("ls-tree", "-r", "-z", "--name-only", commit)).split("\0")[:-1]
+
+    async def read(self, commit: str, path: str) -> str:
+        return await self.text("cat-file", "blob", f"{commit}:{path}")
+
+    async def write_bundle(self, commit: str, file: Path) -> list[str]:
+        """Returns the commits at which history is cut off, if the origin is a shallow clone."""
+        await git(self.path, "bundle", "create", "--quiet", str(file), await self.keep(commit), "--tags")
+        shallow = self.path / "shallow"
+        return shallow.read_text().split() if shallow.exists() else []
+
+    async def read_bundle(self, file: IO[bytes]) -> str:
+        """Takes in the objects of a bundle from a sandbox, and returns its tree. `file` is unbuffered.
+
+        Nothing else of it is believed: the platform makes the commit. A fetch would not check the objects.
+        """
+        header = file.read(4096).partition(b"\n\n")[0]
+        tip = re.search(rb"^([0-9a-f]{40}) ", header, re.MULTILINE)
+        if not tip:
+            raise GitError("bundle", "the sandbox did not hand out a bundle.")
+        file.seek(len(header) + 2)
+        await git(self.path, "index-pack", "--stdin", "--strict", "--fix-thin", feed=file)
+        return await self.resolve(f"{tip[1].decode()}^{{tree}}")

@@ -1,0 +1,67 @@
+"""Runs git in a mirror."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from tallyworks.core.errors import Refusal
+from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
+
+TIMEOUT_S = 1800
+NAME = "Tallyworks"
+EMAIL = "tallyworks@localhost"
+_CONFIG = (
+    "core.hooksPath=/dev/null",
+    "core.fsync=committed",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+)
+_VARIABLES = {
+    "LC_ALL": "C",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "file:http:https:ssh",
+    "GIT_HTTP_LOW_SPEED_LIMIT": "1",
+    "GIT_HTTP_LOW_SPEED_TIME": "120",
+    "GIT_AUTHOR_NAME": NAME,
+    "GIT_AUTHOR_EMAIL": EMAIL,
+    "GIT_COMMITTER_NAME": NAME,
+    "GIT_COMMITTER_EMAIL": EMAIL,
+}
+
+
+class GitError(Refusal):
+    def __init__(self, command: str, complaint: str) -> None:
+        super().__init__(ERROR_CODE_REPOSITORY, f"git {command} failed: {complaint}")
+        self.complaint = complaint
+
+
+async def git(
+    mirror: Path, *arguments: str, feed: bytes | IO[bytes] = b"", accept: Collection[int] = (0,)
+) -> bytes:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
+    process = await asyncio.create_subprocess_exec(
+        "git",
+        *(word for setting in _CONFIG for word in ("-c", setting)),
+        f"--git-dir={mirror}",
+        *arguments,
+        stdin=asyncio.subprocess.PIPE if isinstance(feed, bytes) else feed,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        env=inherited | _VARIABLES,
+        # With no terminal, ssh fails where it would have asked.
+        start_new_session=True,
+    )
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            out, errors = await process.communicate(feed if isinstance(feed, bytes) else None)
+    except TimeoutError:
+        raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.terminate()
+    if process.returncode not in accept:
+        raise GitError(arguments[0], errors.decode(errors="replace").strip()[-1000:])
+    return out

@@ -1,0 +1,176 @@
+"""A session's log: append-only, and numbered from 1 with no gaps.
+
+Each task of a run is a job that folds its own events. The run is one too, with an empty task id, and it also
+reads the tasks' reports.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import asyncpg
+import sqlalchemy as sa
+from google.protobuf.message import Message
+
+from tallyworks.core import telemetry
+from tallyworks.core.bus import subject_of
+from tallyworks.core.database import Queries, Transaction, caused_by
+from tallyworks.core.errors import Refusal
+from tallyworks.core.records import Condition, Records, now
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.actions_pb2 import RULING_ASK
+from tallyworks.v1.execution_pb2 import Session
+
+RUN = ""
+PLATFORM = common.Actor(kind=common.ACTOR_KIND_SYSTEM, id="platform")
+
+sessions = Records(Session, "sessions", columns="project_id")
+events = sa.table(
+    "events", *map(sa.column, ("session_id", "number", "project_id", "task_id", "type", "once", "body"))
+)
+
+_FIELDS: dict[Any, str] = {
+    field.message_type: field.name for field in pb.SessionEvent.DESCRIPTOR.oneofs_by_name["body"].fields
+}
+_NUMBER = sa.text(
+    "UPDATE sessions SET last_number = last_number + :count WHERE id = :id RETURNING last_number"
+)
+_INSERT = sa.text("""
+    WITH new AS (
+        SELECT * FROM unnest(
+            CAST(:numbers AS bigint[]), CAST(:task_ids AS text[]), CAST(:types AS text[]),
+            CAST(:onces AS text[]), CAST(:bodies AS bytea[])
+        ) AS new (number, task_id, type, once, body)
+    ), logged AS (
+        INSERT INTO events SELECT :session_id, number, :project_id, task_id, type, once, body FROM new
+    ), published AS (
+        INSERT INTO outbox (subject, payload, traceparent) SELECT :subject, body, :traceparent FROM new
+    )
+    SELECT wakes FROM jobs WHERE session_id = :session_id AND task_id = :task_id AND epoch = :epoch FOR UPDATE
+""")
+_WAKE = sa.text("""
+    INSERT INTO jobs (session_id, task_id, due_at) VALUES (:session_id, :task_id, now())
+    ON CONFLICT (session_id, task_id) DO UPDATE SET wakes = jobs.wakes + 1, due_at = now()
+""")
+
+
+@dataclass(frozen=True)
+class Lease:
+    session_id: str
+    task_id: str
+    epoch: int
+
+
+class LeaseLost(Exception):
+    """Another worker has the job."""
+
+
+class AlreadyLogged(Exception):
+    """Someone else recorded first what may happen only once."""
+
+
+def event(body: Message, task_id: str = RUN, actor: common.Actor = PLATFORM) -> pb.SessionEvent:
+    wrapped = pb.SessionEvent(task_id=task_id, actor=actor)
+    getattr(wrapped, _FIELDS[body.DESCRIPTOR]).CopyFrom(body)
+    return wrapped
+
+
+def type_of(logged: pb.SessionEvent) -> str:
+    return logged.WhichOneof("body") or ""
+
+
+def body_of(logged: pb.SessionEvent) -> Message:
+    body: Message = getattr(logged, type_of(logged))
+    return body
+
+
+def readers(logged: pb.SessionEvent) -> set[str]:
+    """The jobs that fold an event. `read_by` says the same in SQL."""
+    return {logged.task_id, RUN} if logged.HasField("ticket_reported") else {logged.task_id}
+
+
+def read_by(task_id: str) -> Condition:
+    if task_id == RUN:
+        return sa.literal_column("(task_id = '' OR type = 'ticket_reported')", sa.Boolean)
+    return events.c.task_id == task_id
+
+
+def _once(logged: pb.SessionEvent) -> str | None:
+    match body_of(logged):
+        case pb.ActionProposed(decision=decision) if decision.ruling == RULING_ASK:
+            return f"asked/{logged.number}"
+        case pb.ActionDecided(action=action):
+            return f"decided/{action}"
+        case pb.GateResumed(question=question):
+            return f"answered/{question.id}"
+        case pb.Merged():
+            return f"merged/{logged.task_id}"
+    return None
+
+
+async def append(
+    tx: Transaction, session: Session, new: Sequence[pb.SessionEvent], lease: Lease | None = None
+) -> int:
+    """Stores and publishes events, and wakes their other readers. Returns the writer's count of wakes."""
+    last = (await tx.execute(_NUMBER, {"id": session.id, "count": len(new)})).scalar_one()
+    for number, each in enumerate(new, last - len(new) + 1):
+        each.MergeFrom(
+            pb.SessionEvent(session_id=session.id, number=number, project_id=session.project_id, at=now())
+        )
+    values = {
+        "session_id": session.id,
+        "project_id": session.project_id,
+        "numbers": [each.number for each in new],
+        "task_ids": [each.task_id for each in new],
+        "types": [type_of(each) for each in new],
+        "onces": [_once(each) for each in new],
+        "bodies": [each.SerializeToString() for each in new],
+        "subject": subject_of(pb.SessionEvent, session.project_id),
+        "traceparent": telemetry.traceparent(),
+        "task_id": lease and lease.task_id,
+        "epoch": lease and lease.epoch,
+    }
+    try:
+        wakes: int | None = (await tx.execute(_INSERT, values)).scalar()
+    except sa.exc.DBAPIError as error:
+        if caused_by(error, asyncpg.UniqueViolationError):
+            raise AlreadyLogged from None
+        raise
+    if lease and wakes is None:
+        raise LeaseLost
+    tx.published = True
+
+    stopped = {each.task_id for each in new if each.HasField("stop_asked")}
+    for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:
+        await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
+        await tx.publish(pb.JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
+    return wakes or 0
+
+
+async def read(
+    db: Queries,
+    session_id: str,
+    *where: Condition,
+    after: int = 0,
+    limit: int | None = None,
+    latest: bool = False,
+) -> list[pb.SessionEvent]:
+    """In order: the first ones after a number or, with `latest`, the last ones."""
+    statement = sa.select(events.c.body).where(
+        events.c.session_id == session_id, events.c.number > after, *where
+    )
+    statement = statement.order_by(events.c.number.desc() if latest else events.c.number).limit(limit)
+    found = [pb.SessionEvent.FromString(body) for body in (await db.execute(statement)).scalars()]
+    return found[::-1] if latest else found
+
+
+async def session_of(db: Queries, scope: common.Scope, *, lock: bool = False) -> Session:
+    """The scope's session, or else its project's latest. While it is locked, nobody else can append."""
+    statement = sessions.table.select().where(sessions.c.project_id == scope.project_id)
+    if scope.session_id:
+        statement = statement.where(sessions.c.id == scope.session_id)
+    statement = statement.order_by(sessions.c.id.desc()).limit(1)
+    for session in await sessions.fetch(db, statement.with_for_update() if lock else statement):
+        return session
+    raise Refusal(common.ERROR_CODE_NOT_FOUND, "The project has no such run. `tallyworks run` starts one.")

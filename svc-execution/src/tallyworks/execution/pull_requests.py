@@ -1,0 +1,168 @@
+"""The pull requests that the product keeps itself, and their merging."""
+
+from contextlib import suppress
+
+from tallyworks.core.database import Database
+from tallyworks.core.errors import Refusal
+from tallyworks.core.records import Records
+from tallyworks.execution import log, policy
+from tallyworks.execution.failures import failure_of
+from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.git.process import GitError
+from tallyworks.execution.run.sessions import tasks_of
+from tallyworks.execution.services import Services
+from tallyworks.execution.steering import conflict, helm
+from tallyworks.v1 import backlog_pb2 as backlog
+from tallyworks.v1 import execution_pb2 as pb
+from tallyworks.v1 import log_pb2 as logged
+from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, BranchChange, Decision, Proposal
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, Scope
+
+table = Records(pb.PullRequest, "pull_requests", key="project_id task_id", columns="state")
+
+
+async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
+    """Changes a pull request, unless a new commit has replaced the one that was looked at."""
+    async with db.transaction() as tx:
+        stored = await table.get(
+            tx, table.c.project_id == seen.project_id, table.c.task_id == seen.task_id, lock=True
+        )
+        if seen.commit in ("", stored.commit):
+            for name in fields:
+                stored.ClearField(name)  # type: ignore[arg-type]
+            stored.MergeFrom(pb.PullRequest(**fields))  # type: ignore[arg-type]
+            await table.save(tx, stored)
+
+
+async def mark_gated(db: Database, scope: Scope) -> None:
+    await _change(db, pb.PullRequest(project_id=scope.project_id, task_id=scope.task_id), gated=True)
+
+
+def _scope_of(pull_request: pb.PullRequest, scope: Scope) -> Scope:
+    narrowed = Scope()
+    narrowed.CopyFrom(scope)
+    narrowed.session_id, narrowed.task_id = pull_request.session_id, pull_request.task_id
+    return narrowed
+
+
+async def _mirror(services: Services, scope: Scope) -> Mirror:
+    return services.mirror(await log.session_of(services.db, scope))
+
+
+async def refresh(services: Services, scope: Scope) -> None:
+    """Notices merges made by hand, and marks the branches that now conflict with their target."""
+    tips: dict[str, str] = {}
+    is_open = table.c.state == pb.PULL_REQUEST_STATE_OPEN
+    for pull_request in await table.all(services.db, table.c.project_id == scope.project_id, is_open):
+        own_scope = _scope_of(pull_request, scope)
+        mirror = await _mirror(services, own_scope)
+        if pull_request.target not in tips:
+            try:
+                tips[pull_request.target] = await mirror.fetch(pull_request.target)
+            except Refusal:
+                # The list is still worth showing while the repository is out of reach.
+                return
+        if not (tip := tips[pull_request.target]):
+            continue
+        if pull_request.gated and await mirror.contains(tip, pull_request.commit):
+            own_scope.actor.CopyFrom(log.PLATFORM)
+            await _record_merge(services, own_scope, pull_request)
+        else:
+            await _change(
+                services.db, pull_request, conflicts=(await mirror.merge(tip, pull_request.commit)).conflicts
+            )
+
+
+async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
+    where = (table.c.project_id == request.scope.project_id, table.c.task_id == request.scope.task_id)
+    await refresh(services, request.scope)
+    pull_request = await table.find(services.db, *where)
+    if pull_request is None:
+        raise conflict("That ticket has no pull request yet.")
+    if pull_request.state == pb.PULL_REQUEST_STATE_OPEN:
+        scope = _scope_of(pull_request, request.scope)
+        await _check(services, scope, pull_request, request.commit)
+        await _approve(services, scope, pull_request, request.role)
+        try:
+            await _push_merge(await _mirror(services, scope), pull_request)
+        except Refusal as refusal:
+            async with helm(services, scope) as run:
+                await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
+            raise
+        await _record_merge(services, scope, pull_request)
+        await refresh(services, request.scope)
+    return await table.get(services.db, *where)
+
+
+async def _check(services: Services, scope: Scope, pull_request: pb.PullRequest, shown_commit: str) -> None:
+    (task,) = await tasks_of(services, scope, [scope.task_id])
+    if task.gate != backlog.GATE_PERSON or task.HasField("blocked") or task.commit != pull_request.commit:
+        raise conflict("That ticket's latest commit has not passed its gates.")
+    if not pull_request.commit.startswith(shown_commit):
+        raise conflict("The pull request has a newer commit than the one you gave. Look at it again.")
+    if not pull_request.target:
+        raise conflict(f"Its run started from a detached HEAD. Merge {pull_request.branch} with git.")
+    for dependency in await tasks_of(services, scope, list(task.depends_on)):
+        if dependency.state != backlog.TASK_STATE_DONE:
+            raise conflict(f"It builds on {dependency.title!r}. Merge that first.")
+
+
+async def _approve(services: Services, scope: Scope, pull_request: pb.PullRequest, role: int) -> None:
+    """A merge always asks, and the person's request is the answer."""
+    change = BranchChange(branch=pull_request.branch, commit=pull_request.commit, target=pull_request.target)
+    proposal = Proposal(merge=change)
+    rules = (await services.work_settings.get(scope.project_id)).policy
+    decision = policy.decide(proposal, rules, role=role, network=False)
+    if decision.ruling == RULING_DENY:
+        raise Refusal(ERROR_CODE_FORBIDDEN, decision.reason)
+    async with helm(services, scope) as run:
+        if run.ticket.outcome not in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
+            raise conflict("That ticket has been sent back to its developer.")
+        (asked,) = await run.append(
+            (scope.task_id, logged.ActionProposed(proposal=proposal, decision=decision))
+        )
+        approval = Decision(ruling=RULING_ALLOW, reason="A person asked for it.")
+        await run.append((scope.task_id, logged.ActionDecided(action=asked.number, decision=approval)))
+
+
+async def _push_merge(mirror: Mirror, pull_request: pb.PullRequest) -> None:
+    target = pull_request.target
+    tip = await mirror.fetch(target)
+    if not tip:
+        raise conflict(f"The branch {target} is no longer in the repository.")
+    merged, conflicts = await mirror.combine(tip, pull_request.commit, f"Merge {pull_request.title}")
+    if conflicts:
+        raise conflict(
+            f"It conflicts with {target} in {', '.join(conflicts[:10])}. `tallyworks update` resolves that."
+        )
+    try:
+        await mirror.push(merged, target, into_checkout=True)
+    except GitError as error:
+        # Of two merges at once, one is turned away, and all the same it has what it asked for.
+        if await mirror.contains(await mirror.fetch(target), pull_request.commit):
+            return
+        if "Working directory" in error.complaint or "working tree" in error.complaint:
+            message = (
+                f"{target} is checked out with uncommitted changes. Commit or stash them, then merge again."
+            )
+            raise conflict(message) from None
+        raise
+
+
+async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
+    """Each part can be repeated and the record changes last, so a refresh finishes what a crash left."""
+    move = backlog.MoveTaskRequest(
+        scope=scope, request_id=f"{scope.task_id}/merge", merge=pull_request.commit
+    )
+    try:
+        await services.backlog.MoveTask(move)
+    except Refusal as refusal:
+        if refusal.code == ERROR_CODE_CONFLICT:
+            return
+        raise
+    with suppress(log.AlreadyLogged):
+        async with helm(services, scope) as run:
+            run.ticket.outcome = logged.OUTCOME_MERGED
+            merged = logged.Merged(commit=pull_request.commit, target=pull_request.target)
+            await run.append((scope.task_id, merged), (scope.task_id, run.ticket))
+    await _change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[])

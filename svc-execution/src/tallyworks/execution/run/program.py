@@ -1,0 +1,124 @@
+"""A run's job: starts each ticket when there is room and money for it."""
+
+from tallyworks.core.errors import Refusal
+from tallyworks.execution import budgets, log
+from tallyworks.execution.failures import Retries
+from tallyworks.execution.jobs import Job, Rest
+from tallyworks.execution.run import baseline, sessions
+from tallyworks.execution.run.state import RunState
+from tallyworks.execution.sandbox import Sandboxes
+from tallyworks.execution.services import Services
+from tallyworks.v1 import backlog_pb2 as backlog
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1 import metering_pb2 as metering
+from tallyworks.v1.common_pb2 import Scope
+
+CLAIM_BATCH = 50
+NO_MONEY = "The run's budget is spent. `tallyworks top-up` adds to it and goes on."
+
+
+class RunProgram:
+    def __init__(self, services: Services, job: Job) -> None:
+        self._services = services
+        self._job = job
+        self._sandboxes = Sandboxes(services.broker, job)
+        self._state = RunState(Retries(services.settings.retry_delays_s))
+
+    def apply(self, event: pb.SessionEvent) -> None:
+        self._state.apply(event)
+
+    async def fail(self, refusal: Refusal) -> None:
+        await self._job.record(self._state.retries.after(refusal))
+
+    async def step(self) -> None:
+        state, job = self._state, self._job
+        if state.resting:
+            raise Rest
+        state.retries.wait()
+        settings = await self._services.work_settings.get(job.session.project_id)
+        candidates = state.candidates(settings.blocked_limit)
+        working = state.having(pb.OUTCOME_WORKING)
+        obstacles: dict[str, str] = {}
+        if candidates and not state.fresh:
+            return await job.record(
+                await baseline.prepare(self._services, job, self._sandboxes, state.prepared)
+            )
+        if candidates and len(working) < settings.dev_ceiling:
+            claim = await self._claim(candidates, working)
+            if claim.HasField("task"):
+                return await self._start(claim)
+            obstacles.update(claim.obstacles)
+        if working:
+            raise Rest
+        return await self._rest(obstacles)
+
+    @property
+    def _allowance_micros(self) -> int:
+        state = self._state
+        to_do = len(state.tickets) - state.done_before
+        return budgets.allowance(state.budget_micros, state.ticket_budget_micros, to_do)
+
+    async def _claim(
+        self, candidates: list[str], working: list[pb.TicketReport]
+    ) -> backlog.ClaimTaskResponse:
+        state, session, scope = self._state, self._job.session, self._job.scope
+        client = self._services.metering
+        if not state.budget_open:
+            await sessions.open_budget(self._services, session, state.budget_micros)
+        (run,) = await budgets.read(client, scope, metering.BUDGET_KIND_SESSION, session.id)
+        shares = await budgets.read(
+            client, scope, metering.BUDGET_KIND_TASK, *(each.task_id for each in working)
+        )
+        if not budgets.can_start(run, shares, self._allowance_micros):
+            return backlog.ClaimTaskResponse(obstacles=dict.fromkeys(candidates, NO_MONEY))
+
+        claim = backlog.ClaimTaskResponse()
+        for start in range(0, len(candidates), CLAIM_BATCH):
+            request = backlog.ClaimTaskRequest(
+                scope=scope,
+                request_id=f"{session.id}/{state.mark}/claim",
+                candidate_ids=candidates[start : start + CLAIM_BATCH],
+            )
+            claim.MergeFrom(await self._services.backlog.ClaimTask(request))
+            if claim.HasField("task"):
+                break
+        return claim
+
+    async def _start(self, claim: backlog.ClaimTaskResponse) -> None:
+        state, services, task = self._state, self._services, claim.task
+        scope = Scope(task_id=task.id)
+        scope.MergeFrom(self._job.scope)
+        spent_micros = await budgets.spent_on_task(services.metering, scope)
+        subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_TASK, id=task.id)
+        limit_micros = spent_micros + self._allowance_micros
+        await self._job.confirm()
+        await services.metering.SetBudget(
+            metering.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros)
+        )
+
+        project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
+        started = pb.TaskStarted(
+            task=task,
+            run=state.prepared,
+            dependencies=claim.dependencies,
+            decisions=claim.decisions,
+            start_over=state.tickets[task.id].start_over,
+            network=project.sandbox.network == backlog.NETWORK_EGRESS,
+            spent_before_micros=spent_micros,
+            has_share=self._allowance_micros < state.budget_micros,
+        )
+        started.run.baseline.ClearField("log")
+        for dependency in started.dependencies:
+            dependency.ClearField("description")
+        report = pb.TicketReport(
+            task_id=task.id, project_id=task.project_id, title=task.title, outcome=pb.OUTCOME_WORKING
+        )
+        await self._job.record(log.event(started, task.id), log.event(report, task.id), if_current=True)
+
+    async def _rest(self, obstacles: dict[str, str]) -> None:
+        scope = self._job.scope
+        await self._sandboxes.remove_all()
+        if not self._state.having(pb.OUTCOME_WAITING):
+            await self._services.backlog.ReleaseTasks(backlog.ReleaseTasksRequest(scope=scope))
+            await self._services.metering.CloseRunBudget(metering.CloseRunBudgetRequest(scope=scope))
+        await self._job.record(pb.RunRested(obstacles=obstacles), if_current=True)

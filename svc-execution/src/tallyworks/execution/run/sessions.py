@@ -1,0 +1,129 @@
+"""Starting a run, and its report."""
+
+from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.names import new_id
+from tallyworks.core.records import MAX_PAGE, now
+from tallyworks.execution import budgets, log
+from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+from tallyworks.execution.run.state import RunState, load
+from tallyworks.execution.services import Services
+from tallyworks.v1 import backlog_pb2 as backlog
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import execution_pb2 as pb
+from tallyworks.v1 import log_pb2 as logged
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
+from tallyworks.v1.catalog_pb2 import ResolveRequest
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, OpenRunBudgetRequest
+
+
+async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
+    """The one place where a session is made."""
+    scope = request.scope
+    project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
+    if not project.repository:
+        message = f"The project {project.name!r} has no repository. Give it one with --repo."
+        raise Refusal(common.ERROR_CODE_REPOSITORY, message)
+    for agent in (DEVELOPER, REVIEWER):
+        resolving = ResolveRequest(
+            scope=agent.scope(scope), choice=agent.choice(request.choice), needs_tools=True
+        )
+        await services.catalog.Resolve(resolving)
+
+    session = pb.Session(
+        id=new_id(),
+        project_id=project.id,
+        scope=scope,
+        role=request.role,
+        choice=request.choice,
+        repository=project.repository,
+        # Extending is raising a budget, which a developer may not do.
+        extends_project=project.made_by_run and request.role >= MEMBER_ROLE_MAINTAINER,
+        created_at=now(),
+    )
+    session.scope.session_id = session.id
+    started = logged.RunStarted(
+        tickets=[_first_report(task) for task in await tasks_of(services, scope, list(request.task_ids))],
+        budget_micros=request.budget_micros,
+        ticket_budget_micros=request.ticket_budget_micros,
+    )
+    async with services.db.transaction() as tx:
+        await log.sessions.add(tx, session)
+        await log.append(tx, session, [log.event(started, actor=scope.actor)])
+        await open_budget(services, session, request.budget_micros)
+    return session
+
+
+async def open_budget(services: Services, session: pb.Session, limit_micros: int) -> None:
+    request = OpenRunBudgetRequest(
+        scope=session.scope, limit_micros=limit_micros, extends_project=session.extends_project
+    )
+    await services.metering.OpenRunBudget(request, timeout=10)
+
+
+async def tasks_of(services: Services, scope: common.Scope, ids: list[str]) -> list[backlog.Task]:
+    found: dict[str, backlog.Task] = {}
+    for start in range(0, len(ids), MAX_PAGE):
+        page = await services.backlog.ListTasks(
+            backlog.ListTasksRequest(scope=scope, ids=ids[start : start + MAX_PAGE])
+        )
+        found |= {task.id: task for task in page.tasks}
+    if len(found) < len(ids):
+        raise not_found("ticket")
+    return [found[task_id] for task_id in ids]
+
+
+def _first_report(task: backlog.Task) -> logged.TicketReport:
+    report = logged.TicketReport(
+        task_id=task.id, project_id=task.project_id, title=task.title, outcome=logged.OUTCOME_NOT_STARTED
+    )
+    merged = task.state == backlog.TASK_STATE_DONE
+    if merged or (task.gate == backlog.GATE_PERSON and not task.HasField("blocked")):
+        report.outcome = logged.OUTCOME_MERGED if merged else logged.OUTCOME_READY
+        report.reason = "An earlier run finished it."
+        report.branch = task.branch
+        report.commit = task.commit
+    return report
+
+
+def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.ValueType, str]:
+    """A session closes when its work is over. The reason says what keeps it open, or what ended it early."""
+    halt = state.halt(blocked_limit)
+    if not state.resting:
+        if state.stopped and not state.asked_for:
+            return pb.SESSION_STATE_CLOSING, "Its agents are saving their work."
+        return (
+            pb.SESSION_STATE_ACTIVE if state.prepared else pb.SESSION_STATE_CREATED
+        ), "Its agents are working."
+    if state.having(logged.OUTCOME_WAITING):
+        return pb.SESSION_STATE_ACTIVE, "A ticket waits for a person."
+    if state.failure:
+        return pb.SESSION_STATE_CLOSED_ABNORMALLY, halt
+    if state.having(logged.OUTCOME_READY) and not state.stopped:
+        return pb.SESSION_STATE_ACTIVE, "A branch waits to be merged."
+    return pb.SESSION_STATE_CLOSED, halt or "Its work is over."
+
+
+async def report(services: Services, session: pb.Session) -> pb.Run:
+    state = await load(services.db, session.id)
+    limit = (await services.work_settings.get(session.project_id)).blocked_limit
+    spent = await budgets.read(services.metering, session.scope, BUDGET_KIND_SESSION, session.id)
+    run = pb.Run(
+        id=session.id,
+        project_id=session.project_id,
+        resting=state.resting,
+        tickets=state.tickets.values(),
+        budget_micros=state.budget_micros,
+        spent_micros=sum(budget.spent_micros for budget in spent),
+        model=session.choice.model,
+        created_at=session.created_at,
+    )
+    run.state, run.reason = standing(state, limit)
+    failure = state.failure or state.halted_by
+    if failure and failure.code != common.ERROR_CODE_BUDGET:
+        run.failure.CopyFrom(failure)
+    if state.prepared:
+        run.base, run.base_branch = state.prepared.base, state.prepared.base_branch
+    for ticket in run.tickets:
+        if ticket.outcome == logged.OUTCOME_NOT_STARTED and state.resting:
+            ticket.reason = state.obstacles.get(ticket.task_id) or state.halt(limit)
+    return run

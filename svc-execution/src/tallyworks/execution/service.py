@@ -1,0 +1,137 @@
+"""Execution's gRPC surface, and its workers."""
+
+from functools import partial
+
+from tallyworks.core.errors import Refusal
+from tallyworks.core.records import MAX_PAGE, Condition
+from tallyworks.core.rpc.server import Context
+from tallyworks.core.runtime import Runtime
+from tallyworks.execution import approvals, log, policy, pull_requests, steering
+from tallyworks.execution.jobs import Job, Program, Workers
+from tallyworks.execution.run import sessions
+from tallyworks.execution.run.program import RunProgram
+from tallyworks.execution.services import Services
+from tallyworks.execution.steering import helm
+from tallyworks.execution.task.program import TaskProgram
+from tallyworks.v1 import execution_pb2 as pb
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
+from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal
+from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, GetProjectRequest, QuestionAnswered
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
+from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
+from tallyworks.v1.log_pb2 import SessionEvent
+
+
+class Execution(ExecutionServiceServicer):
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.db = services.db
+
+    async def StartRun(self, request: pb.StartRunRequest, context: Context) -> pb.Run:
+        return await sessions.report(self.services, await sessions.start(self.services, request))
+
+    async def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.Run:
+        return await sessions.report(self.services, await log.session_of(self.db, request.scope))
+
+    async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
+        in_project = log.sessions.c.project_id == request.scope.project_id
+        found, next_cursor = await log.sessions.page(self.db, request.page, in_project)
+        runs = [await sessions.report(self.services, session) for session in found]
+        return pb.ListRunsResponse(runs=runs, next_cursor=next_cursor)
+
+    async def ListEvents(self, request: pb.ListEventsRequest, context: Context) -> pb.ListEventsResponse:
+        session = await log.session_of(self.db, request.scope)
+        where: list[Condition] = []
+        if request.types:
+            where.append(log.events.c.type.in_(list(request.types)))
+        if request.scope.task_id:
+            where.append(log.events.c.task_id == request.scope.task_id)
+        after, size = request.page.after or "0", request.page.size or MAX_PAGE
+        if not after.isdecimal() or len(after) > 18:
+            raise Refusal(ERROR_CODE_INVALID, "The cursor of a log is an event's number.")
+        found = await log.read(
+            self.db, session.id, *where, after=int(after), limit=size, latest=request.latest
+        )
+        more = len(found) == size and not request.latest
+        return pb.ListEventsResponse(events=found, next_cursor=str(found[-1].number) if more else "")
+
+    async def StopRun(self, request: pb.StopRunRequest, context: Context) -> pb.Run:
+        async with helm(self.services, request.scope) as run:
+            await steering.stop(run)
+        return await sessions.report(self.services, run.session)
+
+    async def ResumeRun(self, request: pb.ResumeRunRequest, context: Context) -> pb.Run:
+        async with helm(self.services, request.scope) as run:
+            await steering.resume(self.services, run, request)
+        return await sessions.report(self.services, run.session)
+
+    async def PostMessage(self, request: pb.PostMessageRequest, context: Context) -> SessionEvent:
+        async with helm(self.services, request.scope) as run:
+            return await steering.post_message(run, request.text)
+
+    async def CancelMessage(self, request: pb.CancelMessageRequest, context: Context) -> Empty:
+        async with helm(self.services, request.scope) as run:
+            await steering.cancel_message(run, request.number)
+        return Empty()
+
+    async def RetryTask(self, request: pb.RetryTaskRequest, context: Context) -> pb.Run:
+        async with helm(self.services, request.scope) as run:
+            await steering.retry(run, request)
+        return await sessions.report(self.services, run.session)
+
+    async def ListPendingActions(
+        self, request: pb.ListPendingActionsRequest, context: Context
+    ) -> pb.ListEventsResponse:
+        return pb.ListEventsResponse(events=await approvals.pending(self.db, request.scope.project_id))
+
+    async def DecideAction(
+        self, request: pb.DecideActionRequest, context: Context
+    ) -> pb.DecideActionResponse:
+        return pb.DecideActionResponse(added_rules=await approvals.decide(self.services, request))
+
+    async def CheckCommand(self, request: pb.CheckCommandRequest, context: Context) -> Decision:
+        rules, network = Policy(autonomy=AUTONOMY_ASK), False
+        if request.scope.project_id:
+            rules = (await self.services.work_settings.get(request.scope.project_id)).policy
+            project = await self.services.backlog.GetProject(GetProjectRequest(scope=request.scope))
+            network = project.sandbox.network == NETWORK_EGRESS
+        return policy.decide(
+            Proposal(command=request.command), rules, role=MEMBER_ROLE_DEVELOPER, network=network
+        )
+
+    async def GetWorkSettings(self, request: pb.GetWorkSettingsRequest, context: Context) -> pb.WorkSettings:
+        return await self.services.work_settings.get(request.scope.project_id)
+
+    async def UpdateWorkSettings(
+        self, request: pb.UpdateWorkSettingsRequest, context: Context
+    ) -> pb.WorkSettings:
+        return await self.services.work_settings.update(
+            request.scope.project_id, request.changes, request.remove_rules
+        )
+
+    async def ListPullRequests(
+        self, request: pb.ListPullRequestsRequest, context: Context
+    ) -> pb.ListPullRequestsResponse:
+        if not request.page.after:
+            await pull_requests.refresh(self.services, request.scope)
+        table = pull_requests.table
+        found, next_cursor = await table.page(
+            self.db, request.page, table.c.project_id == request.scope.project_id
+        )
+        return pb.ListPullRequestsResponse(pull_requests=found, next_cursor=next_cursor)
+
+    async def MergePullRequest(self, request: pb.MergePullRequestRequest, context: Context) -> pb.PullRequest:
+        return await pull_requests.merge(self.services, request)
+
+
+async def start(runtime: Runtime) -> None:
+    services = Services(runtime)
+
+    def program(job: Job) -> Program:
+        return TaskProgram(services, job) if job.lease.task_id else RunProgram(services, job)
+
+    await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.work_settings.cache.clear())
+    answered = partial(steering.question_answered, services)
+    runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
+    await Workers(runtime, services.settings.lease_s, program).start()
+    await runtime.serve(Execution(services))

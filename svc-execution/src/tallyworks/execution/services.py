@@ -1,0 +1,37 @@
+"""What execution's features work with."""
+
+from tallyworks.core.runtime import Runtime
+from tallyworks.core.settings import Environment
+from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.work_settings import WorkSettingsStore
+from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
+from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
+from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.execution_pb2 import Session
+from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
+
+
+class ExecutionSettings(Environment):
+    # How long work waits for a worker that has died.
+    lease_s: float = 10
+    # The waits before a task tries again after a provider's or a remote's passing failure.
+    retry_delays_s: list[float] = [60, 180, 600]  # noqa: RUF012
+    # How much work a lost sandbox can take with it.
+    checkpoint_s: float = 60
+    # For the setup command, and again for the test command.
+    test_timeout_s: int = 1800
+
+
+class Services:
+    def __init__(self, runtime: Runtime) -> None:
+        self.settings = ExecutionSettings()
+        self.db = runtime.db
+        self.work_settings = WorkSettingsStore(runtime.db)
+        self.backlog = runtime.client(BacklogServiceStub, "backlog")
+        self.broker = runtime.client(BrokerServiceStub, "broker")
+        self.catalog = runtime.client(CatalogServiceStub, "catalog")
+        self.metering = runtime.client(MeteringServiceStub, "metering")
+        self._mirrors = runtime.settings.data_dir / "mirrors"
+
+    def mirror(self, session: Session) -> Mirror:
+        return Mirror(self._mirrors / f"{session.project_id}.git", session.repository)

@@ -1,0 +1,153 @@
+"""What a person does to a run and its tickets. Each is an event, which wakes the job that it concerns."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from google.protobuf.message import Message
+
+from tallyworks.core.database import Transaction
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import enum_names
+from tallyworks.execution import log
+from tallyworks.execution.agent.conversation import Conversation
+from tallyworks.execution.agent.team import DEVELOPER
+from tallyworks.execution.run import sessions
+from tallyworks.execution.run.state import RunState, load
+from tallyworks.execution.services import Services
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.backlog_pb2 import QuestionAnswered
+from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTaskRequest, Session
+
+MAX_QUEUED_MESSAGES = 10
+OUTCOMES = {number: name.replace("_", " ") for number, name in enum_names(pb.Outcome.DESCRIPTOR).items()}
+
+
+def conflict(message: str) -> Refusal:
+    return Refusal(common.ERROR_CODE_CONFLICT, message)
+
+
+@dataclass
+class Helm:
+    """A run that nobody else can append to for now."""
+
+    tx: Transaction
+    session: Session
+    state: RunState
+    scope: common.Scope
+
+    @property
+    def ticket(self) -> pb.TicketReport:
+        if self.scope.task_id not in self.state.tickets:
+            raise conflict("No run has taken that ticket up. Start one with `tallyworks run`.")
+        return self.state.tickets[self.scope.task_id]
+
+    async def append(self, *events: tuple[str, Message]) -> list[pb.SessionEvent]:
+        """Each is a task's id, or `log.RUN`, and a body."""
+        new = [log.event(body, task_id, self.scope.actor) for task_id, body in events]
+        await log.append(self.tx, self.session, new)
+        return new
+
+    async def queued_messages(self) -> list[pb.SessionEvent]:
+        types = log.events.c.type.in_(("message_posted", "message_cancelled", "model_asked"))
+        conversation = Conversation(DEVELOPER)
+        for event in await log.read(self.tx, self.session.id, log.read_by(self.scope.task_id), types):
+            body = log.body_of(event)
+            if getattr(body, "agent", DEVELOPER.name) == DEVELOPER.name:
+                conversation.apply(event, body)
+        queued = (conversation.posted[number] for number in conversation.queued)
+        return [event for event in queued if event.actor.kind == common.ACTOR_KIND_USER]
+
+
+@asynccontextmanager
+async def helm(services: Services, scope: common.Scope) -> AsyncIterator[Helm]:
+    async with services.db.transaction() as tx:
+        session = await log.session_of(tx, scope, lock=True)
+        yield Helm(tx, session, await load(tx, session.id), scope)
+
+
+def _queued(ticket: pb.TicketReport, *, start_over: bool = False) -> tuple[str, Message]:
+    report = pb.TicketReport()
+    report.CopyFrom(ticket)
+    for name in ("failure", "halts_run", "reason"):
+        report.ClearField(name)
+    report.outcome = pb.OUTCOME_NOT_STARTED
+    report.start_over = start_over
+    return ticket.task_id, report
+
+
+def _message(task_id: str, text: str) -> tuple[str, Message]:
+    return task_id, pb.MessagePosted(agent=DEVELOPER.name, text=text, pinned=True)
+
+
+async def stop(run: Helm) -> None:
+    active = run.state.having(pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
+    if active or not (run.state.resting or run.state.stopped):
+        await run.append((log.RUN, pb.StopAsked()), *((ticket.task_id, pb.StopAsked()) for ticket in active))
+
+
+async def resume(services: Services, run: Helm, request: ResumeRunRequest) -> None:
+    state = run.state
+    blocked = state.having(pb.OUTCOME_BLOCKED)
+    limit = (await services.work_settings.get(run.session.project_id)).blocked_limit
+    if state.stopped and state.having(pb.OUTCOME_WORKING, pb.OUTCOME_WAITING):
+        raise conflict("The run is still stopping. Try again in a moment.")
+    if request.top_up_micros:
+        topped_up = pb.RunToppedUp(budget_micros=state.budget_micros + request.top_up_micros)
+        again = [_queued(ticket) for ticket in blocked if ticket.failure.code == common.ERROR_CODE_BUDGET]
+        await run.append((log.RUN, topped_up), *again)
+        await sessions.open_budget(services, run.session, topped_up.budget_micros)
+    elif request.HasField("rearm"):
+        if not state.developer_stopped(limit):
+            raise conflict("The developer has not been stopped, so there is nothing to rearm.")
+        await run.append((log.RUN, pb.RunResumed(rearm=True)))
+    else:
+        again = [_queued(ticket) for ticket in blocked if _was_interrupted(ticket.failure)]
+        if not again and not (state.resting and state.having(pb.OUTCOME_NOT_STARTED)):
+            raise conflict("The run has no ticket that was interrupted or has not started.")
+        await run.append((log.RUN, pb.RunResumed()), *again)
+
+
+def _was_interrupted(failure: common.Failure) -> bool:
+    outside = (common.ERROR_CODE_CANCELLED, common.ERROR_CODE_BUDGET)
+    return failure.origin == common.ORIGIN_INFRA or failure.code in outside
+
+
+async def post_message(run: Helm, text: str) -> pb.SessionEvent:
+    ticket = run.ticket
+    if ticket.outcome == pb.OUTCOME_MERGED:
+        raise conflict("That ticket has been merged. Start a new one with `tallyworks run`.")
+    if len(await run.queued_messages()) >= MAX_QUEUED_MESSAGES:
+        raise conflict(
+            f"{MAX_QUEUED_MESSAGES} messages are already waiting for that developer. Let it read them first."
+        )
+    finished = ticket.outcome in (pb.OUTCOME_READY, pb.OUTCOME_BLOCKED)
+    posted, *_ = await run.append(_message(ticket.task_id, text), *([_queued(ticket)] if finished else []))
+    return posted
+
+
+async def cancel_message(run: Helm, number: int) -> None:
+    if not any(
+        event.number == number and event.actor == run.scope.actor for event in await run.queued_messages()
+    ):
+        raise conflict("No message of yours with that number is waiting. It may have been read.")
+    await run.append((run.scope.task_id, pb.MessageCancelled(number=number)))
+
+
+async def retry(run: Helm, request: RetryTaskRequest) -> None:
+    ticket = run.ticket
+    if ticket.outcome != request.expected or ticket.outcome not in (pb.OUTCOME_BLOCKED, pb.OUTCOME_READY):
+        raise conflict(f"That ticket is {OUTCOMES[ticket.outcome]}, not {OUTCOMES[request.expected]}.")
+    notes = [_message(ticket.task_id, request.note)] if request.note.strip() else []
+    await run.append(*notes, _queued(ticket, start_over=request.start_over))
+
+
+async def question_answered(services: Services, event: QuestionAnswered) -> None:
+    question = event.question
+    scope = common.Scope(
+        project_id=question.project_id, session_id=question.session_id, actor=question.answered_by
+    )
+    with suppress(log.AlreadyLogged):
+        async with helm(services, scope) as run:
+            await run.append((question.task_id, pb.GateResumed(question=question)))

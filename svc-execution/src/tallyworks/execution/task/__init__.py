@@ -1,0 +1,1 @@
+"""One task, from its working copy through the gates."""

@@ -1,0 +1,110 @@
+"""The developer's working copy: making it, checkpointing it, and making it again."""
+
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id, path_name
+from tallyworks.execution import output
+from tallyworks.execution.agent.team import DEVELOPER
+from tallyworks.execution.git import working_copy
+from tallyworks.execution.jobs import Outage
+from tallyworks.execution.sandbox import seen_to_end, succeeded
+from tallyworks.execution.task import briefs
+from tallyworks.execution.task.work import Work
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TASK
+
+
+def work_ref(branch: str) -> str:
+    """The mirror's ref for a branch's latest checkpoint."""
+    return f"refs/work/{branch}"
+
+
+async def prepare(work: Work) -> None:
+    state, mirror = work.state, work.mirror
+    task = state.started.task
+    copy = pb.CopyPrepared(base=await _base(work), branch=f"tallyworks/{path_name(task.title, task.id)}")
+    if state.started.start_over:
+        # The earlier branch stays as it is: nothing is ever pushed by force.
+        copy.branch += f"-{new_id()[-4:]}"
+    elif task.branch:
+        copy.branch = task.branch
+        copy.tip = await mirror.fetch(copy.branch)
+
+    head = await _latest(work, copy)
+    merge = await mirror.merge(head, copy.base) if head else None
+    copy.sandbox, setup_trouble = await _make(work, copy, merge.tree if merge else "")
+    conflicts = merge.conflicts if merge else []
+
+    messages = []
+    if not state.briefed:
+        paths = await mirror.paths(copy.base)
+        text = briefs.first(state, paths, await briefs.repository_instructions(mirror, copy.base, paths))
+        messages.append(pb.MessagePosted(agent=DEVELOPER.name, text=text, pinned=True))
+    # Finished work that only an outage, a stop or the money held up goes straight back to the gates.
+    at_fault = state.earlier_failure and state.earlier_failure.origin in (
+        common.ORIGIN_CODE,
+        common.ORIGIN_MODEL,
+    )
+    if not state.summary or at_fault or conflicts or setup_trouble:
+        text = briefs.going_on(state, has_work=bool(head), conflicts=conflicts, setup_trouble=setup_trouble)
+        messages += [pb.MessagePosted(agent=DEVELOPER.name, text=text)] if text else []
+    await work.job.record(*messages, copy)
+
+
+async def _base(work: Work) -> str:
+    base = work.state.started.run.base
+    for dependency in work.state.started.dependencies:
+        base, conflicts = await work.mirror.combine(base, dependency.commit, f"Merge {dependency.branch}")
+        if conflicts:
+            raise Refusal(
+                common.ERROR_CODE_CONFLICT,
+                f"It builds on {dependency.title!r}, which conflicts with the base or another dependency in "
+                f"{', '.join(conflicts[:5])}. Update and merge those first, then unblock it.",
+            )
+    await work.mirror.keep(base)
+    return base
+
+
+async def _latest(work: Work, copy: pb.CopyPrepared) -> str:
+    """The last checkpoint, unless a person has since added to the branch."""
+    saved = await work.mirror.resolve(work_ref(copy.branch))
+    return saved if saved and (not copy.tip or await work.mirror.contains(saved, copy.tip)) else copy.tip
+
+
+async def _make(work: Work, copy: pb.CopyPrepared, tree: str) -> tuple[str, str]:
+    """Returns the sandbox's name, and the setup's output if the earlier work has broken it."""
+    sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_TASK)
+    await working_copy.check_out(sandbox, work.mirror, copy.branch, copy.base, tree)
+    if not work.state.started.run.commands.setup:
+        return sandbox.name, ""
+    result = seen_to_end(await working_copy.set_up(sandbox, work.services.settings.test_timeout_s))
+    await working_copy.undo_setup_edits(sandbox)
+    trouble = "" if succeeded(result) else output.cut(output.of_result(result), 2000) or "It printed nothing."
+    if trouble and not tree:
+        raise Outage(
+            common.ERROR_CODE_SETUP_FAILED, f"The setup command, which passed on the base, failed:\n{trouble}"
+        )
+    return sandbox.name, trouble
+
+
+async def restore(work: Work) -> pb.CopyRestored:
+    copy = work.state.copy
+    head = await _latest(work, copy)
+    sandbox, _ = await _make(work, copy, (await work.mirror.merge(head, copy.base)).tree if head else "")
+    return pb.CopyRestored(sandbox=sandbox)
+
+
+async def checkpoint(work: Work, message: str = "") -> str:
+    """Commits the files in the mirror, on top of the branch and the base. Empty if they are the base's."""
+    copy, mirror = work.state.copy, work.mirror
+    tree = await working_copy.snapshot(work.own_sandbox, mirror, copy.base)
+    parents = [copy.tip] if copy.tip else []
+    if not copy.tip or not await mirror.contains(copy.tip, copy.base):
+        parents.append(copy.base)
+    if len(parents) == 1 and tree == await mirror.resolve(f"{parents[0]}^{{tree}}"):
+        commit = parents[0]
+    else:
+        commit = await mirror.commit(tree, parents, message or f"Unfinished: {work.state.started.task.title}")
+    await work.job.confirm()
+    await mirror.keep(commit, work_ref(copy.branch))
+    return "" if tree == await mirror.resolve(f"{copy.base}^{{tree}}") else commit

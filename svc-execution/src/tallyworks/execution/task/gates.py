@@ -1,0 +1,90 @@
+"""The QA and security gates. Their evidence is the platform's own, and the backlog keeps their order."""
+
+from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+from tallyworks.execution.evidence.comparison import compare
+from tallyworks.execution.evidence.running import run_tests
+from tallyworks.execution.git import changes
+from tallyworks.execution.scanners import find_secrets, find_unsafe_code
+from tallyworks.execution.task import briefs
+from tallyworks.execution.task.state import TaskState
+from tallyworks.execution.task.work import Waiting, Work
+from tallyworks.v1 import backlog_pb2 as backlog
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE
+from tallyworks.v1.common_pb2 import ORIGIN_CODE, Failure
+from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, TEST_RESULT_INCONCLUSIVE
+
+MAX_FINDINGS = 100
+
+
+async def test(work: Work) -> None:
+    state, mirror = work.state, work.mirror
+    base, commit, prepared = state.copy.base, state.copy.tip, state.started.run
+    await work.move(backlog.MoveTaskRequest(submit=commit))
+    sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_GATE, keep=state.copy.sandbox)
+    run = await run_tests(sandbox, mirror, commit, prepared.commands, work.services.settings.test_timeout_s)
+    evidence = compare(prepared.baseline, run, await changes.changes(mirror, base, commit))
+    tested = pb.TestsRan(evidence=evidence, sandbox=sandbox.name)
+
+    if evidence.result == TEST_RESULT_FAILED:
+        await work.job.record(tested)
+    elif evidence.result == TEST_RESULT_INCONCLUSIVE:
+        reason = f"The tests are inconclusive. {evidence.summary} Mend the base, or give --setup and --test."
+        await work.job.record(tested, pb.Failed(failure=Failure(origin=ORIGIN_CODE, reason=reason)))
+    else:
+        instructions = await briefs.repository_instructions(mirror, base, await mirror.paths(base))
+        text = briefs.review(state, evidence, await changes.patch(mirror, base, commit), instructions)
+        await work.job.record(tested, pb.MessagePosted(agent=REVIEWER.name, text=text, pinned=True))
+
+
+async def scan(work: Work) -> None:
+    files = changes.for_scanning(
+        await changes.changes(work.mirror, work.state.copy.base, work.state.copy.tip)
+    )
+    found = await find_secrets(files)
+    found.MergeFrom(await find_unsafe_code(files))
+    found.findings.sort(key=lambda finding: not finding.blocking)
+    del found.findings[MAX_FINDINGS:], found.not_scanned[MAX_FINDINGS:]
+    await work.job.record(pb.Scanned(scan=found))
+
+
+def judgement_of(state: TaskState) -> backlog.Judgement:
+    judgement = backlog.Judgement(
+        gate=state.gate, commit=state.copy.tip, verdict=backlog.VERDICT_REQUEST_CHANGES
+    )
+    if state.gate == backlog.GATE_SECURITY:
+        judgement.summary = briefs.findings(
+            finding for finding in state.report.scan.findings if finding.blocking
+        )
+        if not judgement.summary:
+            judgement.verdict = backlog.VERDICT_APPROVE
+    elif state.reviewer.conclusion:
+        judgement.MergeFrom(state.reviewer.conclusion.judgement)
+    else:
+        judgement.summary = briefs.failing_tests(state.evidence)
+    return judgement
+
+
+async def judge(work: Work) -> None:
+    state = work.state
+    judgement = judgement_of(state)
+    task = await work.move(backlog.MoveTaskRequest(judge=judgement))
+    task.ClearField("description")
+    corrections = []
+    if task.state == backlog.TASK_STATE_IN_PROGRESS and not task.HasField("blocked"):
+        if state.evidence.result == TEST_RESULT_FAILED:
+            text = briefs.correction(state, "the tests", judgement.summary, state.evidence.run.log)
+        else:
+            gate = "the review" if state.gate == backlog.GATE_QA else "the security scan"
+            text = briefs.correction(state, gate, judgement.summary, "")
+        corrections.append(pb.MessagePosted(agent=DEVELOPER.name, text=text))
+    await work.job.record(pb.GateDecided(judgement=judgement, task=task), *corrections)
+
+
+async def wait_for_answer(work: Work) -> None:
+    if work.state.waiting:
+        raise Waiting
+    decision = briefs.decisions([work.state.decisions[work.state.question_id]])
+    await work.job.record(
+        pb.MessagePosted(agent=REVIEWER.name, text=f"{decision}\n\nNow give your verdict.", pinned=True)
+    )
