@@ -14,8 +14,10 @@ from tallyworks.metering.completions import Chat
 from tallyworks.metering.embeddings import Embedding
 from tallyworks.metering.local import LocalModels
 from tallyworks.metering.meter import Meter
+from tallyworks.metering.reports import export, sums
 from tallyworks.metering.settings import MeteringSettings
 from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1 import reports_pb2 as reports
 from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceServicer
 
@@ -70,6 +72,19 @@ class Metering(MeteringServiceServicer):
 
     async def ListCalls(self, request: pb.ListCallsRequest, context: Context) -> pb.ListCallsResponse:
         return await ledger.search(self.db, request)
+
+    def ExportCalls(
+        self, request: reports.ExportCallsRequest, context: Context
+    ) -> AsyncIterator[pb.ListCallsResponse]:
+        return export.batches(self.db, request)
+
+    async def ReportSpend(self, request: reports.ReportSpendRequest, context: Context) -> reports.SpendReport:
+        return await sums.report(self.db, request)
+
+    async def ReportOwnSpend(
+        self, request: reports.ReportOwnSpendRequest, context: Context
+    ) -> reports.SpendReport:
+        return await sums.report_own(self.db, request)
 
     async def SetBudget(self, request: pb.SetBudgetRequest, context: Context) -> pb.Budget:
         budget = await budgets.set_budget(self.db, request)
