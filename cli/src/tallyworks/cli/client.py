@@ -2,10 +2,10 @@
 
 import http.client
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from tallyworks.cli.output import Problem
 
@@ -54,19 +54,30 @@ class Client:
             return str(project["id"])
         raise Problem(f"There is no project named {name!r}. `tallyworks project list` shows the names.")
 
+    def download(self, path: str, parameters: Mapping[str, str | None]) -> Iterator[bytes]:
+        given = urlencode({name: value for name, value in parameters.items() if value})
+        with self._request("GET", f"{path}?{given}", None, "*/*") as response:
+            yield from iter(lambda: response.read(65536), b"")
+
+    def _post(
+        self, query: str, variables: object, accept: str
+    ) -> AbstractContextManager[http.client.HTTPResponse]:
+        return self._request("POST", "/graphql", json.dumps({"query": query, "variables": variables}), accept)
+
     @contextmanager
-    def _post(self, query: str, variables: object, accept: str) -> Iterator[http.client.HTTPResponse]:
+    def _request(
+        self, method: str, path: str, body: str | None, accept: str
+    ) -> Iterator[http.client.HTTPResponse]:
         headers = {
             "Authorization": f"Bearer {self._token}",
             "Content-Type": "application/json",
             "Accept": accept,
         }
-        body = json.dumps({"query": query, "variables": variables})
         try:
             with closing(
                 http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=TIMEOUT_S)
             ) as connection:
-                connection.request("POST", "/graphql", body, headers)
+                connection.request(method, path, body, headers)
                 response = connection.getresponse()
                 if response.status != 200:
                     raise Problem(f"The gateway refused the request: {response.read(500).decode().strip()}")

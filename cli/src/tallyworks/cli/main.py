@@ -6,6 +6,7 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.commands import (
+    budgets,
     demo,
     models,
     platform,
@@ -29,6 +30,7 @@ FEATURES = [
     providers,
     models,
     spend,
+    budgets,
 ]
 
 app = typer.Typer(

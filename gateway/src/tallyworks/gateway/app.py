@@ -18,10 +18,11 @@ from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_
 from tallyworks.gateway import routes
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.context import Context, Gateway
+from tallyworks.gateway.spend import exports
 from tallyworks.gateway.v1 import endpoints as v1
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
-ROUTES: list[BaseRoute] = [*v1.ROUTES, *routes.ROUTES]
+ROUTES: list[BaseRoute] = [*v1.ROUTES, *exports.ROUTES, *routes.ROUTES]
 
 
 class Api(GraphQL[Context, None]):

@@ -22,6 +22,7 @@ from tallyworks.gateway.api import (
     accounts,
     actions,
     bindings,
+    budgets,
     events,
     models,
     projects,
@@ -47,6 +48,7 @@ FEATURES = [
     models,
     bindings,
     spend,
+    budgets,
 ]
 
 MAX_DEPTH = 12

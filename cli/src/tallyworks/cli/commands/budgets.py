@@ -1,0 +1,161 @@
+"""Budgets."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from tallyworks.cli import options, output
+from tallyworks.cli.client import Client, connect
+from tallyworks.cli.options import ProjectName
+from tallyworks.cli.output import Json, Problem
+
+budget = typer.Typer(help="See and change spending limits.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(budget, name="budget")
+
+BUDGET = """
+    kind subject policy state notice time_zone: timeZone renews_at: renewsAt
+    amounts { limit_usd: limitUsd spent_usd: spentUsd held_usd: heldUsd }
+"""
+# By the API's name, widest first.
+KINDS = {
+    "PROJECT": "project",
+    "AREA": "area",
+    "SESSION": "run",
+    "TASK": "task",
+    "GATES": "gates",
+    "ROUND": "round",
+}
+NOTICES = {
+    None: "fine",
+    "REACHED_70": "70% reached",
+    "REACHED_90": "90% reached",
+    "REACHED_100": "exhausted",
+    "REFUSED_A_CALL": "exhausted: refused a call",
+}
+
+Policy = StrEnum("Policy", "block allow")
+Area = Annotated[str | None, typer.Option(metavar="dev|qa|infra", help="One area of the project.")]
+Run = Annotated[str | None, typer.Option(metavar="ID", help="One run.")]
+Task = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket, by its id, key or title.")]
+Gates = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket's gates.")]
+Round = Annotated[str | None, typer.Option("--round", metavar="ID", help="One round of a learning agent.")]
+
+
+def _covered(**subjects: str | None) -> dict[str, str]:
+    given = [{"kind": kind.upper(), "subject": name} for kind, name in subjects.items() if name is not None]
+    if len(given) > 1:
+        raise Problem(
+            "A budget covers one thing. Give only one of --area, --run, --task, --gates and --round."
+        )
+    return given[0] if given else {"kind": "PROJECT", "subject": ""}
+
+
+def _flat(project: str, found: Any) -> Any:
+    amounts = found.pop("amounts") or dict.fromkeys(("limit_usd", "spent_usd", "held_usd"))
+    return {"project": project} | found | amounts
+
+
+def _table(budgets: list[Any]) -> str:
+    rows = (
+        [
+            each["project"],
+            "project" if each["kind"] == "PROJECT" else f"{KINDS[each['kind']]} {each['subject']}",
+            each["limit_usd"],
+            each["spent_usd"],
+            each["held_usd"],
+            each["policy"].lower(),
+            each["time_zone"] and f"monthly, {each['time_zone']}",
+            NOTICES[each["notice"]],
+        ]
+        for each in budgets
+    )
+    return output.table(
+        ["Project", "Covers", "Limit US$", "Spent", "Held", "Policy", "Renews", "State"], rows
+    )
+
+
+def _budgets(client: Client, project_id: str, kinds: list[str] | None) -> list[Any]:
+    query = f"""query($id: ID!, $kinds: [BudgetKind!], $after: String) {{
+        budgets(projectId: $id, kinds: $kinds, first: 200, after: $after) {{
+            nodes {{ {BUDGET} }} pageInfo {{ endCursor }}
+        }}
+    }}"""
+    found = client.nodes(query, id=project_id, kinds=kinds)
+    return sorted(found, key=lambda each: list(KINDS).index(each["kind"]))
+
+
+@budget.command("list")
+def list_budgets(project: ProjectName = "", as_json: Json = False) -> None:
+    """List each project's own budget, or all the budgets of one project."""
+    client = connect()
+    if project:
+        found = [_flat(project, each) for each in _budgets(client, client.project_id(project), None)]
+    else:
+        query = """query($after: String) {
+            projects(first: 200, after: $after) { nodes { id name } pageInfo { endCursor } }
+        }"""
+        found = [
+            _flat(one["name"], each)
+            for one in client.nodes(query)
+            for each in _budgets(client, one["id"], ["PROJECT"])
+        ]
+    output.result(as_json, {"budgets": found}, _table(found) if found else "No projects yet.")
+
+
+@budget.command("set")
+def set_budget(
+    project: ProjectName,
+    limit: Annotated[
+        str | None, typer.Argument(parser=options.usd, metavar="[USD]", help="The new limit.")
+    ] = None,
+    area: Area = None,
+    run: Run = None,
+    task: Task = None,
+    gates: Gates = None,
+    round_id: Round = None,
+    policy: Annotated[
+        Policy | None, typer.Option(help="Refuse calls past the limit, or only notify.")
+    ] = None,
+    monthly: Annotated[bool | None, typer.Option(help="Renew the project's budget each month.")] = None,
+    time_zone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Renew monthly in this zone, such as Asia/Tokyo.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Change the budget of a project, or set one on a part of it. What is not given stays."""
+    covered = _covered(area=area, session=run, task=task, gates=gates, round=round_id)
+    terms = {"limit": limit, "policy": policy and policy.upper(), "monthly": monthly, "zone": time_zone}
+    if all(term is None for term in terms.values()):
+        raise Problem("Give a limit in US dollars, or --policy, --monthly, --no-monthly or --time-zone.")
+    client = connect()
+    query = f"""mutation(
+        $id: ID!, $kind: BudgetKind!, $subject: String!,
+        $limit: Money, $policy: BudgetPolicy, $monthly: Boolean, $zone: String
+    ) {{
+        setBudget(
+            projectId: $id, kind: $kind, subject: $subject,
+            limitUsd: $limit, policy: $policy, monthly: $monthly, timeZone: $zone
+        ) {{ {BUDGET} }}
+    }}"""
+    changed = _flat(project, client.ask(query, id=client.project_id(project), **covered, **terms))
+    output.result(as_json, changed, _table([changed]))
+
+
+@budget.command("remove")
+def remove_budget(
+    project: ProjectName,
+    area: Area = None,
+    gates: Gates = None,
+    round_id: Round = None,
+    as_json: Json = False,
+) -> None:
+    """Lift the limit of an area, of a ticket's gates or of a round."""
+    covered = _covered(area=area, gates=gates, round=round_id)
+    client = connect()
+    query = """mutation($id: ID!, $kind: BudgetKind!, $subject: String!) {
+        removeBudget(projectId: $id, kind: $kind, subject: $subject)
+    }"""
+    client.ask(query, id=client.project_id(project), **covered)
+    output.result(as_json, covered, "Removed.")

@@ -1,0 +1,155 @@
+"""Budgets: their state for every member, and their amounts and terms for those who may have them."""
+
+from enum import Enum
+from typing import Any
+
+import strawberry
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway.access import MAINTAINER, InProject
+from tallyworks.gateway.api.fields import Connection, Info, Money, connection, enum, field, optional, page
+from tallyworks.gateway.context import Context
+from tallyworks.gateway.spend.visibility import BUDGET_STATE, sees_amounts
+from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1.backlog_pb2 import FindTaskRequest
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
+
+AREAS = ("dev", "qa", "infra")
+# A run reads its own budget and those of its tasks to report what they cost.
+REMOVABLE = (pb.BUDGET_KIND_AREA, pb.BUDGET_KIND_GATES, pb.BUDGET_KIND_ROUND)
+
+BudgetKind: Any = enum(pb.BudgetKind.DESCRIPTOR, "What a budget covers. A run is a SESSION.")
+BudgetPolicy: Any = enum(pb.BudgetPolicy.DESCRIPTOR, "BLOCK refuses calls. ALLOW only records and notifies.")
+BudgetState: Any = enum(pb.BudgetState.DESCRIPTOR, "How near a budget is to its limit.")
+
+
+@strawberry.enum(description="The gravest notice that holds for a budget, until it is raised or renews.")
+class BudgetNotice(Enum):
+    REACHED_70 = 70
+    REACHED_90 = 90
+    REACHED_100 = 100
+    REFUSED_A_CALL = 0
+
+
+def notice_of(budget: strawberry.Parent[pb.Budget]) -> BudgetNotice | None:
+    if budget.state == pb.BUDGET_STATE_EXHAUSTED and budget.spent_micros < budget.limit_micros:
+        return BudgetNotice.REFUSED_A_CALL
+    reached = [mark for mark in (70, 90, 100) if budget.spent_micros * 100 >= budget.limit_micros * mark]
+    return BudgetNotice(reached[-1]) if reached else None
+
+
+@strawberry.type(description="The money of a budget.")
+class BudgetAmounts:
+    limit_micros: Money = strawberry.field(name="limitUsd")
+    spent_micros: Money = strawberry.field(name="spentUsd", description="In this month, if it renews.")
+    held_micros: Money = strawberry.field(name="heldUsd", description="For calls that are under way.")
+
+
+def _amounts(budget: strawberry.Parent[pb.Budget], info: Info) -> pb.Budget | None:
+    return budget if sees_amounts(info.context.person, budget) else None
+
+
+@strawberry.type(description="A limit on what one thing may spend.")
+class Budget:
+    project_id: strawberry.ID
+    kind: BudgetKind
+    subject_id: str = strawberry.field(name="subject", description="An area's name, or else an id.")
+    policy: BudgetPolicy
+    state: BudgetState
+    time_zone = optional("time_zone", str, "Set if it renews each calendar month.")
+    renews_at = optional("renews_at", Timestamp, "When its next month begins.")
+    notice = strawberry.field(notice_of, description="Null while there is nothing to say.")
+    amounts = strawberry.field(
+        _amounts,
+        graphql_type=BudgetAmounts | None,
+        description="Null below a maintainer of the project or, for a round, an owner of the workspace.",
+    )
+
+
+async def _subject(context: Context, project_id: str, kind: Any, name: str) -> pb.BudgetSubject:
+    """Checks the name, because a budget on a misspelt one would guard nothing."""
+    if kind == pb.BUDGET_KIND_PROJECT:
+        if name not in ("", project_id):
+            raise Refusal(ERROR_CODE_INVALID, "A project's own budget takes no subject. Give its kind too.")
+        name = project_id
+    elif not name:
+        raise Refusal(ERROR_CODE_INVALID, "Give the subject: an area, or the id of a run, task or round.")
+    elif kind == pb.BUDGET_KIND_AREA:
+        name = name.lower()
+        if name not in AREAS:
+            raise Refusal(ERROR_CODE_INVALID, f"An area is one of {', '.join(AREAS)}.")
+    elif kind in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_GATES):
+        request = FindTaskRequest(scope=context.scope(project_id), reference=name)
+        name = (await context.gateway.backlog.FindTask(request)).id
+    return pb.BudgetSubject(kind=kind, id=name)
+
+
+@field(Connection[Budget], BUDGET_STATE)
+async def budgets(
+    info: Info,
+    project_id: strawberry.ID,
+    kinds: list[BudgetKind] | None = None,
+    first: int = 50,
+    after: str | None = None,
+) -> Connection[Budget]:
+    """A project's budgets, of every kind unless some are given."""
+    request = pb.ListBudgetsRequest(
+        scope=info.context.scope(project_id), kinds=kinds, page=page(first, after)
+    )
+    found = await info.context.gateway.metering.ListBudgets(request)
+    return connection(found.budgets, found.next_cursor)
+
+
+@field(Budget, InProject(MAINTAINER))
+async def set_budget(
+    info: Info,
+    project_id: strawberry.ID,
+    kind: BudgetKind = BudgetKind.PROJECT,
+    subject: str = "",
+    limit_usd: Money | None = None,
+    policy: BudgetPolicy | None = None,
+    monthly: bool | None = None,
+    time_zone: str | None = None,
+) -> pb.Budget:
+    """Creates a budget, or changes what is given. A task may be named by its id, key, branch or title.
+
+    A project's own budget can renew monthly, in UTC until it is given a time zone.
+    """
+    metering, scope = info.context.gateway.metering, info.context.scope(project_id)
+    covered = await _subject(info.context, project_id, kind, subject.strip())
+    found = (await metering.GetBudgets(pb.GetBudgetsRequest(scope=scope, subjects=[covered]))).budgets
+    # Only a run opens a session's budget. One put on another person's chat would show what it cost.
+    if kind == pb.BUDGET_KIND_SESSION and not found:
+        raise Refusal(ERROR_CODE_NOT_FOUND, "The project has no run with that id. Check its budgets' list.")
+    if limit_usd is None and not found:
+        raise Refusal(ERROR_CODE_INVALID, "There is no such budget yet. Give it a limit.")
+    if monthly is False and time_zone:
+        raise Refusal(ERROR_CODE_INVALID, "Only a monthly budget has a time zone. Leave one of them out.")
+    current = found[0] if found else pb.Budget()
+    if monthly is not None:
+        time_zone = (time_zone or current.time_zone or "UTC") if monthly else ""
+    request = pb.SetBudgetRequest(
+        scope=scope,
+        subject=covered,
+        limit_micros=current.limit_micros if limit_usd is None else limit_usd,
+        policy=policy or pb.BUDGET_POLICY_UNSPECIFIED,
+        time_zone=time_zone,
+    )
+    return await metering.SetBudget(request)
+
+
+@field(bool, InProject(MAINTAINER))
+async def remove_budget(info: Info, project_id: strawberry.ID, kind: BudgetKind, subject: str = "") -> bool:
+    """Lifts the limit of an area, of a task's gates or of a round."""
+    if kind not in REMOVABLE:
+        message = "A project, a run and a task keep their budget. Raise it, or set its policy to allow."
+        raise Refusal(ERROR_CODE_INVALID, message)
+    covered = await _subject(info.context, project_id, kind, subject.strip())
+    request = pb.RemoveBudgetRequest(scope=info.context.scope(project_id), subject=covered)
+    await info.context.gateway.metering.RemoveBudget(request)
+    return True
+
+
+QUERIES = [budgets]
+MUTATIONS = [set_budget, remove_budget]

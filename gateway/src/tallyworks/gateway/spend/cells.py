@@ -1,0 +1,61 @@
+"""CSV whose text stays text in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tallyworks.core.money import format_usd
+from tallyworks.core.names import enum_names
+
+Column = Callable[[Any], object]
+
+# Without it, Excel reads UTF-8 in the system's legacy encoding.
+BYTE_ORDER_MARK = "\ufeff"
+
+# A spreadsheet that expects semicolons or tabs starts a cell after each, even between quotes.
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_NUMBER = re.compile(r"[ $]*\.?\d[\d .,:/%eE+-]*")
+
+
+@lru_cache(maxsize=1024)
+def text(value: str) -> str:
+    """Puts an apostrophe before what would be read as a formula, a number or a date."""
+    return f"'{value}" if _NUMBER.fullmatch(value) else _FORMULA.sub("'", value)
+
+
+def column(message: Descriptor, name: str) -> Column:
+    """Reads one field of a message as a cell, which is empty where the field is unset."""
+    field: Any = message.fields_by_name[name]
+    show: Column = str
+    if name.endswith("_micros"):
+        show = format_usd
+    elif field.enum_type:
+        show = enum_names(field.enum_type).get
+    elif field.message_type:
+        show = Timestamp.ToJsonString
+    elif field.type == field.TYPE_BOOL:
+        show = ("false", "true").__getitem__
+    elif field.type == field.TYPE_STRING and name not in ("day", "month"):
+        show = text
+    read = attrgetter(name)
+    if field.has_presence:
+        return lambda record: show(read(record)) if record.HasField(name) else None
+    return lambda record: show(read(record))
+
+
+def columns(message: Descriptor, names: Iterable[str]) -> dict[str, Column]:
+    """By heading."""
+    return {name.replace("_micros", "_usd"): column(message, name) for name in names}
+
+
+def lines(rows: Iterable[Sequence[object]]) -> str:
+    written = io.StringIO()
+    csv.writer(written).writerows(rows)
+    return written.getvalue()
