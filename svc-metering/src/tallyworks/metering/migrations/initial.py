@@ -141,6 +141,8 @@ CREATE TABLE ledger (
     body                    bytea NOT NULL,
     PRIMARY KEY (project_id, id)
 );
+-- Rows arrive in order of time, so this finds a day's at almost no cost to a call.
+CREATE INDEX ON ledger USING brin (settled_at) WITH (autosummarize = on);
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -152,7 +154,7 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE
 ROLLUP = """
 -- The ledger summed by UTC day, once for each grain, so every query must name one. A column that a grain
 -- leaves out is ''. The narrow grains have as many rows as a report has groups, however many calls there are.
---   detail:  every column
+--   detail:  every column, though session_id only for people
 --   model:   model
 --   project: project_id
 --   actor:   actor_kind, actor_id
@@ -202,8 +204,8 @@ BEGIN
         coalesce(sum(input_tokens) FILTER (WHERE cached_tokens IS NOT NULL), 0),
         coalesce(sum(output_tokens) FILTER (WHERE reasoning_tokens IS NOT NULL), 0)
     FROM added, LATERAL (VALUES
-        ('detail', project_id, session_id, provider, model, coalesce(host, provider), actor_kind, actor_id,
-            key_id, key_owner_id),
+        ('detail', project_id, CASE actor_kind WHEN 'user' THEN session_id ELSE '' END, provider, model,
+            coalesce(host, provider), actor_kind, actor_id, key_id, key_owner_id),
         ('model', '', '', '', model, '', '', '', '', ''),
         ('project', project_id, '', '', '', '', '', '', '', ''),
         ('actor', '', '', '', '', '', actor_kind, actor_id, '', ''),

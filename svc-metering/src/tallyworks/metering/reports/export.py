@@ -1,28 +1,41 @@
 """The ledger's rows in bulk."""
 
 from collections.abc import AsyncIterator
+from datetime import UTC, date, datetime, time
 
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
 from tallyworks.metering.ledger import ledger
 from tallyworks.metering.reports import sums
-from tallyworks.metering.reports.periods import days_of
 from tallyworks.v1 import reports_pb2 as pb
-from tallyworks.v1.common_pb2 import Page
+from tallyworks.v1.common_pb2 import Page, Scope
 from tallyworks.v1.metering_pb2 import ListCallsResponse
 
 
 async def batches(db: Queries, request: pb.ExportCallsRequest) -> AsyncIterator[ListCallsResponse]:
     """Each batch is a query of its own, so a slow reader holds no connection and no snapshot."""
-    by_project = pb.ReportSpendRequest(
-        scope=request.scope, by=pb.SPEND_DIMENSION_PROJECT, period=request.period
-    )
-    in_period = sa.cast(ledger.c.settled_at, sa.Date).between(*days_of(request.period))
-    for project_id in sorted(row.project_id for row in (await sums.report(db, by_project)).rows):
-        page = Page()
-        while True:
-            calls, page.after = await ledger.page(db, page, ledger.c.project_id == project_id, in_period)
-            yield ListCallsResponse(calls=calls)
-            if not page.after:
-                break
+    by_day = pb.ReportSpendRequest(scope=request.scope, by=pb.SPEND_DIMENSION_DAY, period=request.period)
+    for row in (await sums.report(db, by_day)).rows:
+        day = date.fromisoformat(row.day)
+        for project_id, first_id, last_id in await db.execute(_spans(request.scope, day)):
+            where = (ledger.c.project_id == project_id, ledger.c.id.between(first_id, last_id))
+            page = Page()
+            while True:
+                calls, page.after = await ledger.page(db, page, *where)
+                # Ids follow the start of a call, so around midnight they do not follow its day.
+                yield ListCallsResponse(
+                    calls=[one for one in calls if one.settled_at.ToDatetime().date() == day]
+                )
+                if not page.after:
+                    break
+
+
+def _spans(scope: Scope, day: date) -> sa.Executable:
+    """The ids between which each project's rows of that day lie."""
+    moments = (datetime.combine(day, moment, UTC) for moment in (time.min, time.max))
+    query = sa.select(ledger.c.project_id, sa.func.min(ledger.c.id), sa.func.max(ledger.c.id))
+    query = query.where(ledger.c.workspace_id == scope.workspace_id, ledger.c.settled_at.between(*moments))
+    if scope.project_id:
+        query = query.where(ledger.c.project_id == scope.project_id)
+    return query.group_by(ledger.c.project_id).order_by(ledger.c.project_id)

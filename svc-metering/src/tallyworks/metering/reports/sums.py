@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -9,7 +10,6 @@ import sqlalchemy as sa
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition, EnumName
-from tallyworks.metering.reports.periods import days_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import reports_pb2 as pb
 
@@ -80,7 +80,7 @@ async def _report(
         rollup.c.workspace_id == scope.workspace_id,
         # Not a parameter, so that a prepared plan can use the index of one grain.
         rollup.c.grain == sa.literal(grain, literal_execute=True),
-        rollup.c.day.between(*days_of(request.period)),
+        rollup.c.day.between(*_days(request.period)),
         *where,
     )
     if scope.project_id:
@@ -100,6 +100,18 @@ async def _report(
         row_count=len(listed),
         total=_total(groups),
     )
+
+
+def _days(period: pb.Period) -> tuple[date, date]:
+    """The first and the last."""
+    try:
+        since = date.fromisoformat(period.since) if period.since else date.min
+        until = date.fromisoformat(period.until) if period.until else date.max
+    except ValueError:
+        raise Refusal(common.ERROR_CODE_INVALID, "Write a day like 2026-07-31.") from None
+    if until < since:
+        raise Refusal(common.ERROR_CODE_INVALID, f"The period ends on {until}, before it begins on {since}.")
+    return since, until
 
 
 def _total(groups: Sequence[sa.Row[Any]]) -> pb.Spend:
