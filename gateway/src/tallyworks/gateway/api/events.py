@@ -12,6 +12,7 @@ from tallyworks.core.names import enum_names
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.api.fields import Connection, Count, Info, connection, field, page
 from tallyworks.gateway.narration import narrate
+from tallyworks.gateway.spend import notices
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ActorKind
 from tallyworks.v1.execution_pb2 import ListEventsRequest
 from tallyworks.v1.log_pb2 import SessionEvent
@@ -50,9 +51,20 @@ def _logged(event: SessionEvent) -> Event:
     )
 
 
+def _noticed(event: notices.Notice) -> Event:
+    run_id, ticket_id = notices.place(event)
+    return Event(
+        type=notices.TYPES[type(event)],
+        text=notices.sentence(event),
+        run_id=strawberry.ID(run_id) or None,
+        ticket_id=strawberry.ID(ticket_id) or None,
+    )
+
+
 # The events that members may see, and how each is shown. Any other stays inside the platform.
 SHOWN: dict[Any, Callable[[Any], Event]] = {
     SessionEvent: _logged,
+    **dict.fromkeys(notices.TYPES, _noticed),
 }
 
 
