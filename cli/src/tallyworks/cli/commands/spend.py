@@ -119,8 +119,8 @@ def _report_table(by: str, rows: list[Any]) -> str:
     return output.table(header, (cells(_label(row), row["spend"]) for row in rows))
 
 
-def _total_line(total: Any) -> str:
-    line = f"Total: US$ {total['cost_usd']}; calls: {total['calls']:,}"
+def _total_line(total: Any, label: str = "Total") -> str:
+    line = f"{label}: US$ {total['cost_usd']}; calls: {total['calls']:,}"
     if total["estimated_calls"]:
         line += f"; estimated: {total['estimated_calls']:,}"
     if total["unpriced_calls"]:
@@ -132,7 +132,7 @@ def _show_report(client: Client, selection: Selection, by: str | None, mine: boo
     listed = by or ("day" if mine else "project")
     rows, total = _report(client, selection, listed, mine)
     document = {"total_usd": total["cost_usd"], "total": total}
-    text = _total_line(total)
+    text = _total_line(total, "Total of all actors" if by in ("person", "agent") else "Total")
     if by or mine or not selection["projectId"]:
         text = f"{_report_table(listed, rows)}\n{text}" if rows else text
         sums = [row.pop("spend") for row in rows]
