@@ -29,6 +29,8 @@ SHOWN = {
     "tests_ran",
     "gate_decided",
     "gate_resumed",
+    "budget_threshold_reached",
+    "hold_exceeded",
 }
 
 _EVENTS = """subscription($project: ID!, $after: Count) {
@@ -51,14 +53,15 @@ class Follower:
     spent_usd: str = "0"
     checked_at: float = -math.inf
 
-    def until_rest(self) -> None:
+    def until_rest(self) -> Any:
+        """Returns the run's report."""
         heard_at = time.monotonic()
         while True:
             try:
                 for event in self.client.subscribe(_EVENTS, project=self.project_id, after=self.after):
                     heard_at = time.monotonic()
                     if self._take(event):
-                        return
+                        return reports.load(self.client, self.project_id, self.run_id)
             except Problem as problem:
                 if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
                     raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
@@ -71,7 +74,7 @@ class Follower:
             return age_s > CHECK_EVERY_S and self.rests()
         if event["runId"] == self.run_id and event["type"] == "run_rested" and self.rests():
             return True
-        if event["runId"] is None or (event["runId"] == self.run_id and event["type"] in SHOWN):
+        if event["runId"] in (None, self.run_id) and event["type"] in SHOWN:
             if age_s > SPEND_EVERY_S:
                 self.rests()
             self._show(event)
@@ -94,18 +97,19 @@ class Follower:
             output.note(f"${self.spent_usd:<9} {ticket}{line}")
 
 
-def follow_own(follower: Follower) -> None:
+def follow_own(follower: Follower) -> Any:
     """For the command that started the run: Ctrl-C stops the spending."""
     try:
-        follower.until_rest()
+        return follower.until_rest()
     except KeyboardInterrupt:
         stop = "mutation($project: ID!, $run: ID) { stopRun(projectId: $project, runId: $run) { resting } }"
         run = follower.client.ask(stop, project=follower.project_id, run=follower.run_id)
         output.note(
             "\nStopping. The work so far is being saved to its branch, and `tallyworks resume` goes on."
         )
-        if not run["resting"]:
-            follower.until_rest()
+        if run["resting"]:
+            return reports.load(follower.client, follower.project_id, follower.run_id)
+        return follower.until_rest()
 
 
 def finish(run: Any, as_json: bool, steps: list[str] | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tallyworks.cli.client import Client
 
-_RUN = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
+RUN_QUERY = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
     id resting reason model base baseBranch budgetUsd spentUsd failure { reason }
     tickets {
         ticketId title outcome reason branch commit costUsd review question
@@ -20,7 +20,7 @@ DONE = ("READY", "MERGED")
 
 
 def load(client: Client, project_id: str, run_id: str | None) -> Any:
-    return client.ask(_RUN, project=project_id, run=run_id)
+    return client.ask(RUN_QUERY, project=project_id, run=run_id)
 
 
 def _words(outcome: str) -> str:

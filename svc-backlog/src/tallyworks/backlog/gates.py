@@ -82,6 +82,7 @@ def block(task: pb.Task, failure: Failure) -> None:
 
 
 def merge(task: pb.Task, commit: str) -> None:
+    _require(task.state != pb.TASK_STATE_DONE, "It has been merged.")
     _require(has_passed(task) and task.commit == commit, "That commit has not passed the gates.")
     task.state = pb.TASK_STATE_DONE
     task.ClearField("gate")

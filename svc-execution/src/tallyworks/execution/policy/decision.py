@@ -21,7 +21,6 @@ from tallyworks.v1.actions_pb2 import (
 )
 
 MAX_COMMAND_CHARACTERS = 1_000_000
-CEILINGS = {"merge": "A merge always needs a person's approval, whatever the rules say."}
 
 
 def decide(proposal: Proposal, policy: Policy, *, role: int, network: bool) -> Decision:
@@ -102,5 +101,7 @@ def _gaps(proposal: Proposal, steps: list[Step], policy: Policy, network: bool) 
                 yield Gap(
                     f"{what} can publish over the network: approve it or add a rule.", narrow_rule(step)
                 )
-    if kind in CEILINGS:
-        yield Gap(CEILINGS[kind])
+    if kind == "merge":
+        yield Gap("A merge always needs a person's approval, whatever the rules say.")
+    if proposal.push.changes_ci:
+        yield Gap("It changes files that the git host's CI would run, so a maintainer must approve the push.")

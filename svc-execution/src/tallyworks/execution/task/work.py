@@ -1,7 +1,9 @@
 """What every stage of a task works with."""
 
+import asyncio
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import log, policy
@@ -16,6 +18,9 @@ from tallyworks.v1.backlog_pb2 import MoveTaskRequest, Task
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE, SANDBOX_KIND_TASK
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN, Actor
 from tallyworks.v1.execution_pb2 import WorkSettings
+
+# A longer script could hold up every other job while it is parsed.
+QUICK_COMMAND_CHARACTERS = 2000
 
 
 class Waiting(Exception):
@@ -54,9 +59,11 @@ class Work:
         if state.action is None or state.action.proposal != proposal:
             await self.withdraw()
             rules = (await self.settings()).policy
-            decision = policy.decide(
-                proposal, rules, role=self.job.session.role, network=state.started.network
-            )
+            decide = partial(policy.decide, role=self.job.session.role, network=state.started.network)
+            if len(proposal.command) < QUICK_COMMAND_CHARACTERS:
+                decision = decide(proposal, rules)
+            else:
+                decision = await asyncio.to_thread(decide, proposal, rules)
             await self.job.record(pb.ActionProposed(proposal=proposal, decision=decision), actor=actor)
         assert state.action
         if state.action.pending:
