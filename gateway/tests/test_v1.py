@@ -101,6 +101,19 @@ async def test_a_streamed_tool_turn_goes_back_and_forth(client, project, provide
     assert sum(row.cost_micros for row in await project.settled()) == provider.total_micros
 
 
+@pytest.mark.parametrize("dialect", ["openai", "responses", "anthropic"])
+async def test_a_tool_call_is_streamed_while_the_model_writes_it(client, provider):
+    provider.script = lambda _: Reply(calls=[Call("add", {"a": "1" * 900})], chunks=900, chunk_delay_s=0.02)
+    pieces = []
+    async with await client.chat.completions.create(**HELLO, tools=TOOLS, stream=True) as stream:
+        while len(pieces) < 3:
+            pieces += (await anext(stream)).choices[0].delta.tool_calls or ()
+        assert provider.bill == []
+    named = [(piece.index, bool(piece.id), piece.function.name) for piece in pieces]
+    assert named == [(0, True, "add"), (0, False, None), (0, False, None)]
+    assert ('{"a":"' + "1" * 900).startswith("".join(piece.function.arguments for piece in pieces))
+
+
 class Sum(pydantic.BaseModel):
     total: int
 

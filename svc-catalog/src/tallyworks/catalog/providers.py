@@ -47,6 +47,7 @@ def typed(request: pb.SaveProviderRequest) -> pb.Provider:
         dialect=request.dialect,
         url=base_url(request.url),
         limit_name=request.limit_name,
+        bills_cancelled=request.bills_cancelled,
     )
 
 

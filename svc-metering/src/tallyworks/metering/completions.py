@@ -18,6 +18,7 @@ from tallyworks.metering.dialects import DIALECTS, responses
 from tallyworks.metering.dialects.prompt import Prompt
 from tallyworks.metering.dialects.reading import Reading
 from tallyworks.metering.failures import Failure
+from tallyworks.metering.forwarding import Forwarder
 from tallyworks.metering.live import LiveCall
 from tallyworks.metering.meter import Attempt, Meter
 from tallyworks.metering.upstream import Exchange, Route
@@ -28,7 +29,6 @@ from tallyworks.v1 import metering_pb2 as pb
 
 DEFAULT_OUTPUT_TOKENS = 8192
 MAX_ANSWER_CHARACTERS = 2 * 2**20
-SIGN_OF_LIFE_S = 10
 # Reasoning is billed though it is not sent, so only the time taken tells of it when a stream breaks.
 HIDDEN_TOKENS_PER_S = 100
 # How long a finished stream may take to close, which keeps its connection for the next call.
@@ -40,6 +40,11 @@ def wanted_tokens(asked: int, resolution: catalog.Resolution) -> int:
     if resolution.provider.dialect == catalog.DIALECT_RESPONSES:
         wanted = max(wanted, responses.MIN_OUTPUT_TOKENS)
     return min(wanted, resolution.model.max_output_tokens or wanted)
+
+
+def goes_on(provider: catalog.Provider, host: object) -> bool:
+    """Whether an answer may be finished and billed after we have hung up."""
+    return provider.bills_cancelled and str(host).lower() not in map(str.lower, provider.stopping_hosts)
 
 
 def reasoning_key(scope: common.Scope, model: str, call: chat.ToolCall) -> str:
@@ -73,6 +78,8 @@ class Chat:
                 completion.stopped_by = error.kind
             if isinstance(error, Failure):
                 completion.retry_after_s = math.ceil(error.after_s)
+            else:
+                completion.platform_outage = completion.error.code == common.ERROR_CODE_UNAVAILABLE
         call.send(self.last)
 
     async def _complete(self) -> None:
@@ -138,31 +145,34 @@ class Chat:
         dialect = DIALECTS[route.resolution.provider.dialect]
         prompt = Prompt(self.request, route.resolution, self.size, limit, self.ceiling)
         exchange = Exchange(dialect.path, orjson.dumps(dialect.write(prompt)))
-        reading, started = dialect.reading(), time.monotonic()
+        reading, started, hung_up = dialect.reading(), time.monotonic(), False
+        gap_s = self.meter.settings.frame_gap_s
+        self.forwarder = Forwarder(self.call, reading, gap_s, outside=self.request.outside)
         try:
             async with self.meter.upstream.post(route, exchange) as content:
-                sent = await self._read(content, reading, limit, len(exchange.body))
+                await self._read(content, reading, limit, len(exchange.body))
                 if reading.complaint:
                     # An error in place of the first chunk is an error status by other means.
                     exchange.billable = bool(reading.generated_characters or reading.bill.counts)
                     raise failures.classify(reading.complaint, route.resolution.provider.name, route.key)
-                self._write_answer(reading, *sent)
+                self._write_answer(reading)
+        except (asyncio.CancelledError, Failure) as error:
+            hung_up = not isinstance(error, Failure) or error.code == common.ERROR_CODE_TIMEOUT
+            raise
         finally:
+            self.forwarder.close()
             if exchange.billable:
                 attempt.bill = reading.bill
-                self._count(reading, limit, attempt, time.monotonic() - started)
+                self._count(reading, limit, attempt, time.monotonic() - started, hung_up=hung_up)
         self._keep(attempt)
 
     async def _read(
         self, content: aiohttp.StreamReader, reading: Reading, limit: int, request_bytes: int
-    ) -> tuple[int, int]:
-        """Forwards what each read brings as one frame. Returns how many pieces of each kind went out."""
-        provider, request = self.route.resolution.provider.name, self.request
+    ) -> None:
+        provider, streaming = self.route.resolution.provider.name, self.request.stream
         # Far beyond what an answer within the limit takes. Some streams repeat the request's tools.
         most_characters = min(MAX_ANSWER_CHARACTERS, 2**14 + 32 * limit)
         bytes_left = 2**21 + 4 * request_bytes + 2048 * min(limit, 2**17)
-        texts = thoughts = 0
-        sent_at = time.monotonic()
         try:
             while data := await content.readany():
                 reading.feed(data)
@@ -175,14 +185,8 @@ class Chat:
                             bytes_left -= len(data)
                             reading.feed(data)
                     break
-                if request.stream:
-                    frame = pb.CompleteResponse(text="".join(reading.text[texts:]))
-                    if request.outside:
-                        frame.thinking = "".join(reading.thinking[thoughts:])
-                    texts, thoughts = len(reading.text), len(reading.thinking)
-                    if frame.ByteSize() or (request.outside and time.monotonic() - sent_at > SIGN_OF_LIFE_S):
-                        self.call.send(frame)
-                        sent_at = time.monotonic()
+                if streaming:
+                    self.forwarder.offer()
             reading.close()
         except (aiohttp.ClientError, TimeoutError):
             # The answer is whole, and only its counts may be lost.
@@ -191,9 +195,8 @@ class Chat:
         if not (reading.ended or reading.complaint):
             began = reading.generated_characters or reading.bill.generation_id
             raise upstream.broke_off(provider) if began else upstream.malformed(provider)
-        return texts, thoughts
 
-    def _write_answer(self, reading: Reading, texts_sent: int, thoughts_sent: int) -> None:
+    def _write_answer(self, reading: Reading) -> None:
         request, completion, model = self.request, self.last.completion, self.route.resolution.model
         completion.refusal = "".join(reading.refusal)
         completion.cut_off = reading.cut_off
@@ -207,13 +210,13 @@ class Chat:
             raise upstream.endless(model.provider)
         completion.message.CopyFrom(message)
         if request.stream:
-            self.last.text = "".join(reading.text[texts_sent:])
-        if request.outside and request.stream:
-            self.last.thinking = "".join(reading.thinking[thoughts_sent:])
+            self.forwarder.fill(self.last)
         elif request.outside:
             completion.thinking = "".join(reading.thinking)
 
-    def _count(self, reading: Reading, limit: int, attempt: Attempt, elapsed_s: float) -> None:
+    def _count(
+        self, reading: Reading, limit: int, attempt: Attempt, elapsed_s: float, *, hung_up: bool
+    ) -> None:
         bill, keys = reading.bill, self.outline.keys
         if keys and bill.counts.get("input_tokens"):
             attempt.memos[keys[max(keys)]] = b"%d" % bill.counts["input_tokens"]
@@ -223,6 +226,8 @@ class Chat:
         output = sizing.of_bytes(len("".join(pieces).encode())).plus(len(reading.calls), sizing.CALL).estimate
         if self.route.resolution.model.abilities.reasoning and not reading.ended:
             output = max(output, math.ceil(elapsed_s * HIDDEN_TOKENS_PER_S))
+        if hung_up and not reading.ended and goes_on(self.route.resolution.provider, bill.host):
+            output = limit
         bill.estimate("input_tokens", self.size.estimate)
         final = reading.ended or bill.charged_usd is not None
         bill.estimate("output_tokens", limit if reading.cut_off else min(output, limit), final=final)

@@ -57,6 +57,7 @@ class LiveCall:
                 yield pb.CompleteResponse(
                     text="".join(frame.text for frame in frames),
                     thinking="".join(frame.thinking for frame in frames),
+                    calls=[piece for frame in frames for piece in frame.calls],
                     completion=frames[-1].completion if frames[-1].HasField("completion") else None,
                 )
             elif frames:

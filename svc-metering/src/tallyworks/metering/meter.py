@@ -95,7 +95,7 @@ class Meter:
                 if failure.code == common.ERROR_CODE_RATE_LIMITED:
                     self._pauses.begin(key, failure.after_s or backoff_s)
                 delay_s = max(backoff_s, failure.after_s)
-                forwarded = any(frame.text or frame.thinking for frame in call.frames)
+                forwarded = any(frame.ByteSize() for frame in call.frames)
                 patient = attempts < self.settings.attempts and delay_s <= self.settings.wait_s
                 if forwarded or not (failure.retry and patient):
                     raise

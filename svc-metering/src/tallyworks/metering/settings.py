@@ -1,6 +1,6 @@
 """Metering's own settings."""
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic_settings import SettingsConfigDict
 
 from tallyworks.core.settings import Environment
@@ -18,5 +18,7 @@ class MeteringSettings(Environment):
     lease_s: PositiveFloat = 10
     # How long live calls may go on at shutdown, once their callers have been let go.
     drain_s: PositiveFloat = 5
+    # Chunks that come sooner than this after a frame share the next one.
+    frame_gap_s: NonNegativeFloat = 0.04
     # A hub may pick hosts that charge up to this many times the catalog's price.
     hub_ceiling: float = Field(2, ge=1)

@@ -92,20 +92,25 @@ def add(
     proxy_for: Annotated[
         str, typer.Option(metavar="PROVIDER", help="The built-in provider that it passes calls on to.")
     ] = "",
+    bills_cancelled: Annotated[
+        bool, typer.Option("--bills-cancelled", help="It finishes and bills answers that were cancelled.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Add a provider by its URL, or change the one of that name."""
     secret = key_env and _from_environment(key_env)
     client = connect()
     query = f"""mutation(
-        $name: String!, $dialect: Dialect!, $url: String!, $limit: LimitName, $proxy: String!
+        $name: String!, $dialect: Dialect!, $url: String!, $limit: LimitName, $proxy: String!,
+        $bills: Boolean!
     ) {{
-        saveProvider(name: $name, dialect: $dialect, url: $url, limitName: $limit, proxyFor: $proxy) {{
-            {PROVIDER}
-        }}
+        saveProvider(
+            name: $name, dialect: $dialect, url: $url, limitName: $limit, proxyFor: $proxy,
+            billsCancelled: $bills
+        ) {{ {PROVIDER} }}
     }}"""
-    limit = limit_name and limit_name.upper()
-    saved = client.ask(query, name=name, dialect=dialect.upper(), url=url, limit=limit, proxy=proxy_for)
+    habits = {"limit": limit_name and limit_name.upper(), "proxy": proxy_for, "bills": bills_cancelled}
+    saved = client.ask(query, name=name, dialect=dialect.upper(), url=url, **habits)
     if secret:
         _save_key(client, name, secret)
     text = f"Saved the provider {name}. Add a model with `tallyworks model add {name}/NAME --price IN/OUT`."

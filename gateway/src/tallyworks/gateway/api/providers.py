@@ -36,6 +36,9 @@ class Provider:
     routes: bool = strawberry.field(description="Whether it takes a routing preference.")
     cache_marks: bool
     reports_cost: bool
+    bills_cancelled: bool = strawberry.field(
+        description="Whether a cancelled call is booked at its whole output limit."
+    )
 
 
 @strawberry.type(description="One of your keys. Its secret is never shown.")
@@ -67,6 +70,7 @@ async def save_provider(
     url: str,
     limit_name: LimitName | None = None,
     proxy_for: str = "",
+    bills_cancelled: bool = False,
 ) -> pb.Provider:
     """Adds a provider, or replaces the one of that name. A change of URL deletes the keys for the old one."""
     request = pb.SaveProviderRequest(
@@ -76,6 +80,7 @@ async def save_provider(
         url=url,
         limit_name=limit_name or pb.LIMIT_NAME_UNSPECIFIED,
         proxy_for=proxy_for,
+        bills_cancelled=bills_cancelled,
     )
     return await info.context.gateway.catalog.SaveProvider(request)
 

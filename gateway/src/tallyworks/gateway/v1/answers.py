@@ -9,7 +9,8 @@ from starlette.responses import Response
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import common_pb2 as common
-from tallyworks.v1.metering_pb2 import CompleteResponse, Completion, Usage
+from tallyworks.v1.chat_pb2 import ToolCall
+from tallyworks.v1.metering_pb2 import CompleteResponse, Completion, ToolCallPiece, Usage
 
 Json = dict[str, Any]
 
@@ -89,11 +90,8 @@ def _usage(usage: Usage) -> Json:
     return written
 
 
-def _calls(completion: Completion) -> list[Json]:
-    return [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in completion.message.calls
-    ]
+def _call(call: ToolCall | ToolCallPiece) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
 class Answer:
@@ -104,7 +102,7 @@ class Answer:
         self._with_usage = with_usage
 
     def whole(self, completion: Completion) -> Json:
-        text, calls = completion.message.text, _calls(completion)
+        text, calls = completion.message.text, [_call(call) for call in completion.message.calls]
         message: Json = {
             "role": "assistant",
             "content": None if text == completion.refusal and (text or calls) else text,
@@ -131,15 +129,18 @@ class Answer:
         return self._chunk({"role": "assistant", "content": ""})
 
     def progress(self, frame: CompleteResponse) -> bytes:
-        thinking = self._chunk({"reasoning_content": frame.thinking}) if frame.thinking else b""
-        return thinking + (self._chunk({"content": frame.text}) if frame.text else b"")
+        deltas: list[Json] = [{"reasoning_content": frame.thinking}] if frame.thinking else []
+        if frame.text:
+            deltas.append({"content": frame.text})
+        for piece in frame.calls:
+            call = _call(piece) if piece.id else {"function": {"arguments": piece.arguments}}
+            deltas.append({"tool_calls": [{"index": piece.index, **call}]})
+        return b"".join(map(self._chunk, deltas))
 
     def ending(self, completion: Completion) -> bytes:
         if not completion.HasField("message"):
             return event(error_body(Refusal.of(completion.error)))
         events = [self._chunk({"refusal": completion.refusal})] if completion.refusal else []
-        for index, call in enumerate(_calls(completion)):
-            events.append(self._chunk({"tool_calls": [{"index": index, **call}]}))
         events.append(self._chunk({}, finish_reason(completion)))
         if self._with_usage:
             events.append(self._event(choices=[], usage=_usage(completion.usage)))

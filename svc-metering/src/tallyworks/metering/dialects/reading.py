@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, ClassVar
 
 # Unlike orjson it reads NaN, which must count as a cost not said rather than spoil a paid answer.
@@ -53,6 +54,15 @@ class PendingCall:
     arguments: list[str] = field(default_factory=list)
     # Fields that must go back on this call.
     extra: Json = field(default_factory=dict)
+
+    @cached_property
+    def public_id(self) -> str:
+        return self.id or f"call_{secrets.token_hex(12)}"
+
+
+def is_blank(arguments: str) -> bool:
+    """Whether they are, or are on their way to being, a provider's way to say that there are none."""
+    return "null".startswith(arguments.strip())
 
 
 class Reading:
@@ -147,8 +157,7 @@ class Reading:
         for call in self.calls:
             arguments = "".join(call.arguments)
             # When the limit struck, the last call's arguments are missing rather than empty.
-            if arguments.strip() in ("", "null") and not (self.cut_off and call is self.calls[-1]):
+            if is_blank(arguments) and not (self.cut_off and call is self.calls[-1]):
                 arguments = "{}"
-            call_id = call.id or f"call_{secrets.token_hex(12)}"
-            calls.append(ToolCall(id=call_id, name=call.name, arguments=arguments))
+            calls.append(ToolCall(id=call.public_id, name=call.name, arguments=arguments))
         return calls
