@@ -22,6 +22,9 @@ _LOST = (
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.TooManyConnectionsError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    # What the driver raises between the server's farewell on an idle connection and that connection's end.
+    asyncpg.InternalClientError,
 )
 
 
@@ -50,6 +53,12 @@ class Transaction:
         self.published = True
 
 
+def _replace_if_closed(connection: Any, *_: object) -> None:
+    """The driver sees an idle connection end when the server restarts, so no ping is needed."""
+    if connection.driver_connection.is_closed():
+        raise sa.exc.DisconnectionError
+
+
 class Database:
     def __init__(self, url: str, schema: str) -> None:
         self.url = url
@@ -59,6 +68,7 @@ class Database:
         self.engine = create_async_engine(
             "postgresql+asyncpg://", async_creator=self.connect, pool_size=4, max_overflow=12
         )
+        sa.event.listen(self.engine.sync_engine, "checkout", _replace_if_closed)
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     @property
@@ -74,7 +84,7 @@ class Database:
     async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
         try:
             return await asyncpg.connect(self.url, server_settings=self.server_settings, timeout=10)
-        except OSError as error:
+        except (OSError, asyncpg.ObjectNotInPrerequisiteStateError) as error:
             raise ConnectionError("PostgreSQL does not answer") from error
 
     async def execute(self, statement: sa.Executable, values: Values = None) -> Result:
