@@ -1,7 +1,6 @@
 """Runs each command at most once, whatever becomes of its caller."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from weakref import WeakValueDictionary
 
@@ -15,10 +14,9 @@ from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-log = logging.getLogger(__name__)
-
 ERRORS_KEPT_BYTES = 4096
 UNREAD_INPUT_GRACE_S = 5
+RETRY_S = 0.25
 
 
 class Call:
@@ -102,12 +100,18 @@ class Execs:
             return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
         result = await self._run(call, command)
         if call.start.keep_bytes:
-            try:
-                await journal.store(db, call.key, result)
-            except Exception as error:
-                # The caller still gets the result. Only a repeat would not.
-                log.warning("A command's result was not stored: %r", error, exc_info=not is_outage(error))
+            await self._store(call.key, result)
         return result
+
+    async def _store(self, key: journal.Key, result: pb.ExecResult) -> None:
+        """Outlasts an outage, in which the caller could not record the result either and would ask again."""
+        while True:
+            try:
+                return await journal.store(self._runtime.db, key, result)
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+            await asyncio.sleep(RETRY_S)
 
     async def _run(self, call: Call, command: pb.Command) -> pb.ExecResult:
         start, keep = call.start, call.start.keep_bytes

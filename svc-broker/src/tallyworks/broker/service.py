@@ -15,7 +15,8 @@ from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceServicer
 from tallyworks.v1.common_pb2 import Empty
 
-TIDY_EVERY_S = 3600
+SWEEP_EVERY_S = 15
+PRUNE_EVERY_S = 3600
 
 
 class Broker(BrokerServiceServicer):
@@ -45,8 +46,8 @@ class Broker(BrokerServiceServicer):
 async def start(runtime: Runtime) -> None:
     backend = Bubblewrap(runtime.settings.data_dir, runtime.settings.installation_id)
     broker = Broker(runtime, backend)
-    runtime.every(TIDY_EVERY_S, broker.sandboxes.sweep)
-    runtime.every(TIDY_EVERY_S, lambda: journal.prune(runtime.db))
+    runtime.every(SWEEP_EVERY_S, broker.sandboxes.sweep)
+    runtime.every(PRUNE_EVERY_S, lambda: journal.prune(runtime.db))
     await runtime.serve(broker)
     # Runs before the server drains, so that commands in flight end and their callers are told.
     runtime.cleanup.push_async_callback(backend.close)
