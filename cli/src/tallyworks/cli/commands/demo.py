@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from tallyworks.cli import following, options, output, reports
+from tallyworks.cli import following, options, output
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import run, tickets
 from tallyworks.cli.commands.projects import create_project
@@ -41,8 +41,7 @@ def demo(as_json: Json = False) -> None:
             project_id = create_project(client, "invoices", str(repository), "0", made_by_run=True)["id"]
             imported = tickets.send(client, project_id, text=sample.TICKET)["tickets"]
             follower = run.start(client, project_id, imported, "1.00", MODEL, first=False)
-            following.follow_own(follower)
-            report = reports.load(client, project_id, follower.run_id)
+            report = following.follow_own(follower)
     finally:
         launcher.down(Home.default())
         shutil.rmtree(folder / "home", ignore_errors=True)

@@ -81,8 +81,7 @@ def run(
     if detach:
         output.result(as_json, {"id": follower.run_id}, "Started. `tallyworks follow` shows its progress.")
         return
-    following.follow_own(follower)
-    following.finish(reports.load(client, project_id, follower.run_id), as_json)
+    following.finish(following.follow_own(follower), as_json)
 
 
 def start(
@@ -125,8 +124,8 @@ def follow(project: ProjectHere = None, run_id: RunId = None, as_json: Json = Fa
     after = following.cursor(client, project_id)
     found = reports.load(client, project_id, run_id)
     if not found["resting"]:
-        Follower(client, project_id, found["id"], after, name_tickets=len(found["tickets"]) > 1).until_rest()
-        found = reports.load(client, project_id, found["id"])
+        several = len(found["tickets"]) > 1
+        found = Follower(client, project_id, found["id"], after, name_tickets=several).until_rest()
     following.finish(found, as_json)
 
 
