@@ -6,8 +6,8 @@ by a crash or a stop, and is then run again from the log.
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 
 from tallyworks.core import telemetry
-from tallyworks.core.database import Database, is_outage
+from tallyworks.core.database import Database, Queries, Transaction, is_outage
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 MAX_JOBS = 500
 RETRY_S = 0.5
+# Events that wake no other job are only shown to people. They go out together, and not in the step's way.
+PROGRESS_DELAY_S = 0.05
 # A job that fails even at failing is left alone for a while.
 FAILURES_BEFORE_A_PAUSE = 5
 PAUSE = timedelta(minutes=10)
@@ -105,17 +107,25 @@ class Job:
             wakes = await log.append(tx, self.session, new, self.lease)
             if if_current and wakes != self._wakes:
                 raise Behind
+        asyncio.get_running_loop().call_later(PROGRESS_DELAY_S, self.db.outbox_written.set)
         if wakes == self._wakes:
             self._fold([each for each in new if task_id in log.readers(each)])
         else:
             await self._catch_up()
 
-    async def confirm(self) -> int:
+    async def confirm(self, within: Queries | None = None) -> int:
         """Raises unless the lease still stands. Returns the count of wakes."""
-        wakes: int | None = (await self.db.execute(_WAKES, vars(self.lease))).scalar()
+        wakes: int | None = (await (within or self.db).execute(_WAKES, vars(self.lease))).scalar()
         if wakes is None:
             raise LeaseLost
         return wakes
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """For a change beside the log. No other worker can take the job until it has ended."""
+        async with self.db.transaction() as tx:
+            await self.confirm(tx)
+            yield tx
 
     async def enter(self, area: str, ceiling: int) -> None:
         """Takes one of the session's places in an area, and rests while they are all taken."""

@@ -27,15 +27,16 @@ async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
         stored = await table.get(
             tx, table.c.project_id == seen.project_id, table.c.task_id == seen.task_id, lock=True
         )
-        if seen.commit in ("", stored.commit):
+        if seen.commit == stored.commit:
             for name in fields:
                 stored.ClearField(name)  # type: ignore[arg-type]
             stored.MergeFrom(pb.PullRequest(**fields))  # type: ignore[arg-type]
             await table.save(tx, stored)
 
 
-async def mark_gated(db: Database, scope: Scope) -> None:
-    await _change(db, pb.PullRequest(project_id=scope.project_id, task_id=scope.task_id), gated=True)
+async def mark_gated(db: Database, scope: Scope, commit: str) -> None:
+    seen = pb.PullRequest(project_id=scope.project_id, task_id=scope.task_id, commit=commit)
+    await _change(db, seen, gated=True)
 
 
 def _scope_of(pull_request: pb.PullRequest, scope: Scope) -> Scope:

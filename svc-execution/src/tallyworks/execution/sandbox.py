@@ -1,13 +1,14 @@
 """A sandbox, as execution sees it: a place to run scripts through the broker."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.execution import output
 from tallyworks.execution.jobs import Job
-from tallyworks.execution.log import LeaseLost
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
@@ -15,6 +16,7 @@ from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 OWN_SCRIPT_TIMEOUT_S = 600
 # The broker ends a command at its timeout, so its caller waits longer.
 MARGIN_S = 60
+TIDYING_S = 10
 CHUNK_BYTES = 256 * 1024
 # The project's own tools come first on the PATH. The command is passed as data, so that errors quote only it.
 IN_PROJECT = 'PATH=/project/.venv/bin:/project/node_modules/.bin:$PATH; _command=$1; shift; eval "$_command"'
@@ -127,12 +129,14 @@ class Sandboxes:
         """Starts one in place of all but `keep`. Also returns the back end's notice."""
         await self.remove_all(keep)
         sandbox = self.named(kind, self._prefix + new_id()[-6:])
-        started = await sandbox.start()
         try:
+            started = await sandbox.start()
             await self._job.confirm()
-        except LeaseLost:
-            # The job's new worker may have cleaned up already, and would never see this one.
-            await sandbox.remove()
+        except BaseException:
+            # The broker finishes a start that its caller left, perhaps after the job's last cleaning up.
+            with suppress(Refusal, TimeoutError):
+                async with asyncio.timeout(TIDYING_S):
+                    await sandbox.remove()
             raise
         return sandbox, started.notice
 

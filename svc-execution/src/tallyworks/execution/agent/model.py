@@ -41,7 +41,7 @@ async def call(
         raise OutOfMoney(completion)
     if completion.HasField("error"):
         refusal = Refusal.of(completion.error)
-        raise Outage.of(completion.error) if refusal.passing else refusal
+        raise Outage.of(completion.error) if refusal.passing and not completion.platform_outage else refusal
 
     message = completion.message
     names = [tool.name for tool in agent.tools]

@@ -1,6 +1,7 @@
 """The platform's bare copy of a project's repository."""
 
 import asyncio
+import hashlib
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -66,6 +67,8 @@ class Mirror:
     async def fetch(self, branch: str) -> str:
         """The commit of one of the origin's branches, or of its HEAD. Empty if there is no such branch."""
         source = f"refs/heads/{branch}" if branch else "HEAD"
+        # Other processes fetch into this mirror too, and must not put another branch's commit here.
+        target = f"refs/origin/{hashlib.sha256(source.encode()).hexdigest()}"
         options = (
             "--quiet",
             "--update-shallow",
@@ -75,12 +78,12 @@ class Mirror:
         )
         async with _fetching[self.path]:
             try:
-                await self._with_origin("fetch", *options, "--", self.origin, f"+{source}:refs/fetched")
+                await self._with_origin("fetch", *options, "--", self.origin, f"+{source}:{target}")
             except GitError as error:
                 if "couldn't find remote ref" in error.complaint:
                     return ""
                 raise
-            commit = await self.resolve("refs/fetched")
+            commit = await self.resolve(target)
             await self.keep(commit)
         return commit
 
@@ -96,11 +99,15 @@ class Mirror:
         """Empty if there is no such thing."""
         return await self.text("rev-parse", "--quiet", "--verify", name)
 
-    async def keep(self, commit: str, ref: str = "") -> str:
+    async def keep(self, commit: str) -> str:
         """Gives a commit a ref, which protects it from collection and lets it go in a bundle."""
-        ref = ref or f"refs/kept/{commit}"
+        ref = f"refs/kept/{commit}"
         await git(self.path, "update-ref", ref, commit)
         return ref
+
+    async def move(self, ref: str, commit: str, *, seen: str) -> None:
+        """Refuses unless the ref is still where it was seen. Empty means that it did not exist."""
+        await git(self.path, "update-ref", ref, commit, seen)
 
     async def contains(self, commit: str, ancestor: str) -> bool:
         return await self.text("merge-base", commit, ancestor) == ancestor
@@ -141,15 +148,13 @@ class Mirror:
         shallow = self.path / "shallow"
         return shallow.read_text().split() if shallow.exists() else []
 
-    async def read_bundle(self, file: IO[bytes]) -> str:
-        """Takes in the objects of a bundle from a sandbox, and returns its tree. `file` is unbuffered.
+    async def read_pack(self, file: IO[bytes]) -> str:
+        """Takes in a commit's id and pack from a sandbox, and returns its tree. `file` is unbuffered.
 
         Nothing else of it is believed: the platform makes the commit. A fetch would not check the objects.
         """
-        header = file.read(4096).partition(b"\n\n")[0]
-        tip = re.search(rb"^([0-9a-f]{40}) ", header, re.MULTILINE)
+        tip = re.fullmatch(rb"([0-9a-f]{40})\n", file.read(41))
         if not tip:
-            raise GitError("bundle", "the sandbox did not hand out a bundle.")
-        file.seek(len(header) + 2)
+            raise GitError("pack-objects", "the sandbox did not hand out a commit.")
         await git(self.path, "index-pack", "--stdin", "--strict", "--fix-thin", feed=file)
         return await self.resolve(f"{tip[1].decode()}^{{tree}}")

@@ -2,13 +2,15 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from tallyworks.core.errors import Refusal
-from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
+from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, ERROR_CODE_UNAVAILABLE
 
 TIMEOUT_S = 1800
 NAME = "Tallyworks"
@@ -16,6 +18,7 @@ EMAIL = "tallyworks@localhost"
 _CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsync=committed",
+    "core.filesRefLockTimeout=10000",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
 )
@@ -31,23 +34,33 @@ _VARIABLES = {
     "GIT_COMMITTER_EMAIL": EMAIL,
 }
 
+# Another git moved the ref meanwhile, such as one that a dead worker left running.
+_OVERTAKEN = re.compile(r"cannot lock ref .*(but expected|reference already exists)")
+
 
 class GitError(Refusal):
     def __init__(self, command: str, complaint: str) -> None:
-        super().__init__(ERROR_CODE_REPOSITORY, f"git {command} failed: {complaint}")
+        code = ERROR_CODE_UNAVAILABLE if _OVERTAKEN.search(complaint) else ERROR_CODE_REPOSITORY
+        super().__init__(code, f"git {command} failed: {complaint}")
         self.complaint = complaint
 
 
 async def git(
     mirror: Path, *arguments: str, feed: bytes | IO[bytes] = b"", accept: Collection[int] = (0,)
 ) -> bytes:
+    if feed and isinstance(feed, bytes):
+        # Not a pipe: uvloop raises on a write to one whose process has already ended.
+        with TemporaryFile() as file:
+            file.write(feed)
+            file.seek(0)
+            return await git(mirror, *arguments, feed=file, accept=accept)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
     process = await asyncio.create_subprocess_exec(
         "git",
         *(word for setting in _CONFIG for word in ("-c", setting)),
         f"--git-dir={mirror}",
         *arguments,
-        stdin=asyncio.subprocess.PIPE if isinstance(feed, bytes) else feed,
+        stdin=asyncio.subprocess.DEVNULL if isinstance(feed, bytes) else feed,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
         env=inherited | _VARIABLES,
@@ -56,7 +69,7 @@ async def git(
     )
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            out, errors = await process.communicate(feed if isinstance(feed, bytes) else None)
+            out, errors = await process.communicate()
     except TimeoutError:
         raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s.") from None
     finally:

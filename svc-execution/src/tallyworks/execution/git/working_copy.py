@@ -1,4 +1,4 @@
-"""A working copy in a sandbox. Commits go in and come out as bundles, and nothing in it is trusted."""
+"""A working copy in a sandbox. Commits go in and come out as packs, and nothing in it is trusted."""
 
 import tempfile
 from functools import partial
@@ -32,17 +32,21 @@ git read-tree -u --reset "$3"
 _UNTRACKED = (
     "git -c core.quotePath=false ls-files --others --exclude-standard --directory --no-empty-directory | sort"
 )
-_BEFORE_SETUP = f"{_UNTRACKED} > /tmp/before-setup"
+# Each takes effect once, and can be cut off and repeated. A wrong list would keep work out of the commit.
+_BEFORE_SETUP = f'[ -e "$1" ] || {{ {_UNTRACKED} > "$1.$$" && mv "$1.$$" "$1"; }}'
 _AFTER_SETUP = f"""
-{_UNTRACKED} | comm -13 /tmp/before-setup - | sed 's/[][*?]/\\\\&/g; s|^|/|' >> .git/info/exclude
+[ ! -e "$1.done" ] || exit 0
+{_UNTRACKED} | comm -13 "$1" - | sed 's/[][*?]/\\\\&/g; s|^|/|' >> .git/info/exclude
+: > "$1.done"
 """
-# An index of its own, so that what the agent has staged stays as it is.
+# An index of its own, so that what the agent has staged stays as it is. These scripts share no file and take
+# no lock: one may be killed, or run beside that of a worker which has lost its lease.
 _STAGE = """
 set -e
 [ -d .git ] || git init --quiet
-rm -f /tmp/index /tmp/index.lock
-cp -p .git/index /tmp/index 2>/dev/null || true
-export GIT_INDEX_FILE=/tmp/index
+export GIT_INDEX_FILE=/tmp/index-$$-$EPOCHREALTIME
+trap 'rm -f "$GIT_INDEX_FILE"' EXIT
+cp -p .git/index "$GIT_INDEX_FILE" 2>/dev/null || true
 git add --all >&2
 """
 _PRE_COMMIT = f"""{_STAGE}
@@ -53,8 +57,8 @@ _SNAPSHOT = f"""{_STAGE}
 parent=$(git rev-parse --quiet --verify "$1^{{commit}}" || true)
 identity="-c user.name={NAME} -c user.email={EMAIL}"
 commit=$(git $identity commit-tree --no-gpg-sign ${{parent:+-p $parent}} -m Snapshot "$(git write-tree)")
-git update-ref refs/tallyworks/snapshot "$commit"
-git bundle create --quiet - refs/tallyworks/snapshot ${{parent:+^$parent}}
+echo "$commit"
+printf '%s\\n' "$commit" ${{parent:+^$parent}} | git pack-objects --quiet --revs --thin --stdout
 """
 
 
@@ -77,9 +81,10 @@ async def check_out(sandbox: Sandbox, mirror: Mirror, branch: str, commit: str, 
 
 async def set_up(sandbox: Sandbox, timeout_s: int, exec_id: str = "") -> ExecResult:
     """Runs the setup command. The new files that it makes are kept out of commits."""
-    await sandbox.run(_BEFORE_SETUP, exec_id=exec_id and f"{exec_id}/before")
+    listing = f"/tmp/before-setup-{exec_id.replace('/', '-')}"
+    seen_to_end(await sandbox.run(_BEFORE_SETUP, listing))
     result = await sandbox.setup(timeout_s, exec_id)
-    await sandbox.run(_AFTER_SETUP)
+    seen_to_end(await sandbox.run(_AFTER_SETUP, listing))
     return result
 
 
@@ -104,4 +109,4 @@ async def snapshot(sandbox: Sandbox, mirror: Mirror, base: str) -> str:
 
         _check(await sandbox.run(_SNAPSHOT, base, sink=sink), "git could not read the working copy")
         file.seek(0)
-        return await mirror.read_bundle(file)
+        return await mirror.read_pack(file)

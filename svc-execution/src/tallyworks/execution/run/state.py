@@ -111,6 +111,8 @@ class RunState:
                 self.asked_for.add(report.task_id)
                 self.failure = None
                 self.fresh = False
+                # An idle run may have closed its budget, and not yet logged that it rests.
+                self.budget_open = self.budget_open and bool(self.having(pb.OUTCOME_WORKING))
                 self.mark = number
             case pb.OUTCOME_WORKING if before.outcome == pb.OUTCOME_NOT_STARTED:
                 self.asked_for.discard(report.task_id)

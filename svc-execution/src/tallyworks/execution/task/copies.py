@@ -105,6 +105,8 @@ async def checkpoint(work: Work, message: str = "") -> str:
         commit = parents[0]
     else:
         commit = await mirror.commit(tree, parents, message or f"Unfinished: {work.state.started.task.title}")
+    # Read under the lease, so that a worker which has lost it cannot undo its successor's checkpoint.
+    seen = await mirror.resolve(work_ref(copy.branch))
     await work.job.confirm()
-    await mirror.keep(commit, work_ref(copy.branch))
+    await mirror.move(work_ref(copy.branch), commit, seen=seen)
     return "" if tree == await mirror.resolve(f"{copy.base}^{{tree}}") else commit

@@ -119,6 +119,6 @@ async def open_pull_request(work: Work) -> None:
         target=change.target,
         change=state.committed.change,
     )
-    await work.job.confirm()
-    await pull_requests.table.save(work.services.db, pull_request)
+    async with work.job.transaction() as tx:
+        await pull_requests.table.save(tx, pull_request)
     await work.job.record(pb.PullRequestOpened(branch=change.branch, target=change.target))

@@ -32,7 +32,7 @@ async def _end(work: Work) -> None:
     # Files that could not be taken out stay where they are.
     await work.sandboxes.remove_all(keep=state.copy.sandbox if stage is Stage.SAVE else "")
     if state.failure is None:
-        await pull_requests.mark_gated(work.services.db, work.job.scope)
+        await pull_requests.mark_gated(work.services.db, work.job.scope, state.copy.tip)
         await _report(work, pb.OUTCOME_READY, state.evidence.summary)
         return
 

@@ -1,13 +1,14 @@
 """Reading and writing files. Like all else, it happens inside the sandbox, where links lead nowhere else."""
 
 import asyncio
+import base64
 import posixpath
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from tallyworks.execution import output
-from tallyworks.execution.sandbox import CHUNK_BYTES, OWN_SCRIPT_TIMEOUT_S, succeeded
+from tallyworks.execution.sandbox import OWN_SCRIPT_TIMEOUT_S, succeeded
 from tallyworks.execution.tools.base import Bench, Tool, failed
 from tallyworks.execution.tools.editing import EditError, edited
 from tallyworks.v1.broker_pb2 import ExecResult
@@ -26,14 +27,18 @@ fi
 """
 _READ_LINES = _IS_FILE + 'grep -ac "" < "$1"; tail -n "+$2" < "$1" | head -n "$3" | head -c "$4"'
 _READ = _IS_FILE + 'cat < "$1"'
-# Written in place, which keeps the mode, and only once all of it has arrived.
+# Renamed into place, so that a crash leaves the old content or the new. `.git` is on the same file system.
 _WRITE = """
 set -e
-cat > /tmp/incoming
-[ "$(wc -c < /tmp/incoming)" -eq "$2" ] || { echo "It did not arrive whole. Nothing changed."; exit 1; }
 [ -f "$1" ] || [ ! -e "$1" ] || { echo "$1 is not a file."; exit 1; }
-mkdir -p -- "$(dirname -- "$1")"
-cat /tmp/incoming > "$1"
+target=./$1
+[ ! -L "$1" ] || target=$(realpath -m -- "$1")
+[ -d "${target%/*}" ] || mkdir -p "${target%/*}"
+incoming=.git/incoming-$$
+[ -w .git/ ] || incoming=/tmp/incoming-$$
+base64 -d <<< "$2" > $incoming
+[ ! -e "$target" ] || chmod --reference="$target" $incoming
+mv -f $incoming "$target"
 """
 
 
@@ -54,8 +59,8 @@ def _failure(result: ExecResult) -> ToolReturned:
 async def _write(bench: Bench, path: str, content: bytes, done: str) -> ToolReturned:
     if len(content) > MAX_EDIT_BYTES:
         return failed(f"The file would be over {MAX_EDIT_BYTES >> 20} MiB. Use the terminal.")
-    chunks = [content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES)]
-    result = await bench.sandbox.run(_WRITE, path, str(len(content)), exec_id=bench.exec_id, feed=chunks)
+    # In one frame. A worker that died halfway through a stream would use up the id and write nothing.
+    result = await bench.sandbox.run(_WRITE, path, base64.b64encode(content).decode(), exec_id=bench.exec_id)
     return ToolReturned(text=done) if succeeded(result) else _failure(result)
 
 

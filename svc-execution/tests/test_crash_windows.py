@@ -1,0 +1,155 @@
+"""Moments that random kills would rarely hit, and what a worker does after it has lost its lease."""
+
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+
+from support.metering import eventually
+from support.repositories import DONE, FILES, Repository, shell, team, write
+from tallyworks.broker.bubblewrap.backend import Bubblewrap
+from tallyworks.core.errors import Refusal
+from tallyworks.execution import log
+from tallyworks.execution.git import working_copy
+from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.jobs import Job
+from tallyworks.execution.run.state import RunState
+from tallyworks.execution.sandbox import Sandbox
+from tallyworks.metering.holds import Holds
+from tallyworks.scripted import call
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.common_pb2 import Scope
+
+
+async def own_sandbox(shop):
+    (found,) = await shop.sandboxes()
+    return Sandbox(shop.stack.client("broker"), Scope(project_id=shop.project_id), found.kind, found.name)
+
+
+@pytest.fixture
+async def origin(tmp_path):
+    repository = Repository.make(tmp_path / "origin")
+    repository.git("branch", "earlier")
+    repository.commit({"later.txt": "Later.\n"})
+    return repository
+
+
+@pytest.fixture
+async def mirror(origin, tmp_path):
+    mirror = Mirror(tmp_path / "mirror.git", str(origin.path))
+    await mirror.default_branch()
+    return mirror
+
+
+async def test_snapshots_of_one_copy_at_the_same_time_all_hold_the_work(shop):
+    mirror = Mirror(shop.stack.settings.data_dir / "mirrors" / f"{shop.project_id}.git", "")
+    base, trees = shop.repository.git("rev-parse", "main"), []
+
+    async def rivals(request):
+        sandbox = await own_sandbox(shop)
+        trees.extend(await asyncio.gather(*(working_copy.snapshot(sandbox, mirror, base) for _ in range(8))))
+        return DONE
+
+    ticket = await shop.run(team(write(), rivals))
+    assert trees == [shop.repository.git("rev-parse", f"{ticket['branch']}^{{tree}}")] * 8
+
+
+async def test_a_late_repeat_of_a_setup_keeps_no_later_work_out_of_the_commit(bare):
+    shop = await bare.open(setup="touch built")
+
+    async def stale_worker(request):
+        answer = (await shop.events("model_answered"))[0]
+        exec_id = f"{(await shop.report())['id']}/{answer['number']}.0"
+        await working_copy.set_up(await own_sandbox(shop), 60, exec_id)
+        return DONE
+
+    ticket = await shop.run(team(call("run_setup"), write(), stale_worker))
+    assert shop.repository.changed(ticket["branch"]) == ["notes.txt"]
+
+
+async def test_a_write_never_empties_the_old_content_and_still_follows_a_link(bare):
+    shop = await bare.open(FILES | {"notes.txt": "Old.\n"})
+    steps = [shell("ln notes.txt old.txt; ln -s notes.txt link"), write("link", "New.\n"), DONE]
+    branch = (await shop.run(team(*steps)))["branch"]
+    contents = [shop.repository.read(branch, name) for name in ("notes.txt", "old.txt", "link")]
+    assert contents == [b"New.\n", b"Old.\n", b"notes.txt"]
+
+
+async def test_a_sandbox_whose_start_was_abandoned_is_removed(shop, monkeypatch):
+    start, starting, started = Bubblewrap.start, asyncio.Event(), asyncio.Event()
+
+    async def slowly(self, record, spec):
+        if record.scope.task_id:
+            starting.set()
+            await asyncio.sleep(1)
+        await start(self, record, spec)
+        if record.scope.task_id:
+            started.set()
+
+    monkeypatch.setattr(Bubblewrap, "start", slowly)
+    await shop.start(team(write(), DONE))
+    await starting.wait()
+    await shop.do("stopRun", "{ id }")
+    await shop.rest("BLOCKED")
+    await started.wait()
+    await eventually(
+        lambda: not [*shop.stack.settings.data_dir.glob(f"*/*/sandboxes/{shop.project_id}-*")], 5
+    )
+
+
+async def test_an_outage_of_the_platform_uses_up_no_retry_of_the_provider(shop, monkeypatch):
+    recall, outages = Holds.recall, [ConnectionError("PostgreSQL does not answer")] * 4
+
+    async def flaky(self, *arguments):
+        if outages:
+            raise outages.pop()
+        return await recall(self, *arguments)
+
+    monkeypatch.setattr(Holds, "recall", flaky)
+    assert (await shop.run(team(write(), DONE)))["outcome"] == "READY"
+    assert not outages
+    assert not await shop.events("retry_scheduled")
+
+
+async def test_a_worker_that_lost_its_lease_can_write_nothing(shop):
+    ticket = await shop.run(team(write(), DONE))
+    db = shop.stack.runtimes["execution"].db
+    session = await log.session_of(db, Scope(project_id=shop.project_id))
+    current = sa.text("SELECT epoch FROM jobs WHERE task_id = :task_id")
+    epoch = (await db.execute(current, {"task_id": ticket["ticketId"]})).scalar_one()
+    stale = Job(db, session, log.Lease(session.id, ticket["ticketId"], epoch - 1), lambda job: None)
+    before = await shop.events()
+
+    with pytest.raises(log.LeaseLost):
+        await stale.record(pb.Checkpointed())
+    with pytest.raises(log.LeaseLost):
+        async with stale.transaction():
+            pass
+    assert await shop.events() == before
+
+
+async def test_two_processes_that_fetch_at_once_each_get_their_own_branch(origin, mirror, tmp_path):
+    # Under another name, it shares no lock with the first.
+    (tmp_path / "alias.git").symlink_to(mirror.path)
+    other = Mirror(tmp_path / "alias.git", mirror.origin)
+    expected = origin.git("rev-parse", "main", "earlier").split()
+    for _ in range(10):
+        assert await asyncio.gather(mirror.fetch("main"), other.fetch("earlier")) == expected
+
+
+@pytest.mark.parametrize("existed", [False, True])
+async def test_a_late_checkpoint_does_not_replace_a_newer_one(mirror, existed):
+    old, new = await mirror.fetch("earlier"), await mirror.fetch("main")
+    await mirror.move("refs/work/branch", new, seen="")
+    with pytest.raises(Refusal) as refusal:
+        await mirror.move("refs/work/branch", old, seen=old if existed else "")
+    assert refusal.value.passing
+    assert await mirror.resolve("refs/work/branch") == new
+
+
+def test_a_ticket_queued_just_before_the_run_rests_opens_the_budget_again():
+    state = RunState()
+    state.apply(log.event(pb.RunStarted(tickets=[{"task_id": "a", "outcome": pb.OUTCOME_NOT_STARTED}])))
+    for outcome in (pb.OUTCOME_WORKING, pb.OUTCOME_BLOCKED, pb.OUTCOME_NOT_STARTED):
+        state.apply(log.event(pb.TicketReport(task_id="a", outcome=outcome), "a"))
+    assert not state.budget_open
