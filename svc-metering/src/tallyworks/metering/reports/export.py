@@ -1,7 +1,8 @@
 """The ledger's rows in bulk."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, date, datetime, time
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,7 +19,7 @@ async def batches(db: Queries, request: pb.ExportCallsRequest) -> AsyncIterator[
     by_day = pb.ReportSpendRequest(scope=request.scope, by=pb.SPEND_DIMENSION_DAY, period=request.period)
     for row in (await sums.report(db, by_day)).rows:
         day = date.fromisoformat(row.day)
-        for project_id, first_id, last_id in await db.execute(_spans(request.scope, day)):
+        for project_id, first_id, last_id in await _spans(db, request.scope, day):
             where = (ledger.c.project_id == project_id, ledger.c.id.between(first_id, last_id))
             page = Page()
             while True:
@@ -31,11 +32,11 @@ async def batches(db: Queries, request: pb.ExportCallsRequest) -> AsyncIterator[
                     break
 
 
-def _spans(scope: Scope, day: date) -> sa.Executable:
+async def _spans(db: Queries, scope: Scope, day: date) -> Iterable[Any]:
     """The ids between which each project's rows of that day lie."""
-    moments = (datetime.combine(day, moment, UTC) for moment in (time.min, time.max))
+    start, end = (datetime.combine(day, moment, UTC) for moment in (time.min, time.max))
     query = sa.select(ledger.c.project_id, sa.func.min(ledger.c.id), sa.func.max(ledger.c.id))
-    query = query.where(ledger.c.workspace_id == scope.workspace_id, ledger.c.settled_at.between(*moments))
+    query = query.where(ledger.c.workspace_id == scope.workspace_id, ledger.c.settled_at.between(start, end))
     if scope.project_id:
         query = query.where(ledger.c.project_id == scope.project_id)
-    return query.group_by(ledger.c.project_id).order_by(ledger.c.project_id)
+    return await db.execute(query.group_by(ledger.c.project_id).order_by(ledger.c.project_id))
