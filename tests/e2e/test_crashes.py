@@ -1,0 +1,179 @@
+"""Nothing is lost and nothing runs twice, whichever process dies. CRASH_KILLS and CRASH_SEED set the test."""
+
+import json
+import os
+import re
+import shutil
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from support import aftermath
+from support.crashes import SHORT_LEASES, STALLED_S, VICTIMS, Saboteur, until
+from support.repositories import APPROVE, DONE, Repository, is_review, shell, title_of, write
+from tallyworks.scripted import ScriptedProvider, call
+
+KILLS = int(os.environ.get("CRASH_KILLS", len(VICTIMS)))
+SEED = int(os.environ.get("CRASH_SEED", 1))
+
+TICKETS = "- [ ] alpha\n- [ ] beta\n- [ ] gamma (depends on alpha)\n"
+SETUP = "touch built.out; sleep 0.2"
+TEST = "python3 -m unittest -v"
+UNKNOWN = "outcome is unknown"
+
+
+def source_of(name, value):
+    return f"def {name}():\n    return {value}\n"
+
+
+def check_of(name):
+    return (
+        f"import unittest\n\nfrom {name} import {name}\n\n\nclass Test(unittest.TestCase):\n"
+        f"    def test_{name}(self):\n        self.assertEqual({name}(), 42)\n"
+    )
+
+
+def mark(request):
+    """A command that shows how often it has run: no other writes the same line."""
+    file = f"{title_of(request)}.marks"
+    return shell(f"echo {request.step} >> {file}; sleep 0.3; echo marks: $(grep -cx {request.step} {file})")
+
+
+def agents(request):
+    """The first hand-in fails its test. A step whose outcome is unknown is taken again, as a new call."""
+    name = title_of(request)
+    plan = [
+        write(f"{name}.py", source_of(name, 41)),
+        write(f"test_{name}.py", check_of(name)),
+        call("run_setup"),
+        mark(request),
+        DONE,
+        call("edit_file", path=f"{name}.py", old="41", new="42"),
+        mark(request),
+        DONE,
+    ]
+    if is_review(request):
+        plan = [mark(request), APPROVE]
+    taken = sum(message.role == "tool" and UNKNOWN not in message.text for message in request.messages)
+    return replace(plan[taken], chunk_delay_s=0.04)
+
+
+def check_log(log):
+    assert [event["number"] for event in log] == list(range(1, len(log) + 1))
+    assert not [event for event in log if event["type"] in ("failed", "retry_scheduled", "sent_back")]
+    for ticket_id in {event["ticketId"] for event in log} - {None}:
+        kinds = [event["type"] for event in log if event["ticketId"] == ticket_id]
+        steps = [kind for kind in kinds if kind in ("model_asked", "model_answered", "tool_returned")]
+        assert steps == ["model_asked", "model_answered", "tool_returned"] * (len(steps) // 3)
+        once_for_each_hand_in = ("committed", "pushed", "tests_ran")
+        assert [kinds.count(kind) for kind in once_for_each_hand_in] == [2, 2, 2]
+    counted = {found for event in log for found in re.findall(r"^marks: (\d+)$", event["detail"], re.M)}
+    assert counted == {"1"}
+
+
+def check_branches(repository, base, tickets, log):
+    assert repository.git("rev-parse", "main") == base
+    assert sorted(repository.branches()) == sorted(ticket["branch"] for ticket in tickets)
+    for ticket in tickets:
+        name, branch = ticket["title"], ticket["branch"]
+        names = ["alpha", name] if name == "gamma" else [name]
+        files = {file for each in names for file in (f"{each}.py", f"test_{each}.py", f"{each}.marks")}
+        assert set(repository.changed(branch)) == files
+        assert repository.git("rev-parse", branch) == ticket["commit"]
+        assert int(repository.git("rev-list", "--count", f"main..{branch}")) == 2 * len(names)
+        assert repository.read(branch, f"{name}.py").decode() == source_of(name, 42)
+        assert repository.read(branch, f"test_{name}.py").decode() == check_of(name)
+
+        marks = repository.read(branch, f"{name}.marks").split()
+        unknown = sum(event["ticketId"] == ticket["id"] and UNKNOWN in event["detail"] for event in log)
+        assert len(set(marks)) == len(marks)
+        assert 2 <= len(marks) <= 2 + unknown
+
+
+def check_money(provider, ledger, log, tickets, metering_kills):
+    """Only a call that was under way when metering died may be asked again, and it has a row of its own."""
+    confirmed = [row for row in ledger if not row["estimated"]]
+    unconfirmed = [row for row in ledger if row["estimated"]]
+    assert len(unconfirmed) <= metering_kills * len(tickets)
+    answers = sum(event["type"] == "model_answered" for event in log)
+    assert len({row["callId"] for row in confirmed}) == len(confirmed) == answers
+
+    for ticket in tickets:
+        asked = [each for each in provider.requests if title_of(each) == ticket["title"]]
+        repeats = len(asked) - len({(is_review(each), each.step) for each in asked})
+        assert repeats <= sum(row["taskId"] == ticket["id"] for row in unconfirmed)
+
+    billed = Counter(charge.cost_micros for charge in provider.bill)
+    booked = Counter(row["cost_micros"] for row in confirmed)
+    assert booked <= billed
+    cut_short = sorted((billed - booked).elements(), reverse=True)
+    held = sorted((row["cost_micros"] for row in unconfirmed), reverse=True)
+    assert len(cut_short) <= len(held)
+    assert all(cost <= hold for cost, hold in zip(cut_short, held, strict=False))
+
+
+def harassed_run(tallyworks, saboteur, provider, folder):
+    """Returns what it counted."""
+    repository = Repository.make(folder / "repository")
+    base = repository.git("rev-parse", "main")
+    (folder / "tickets.md").write_text(TICKETS)
+    provider.requests.clear()
+    provider.bill.clear()
+    earlier_kills = saboteur.done["metering"]
+    progress = folder / "progress"
+    arguments = (
+        *("--tickets", folder / "tickets.md", "--repo", repository.path, "--project", folder.name),
+        *("--budget", "20", "--model", "acme/scripted", "--setup", SETUP, "--test", TEST, "--json"),
+    )
+    with progress.open("w") as errors, tallyworks.start("run", *arguments, stderr=errors) as command:
+        try:
+            until(lambda: "Checking the base" in progress.read_text(), "the run to start")
+            project_id = tallyworks.api.project_id(folder.name)
+            saboteur.harass(project_id)
+            report, _ = command.communicate(timeout=STALLED_S)
+        finally:
+            command.kill()
+    assert command.returncode == 0, f"{report}\n{progress.read_text()}"
+    tickets = json.loads(report)["tickets"]
+    assert [(each["outcome"], each["tests"]["result"]) for each in tickets] == [("ready", "passed")] * 3
+
+    saboteur.await_health()
+    log, ledger = aftermath.log_of(tallyworks, project_id), aftermath.ledger_of(tallyworks, project_id)
+    check_log(log)
+    check_branches(repository, base, tickets, log)
+    check_money(provider, ledger, log, tickets, saboteur.done["metering"] - earlier_kills)
+    assert not provider.refusals
+    assert aftermath.held_micros(tallyworks, project_id) == 0
+    assert not aftermath.sandboxes_left(tallyworks, project_id)
+    return Counter(
+        runs=1,
+        events=len(log),
+        unknown_outcomes=sum(UNKNOWN in event["detail"] for event in log),
+        billed_calls=len(provider.bill),
+        billed_micros=provider.total_micros,
+        unconfirmed_rows=sum(row["estimated"] for row in ledger),
+        ledger_rows=len(ledger),
+        ledger_micros=sum(row["cost_micros"] for row in ledger),
+    )
+
+
+@pytest.mark.timeout(300 + 30 * KILLS)
+def test_runs_lose_nothing_and_repeat_nothing_whatever_is_killed(fresh, tmp_path):
+    fresh.environment |= SHORT_LEASES
+    fresh.up()
+    saboteur, totals, started = Saboteur(fresh, SEED, KILLS), Counter(), time.monotonic()
+    with ScriptedProvider(agents) as provider:
+        fresh.add_provider("acme", provider, "anthropic")
+        try:
+            while saboteur.to_do:
+                totals += harassed_run(fresh, saboteur, provider, tmp_path / f"run-{totals['runs'] + 1}")
+        except BaseException:
+            # The home goes with the fixture, and a failure here may never come again.
+            shutil.copytree(fresh.home / "logs", tmp_path / "logs")
+            print(f"The services' logs are in {tmp_path / 'logs'}")
+            raise
+    print(f"Seed {SEED}, {time.monotonic() - started:.0f} s")
+    for counts in (saboteur.done, saboteur.moments, totals):
+        print(dict(counts))
