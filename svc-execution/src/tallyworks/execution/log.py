@@ -139,7 +139,6 @@ async def append(
         raise
     if lease and wakes is None:
         raise LeaseLost
-    tx.published = True
 
     stopped = {each.task_id for each in new if each.HasField("stop_asked")}
     for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:

@@ -1,7 +1,7 @@
 """An agent's state, as a fold of its events."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tallyworks.execution.agent.team import Agent
 from tallyworks.execution.tools.base import Tool
@@ -78,6 +78,14 @@ class Conversation:
                 self.in_turn = False
                 self.asking = 0
                 self.conclusion = body.conclusion
+
+    def after(self, result: pb.ModelAnswered | pb.ToolReturned) -> "Conversation":
+        """A copy that has folded a result which is not in the log yet."""
+        ahead = replace(
+            self, messages=[*self.messages], open_calls=self.open_calls.copy(), failures=self.failures.copy()
+        )
+        ahead.apply(pb.SessionEvent(), result)
+        return ahead
 
     def _asked(self, number: int, asked: pb.ModelAsked) -> None:
         if not self.in_turn:

@@ -1,12 +1,14 @@
 """Carries out the effect that an agent's loop names."""
 
 import time
+from contextlib import suppress
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent import loop, model
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.evidence.running import clean_copy
+from tallyworks.execution.jobs import Behind
 from tallyworks.execution.sandbox import SandboxLost
 from tallyworks.execution.task import briefs, copies
 from tallyworks.execution.task.work import Denied, Work
@@ -43,10 +45,8 @@ async def _take_step(work: Work, conversation: Conversation) -> None:
     step_limit = (await work.settings()).step_limit
     match effect := loop.next_effect(conversation, step_limit, work.state.failure):
         case loop.CallModel():
-            await job.record(
-                await model.call(metering, job, conversation, loop.note(conversation, step_limit)),
-                actor=actor,
-            )
+            answer = await model.call(metering, job, conversation, loop.note(conversation, step_limit))
+            await _record(work, conversation, answer)
         case loop.RunTool():
             await _run_tool(work, conversation, effect)
         case pb.TurnEnded() if conversation.asking:
@@ -80,7 +80,31 @@ async def _run_tool(work: Work, conversation: Conversation, effect: loop.RunTool
             restored.append(await _restore_gate(work))
     result.agent = agent.name
     result.call_id = effect.call.call.id
-    await work.job.record(result, *restored, actor=agent.actor)
+    await _record(work, conversation, result, *restored)
+
+
+async def _record(
+    work: Work,
+    conversation: Conversation,
+    result: pb.ModelAnswered | pb.ToolReturned,
+    *restored: pb.CopyRestored,
+) -> None:
+    """One commit takes a result and the next intent, unless the log has news that may change that intent."""
+    actor = conversation.agent.actor
+    if intent := await _next_intent(work, conversation.after(result)):
+        with suppress(Behind):
+            await work.job.record(result, *restored, intent, actor=actor, if_current=True)
+            return
+    await work.job.record(result, *restored, actor=actor)
+
+
+async def _next_intent(work: Work, conversation: Conversation) -> pb.ModelAsked | pb.ActionProposed | None:
+    match loop.next_effect(conversation, (await work.settings()).step_limit, work.state.failure):
+        case pb.ModelAsked() as asked:
+            return asked
+        case loop.RunTool(tool=tool) if proposal := tool.proposal:
+            return await work.decided(proposal)
+    return None
 
 
 async def _restore_gate(work: Work) -> pb.CopyRestored:

@@ -58,18 +58,21 @@ class Work:
         state = self.state
         if state.action is None or state.action.proposal != proposal:
             await self.withdraw()
-            rules = (await self.settings()).policy
-            decide = partial(policy.decide, role=self.job.session.role, network=state.started.network)
-            if len(proposal.command) < QUICK_COMMAND_CHARACTERS:
-                decision = decide(proposal, rules)
-            else:
-                decision = await asyncio.to_thread(decide, proposal, rules)
-            await self.job.record(pb.ActionProposed(proposal=proposal, decision=decision), actor=actor)
+            await self.job.record(await self.decided(proposal), actor=actor)
         assert state.action
         if state.action.pending:
             raise Waiting
         if state.action.decision.ruling == RULING_DENY:
             raise Denied(proposal, state.action.decision)
+
+    async def decided(self, proposal: Proposal) -> pb.ActionProposed:
+        rules = (await self.settings()).policy
+        decide = partial(policy.decide, role=self.job.session.role, network=self.state.started.network)
+        if len(proposal.command) < QUICK_COMMAND_CHARACTERS:
+            decision = decide(proposal, rules)
+        else:
+            decision = await asyncio.to_thread(decide, proposal, rules)
+        return pb.ActionProposed(proposal=proposal, decision=decision)
 
     async def withdraw(self) -> None:
         if (action := self.state.action) and action.pending:
