@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
 
-.PHONY: install up down test lint format schema
+.PHONY: install up down test lint format schema bench
 
 install: .venv/installed proto/src/generated
 
@@ -30,6 +30,9 @@ format: install
 
 schema: install
 	$(BIN)/python -m tallyworks.gateway.api.schema > gateway/schema.graphql
+
+bench: install
+	$(BIN)/python bench/agents.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
