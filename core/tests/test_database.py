@@ -4,7 +4,7 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from tallyworks.core.database import Database, is_outage
+from tallyworks.core.database import TRANSACTION_LIMITS, Database, is_outage
 
 PID = sa.text("SELECT pg_backend_pid()")
 
@@ -13,7 +13,7 @@ PID = sa.text("SELECT pg_backend_pid()")
 async def db(postgres_url):
     db = Database(postgres_url, "public")
     yield db
-    await db.engine.dispose()
+    await db.close()
 
 
 async def test_a_pooled_connection_that_the_server_ended_fails_no_request(db):
@@ -33,4 +33,20 @@ async def test_a_transaction_that_a_frozen_process_lost_is_an_outage(db):
             await tx.execute(PID)
 
     (error,) = await asyncio.gather(freeze(), return_exceptions=True)
+    assert is_outage(error)
+
+
+async def test_a_process_that_froze_halfway_through_a_statement_loses_its_locks(postgres_url, monkeypatch):
+    monkeypatch.setitem(TRANSACTION_LIMITS, "transaction_timeout", "1s")
+    db, lock = Database(postgres_url, "public"), sa.select(sa.func.pg_advisory_xact_lock(1))
+
+    async def freeze():
+        async with db.transaction() as tx:
+            await tx.execute(lock)
+            await (await tx.connection.get_raw_connection()).driver_connection.prepare("SELECT 2")
+            await asyncio.wait_for(db.execute(lock), 10)
+            await tx.execute(PID)
+
+    (error,) = await asyncio.gather(freeze(), return_exceptions=True)
+    await db.close()
     assert is_outage(error)

@@ -84,7 +84,7 @@ async def test_a_restart_keeps_files_and_results_and_runs_nothing_twice(box, pro
 
 async def test_the_journal_drops_results_first_and_ids_much_later(box, stack):
     db = Database(stack.settings.database_url.get_secret_value(), "broker")
-    stack.cleanup.push_async_callback(db.engine.dispose)
+    stack.cleanup.push_async_callback(db.close)
     execs = journal.execs
     for exec_id, age in {"aged": journal.RESULTS_KEPT, "ancient": journal.IDS_KEPT}.items():
         await box.say("echo first", exec_id=exec_id)

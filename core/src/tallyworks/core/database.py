@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Protocol
 
 import asyncpg
 import sqlalchemy as sa
 from google.protobuf.message import Message
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
@@ -17,12 +18,16 @@ Result = sa.CursorResult[Any]
 Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 OUTBOX = sa.table("outbox", *map(sa.column, ("position", "id", "subject", "payload", "traceparent")))
+# A frozen process must not keep its row locks from the one that takes over. The first limit alone would miss
+# one that froze between preparing a statement and running it, which PostgreSQL does not count as idle.
+TRANSACTION_LIMITS = {"idle_in_transaction_session_timeout": "15s", "transaction_timeout": "30s"}
 _LOST = (
     ConnectionError,
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.TooManyConnectionsError,
     asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.TransactionTimeoutError,
     # What the driver raises between the server's farewell on an idle connection and that connection's end.
     asyncpg.InternalClientError,
 )
@@ -65,11 +70,24 @@ class Database:
         self.schema = schema
         # Set after a commit that wrote to the outbox, to wake the relay.
         self.outbox_written = asyncio.Event()
-        self.engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=self.connect, pool_size=4, max_overflow=12
+        # Two pools, so that transactions which wait for a lock cannot hold up the renewal of a lease.
+        self.engine = self._pool("READ COMMITTED", **TRANSACTION_LIMITS)
+        self._autocommit = self._pool("AUTOCOMMIT")
+
+    def _pool(self, isolation_level: str, **settings: str) -> AsyncEngine:
+        engine = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=partial(self.connect, **settings),
+            isolation_level=isolation_level,
+            pool_size=4,
+            max_overflow=8,
         )
-        sa.event.listen(self.engine.sync_engine, "checkout", _replace_if_closed)
-        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        sa.event.listen(engine.sync_engine, "checkout", _replace_if_closed)
+        return engine
+
+    async def close(self) -> None:
+        await self.engine.dispose()
+        await self._autocommit.dispose()
 
     @property
     def server_settings(self) -> dict[str, str]:
@@ -77,13 +95,13 @@ class Database:
             "search_path": f"{self.schema},public",
             "application_name": f"tallyworks-{self.schema}",
             "timezone": "UTC",
-            # A frozen process must not keep its row locks from the one that takes over.
-            "idle_in_transaction_session_timeout": "15s",
         }
 
-    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+    async def connect(self, **settings: str) -> "asyncpg.Connection[asyncpg.Record]":
         try:
-            return await asyncpg.connect(self.url, server_settings=self.server_settings, timeout=10)
+            return await asyncpg.connect(
+                self.url, server_settings=self.server_settings | settings, timeout=10
+            )
         except (OSError, asyncpg.ObjectNotInPrerequisiteStateError) as error:
             raise ConnectionError("PostgreSQL does not answer") from error
 

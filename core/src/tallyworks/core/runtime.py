@@ -86,7 +86,7 @@ async def running(name: str, settings: Settings, start: Start) -> AsyncIterator[
     """Waits for the database and the bus, migrates, and starts the service."""
     runtime = Runtime(name, settings)
     async with runtime.cleanup as cleanup:
-        cleanup.push_async_callback(runtime.db.engine.dispose)
+        cleanup.push_async_callback(runtime.db.close)
         await _migrate_when_reachable(runtime.db)
         await runtime.bus.connect(settings.nats_url.get_secret_value())
         cleanup.push_async_callback(runtime.bus.close)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic import command, op
 from alembic.config import Config
 
-from tallyworks.core.database import Database
+from tallyworks.core.database import TRANSACTION_LIMITS, Database
 
 OUTBOX_TABLE = """
 CREATE TABLE outbox (
@@ -22,7 +22,8 @@ CREATE TABLE outbox (
 async def migrate(db: Database) -> None:
     """Upgrades in one transaction. Replicas that start together take turns."""
     async with db.engine.begin() as connection:
-        await connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        for limit in TRANSACTION_LIMITS:
+            await connection.execute(sa.text(f"SET LOCAL {limit} = 0"))
         await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(db.schema))))
         await connection.execute(sa.schema.CreateSchema(db.schema, if_not_exists=True))
         await connection.run_sync(_upgrade, db.schema)
