@@ -1,6 +1,7 @@
 """Merging, and the repositories that a run can start from."""
 
 import asyncio
+import base64
 import os
 import subprocess
 
@@ -114,17 +115,23 @@ async def test_a_shallow_clone_with_a_detached_head_works(shop):
     assert "detached HEAD" in str(await shop.refused("merge", "{ state }", ticket=ticket["ticketId"]))
 
 
+def basic(token):
+    return "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
 @pytest.fixture
 async def remote(shop):
     """The repository, bare, behind git's own HTTP back end. `faults` are statuses to answer with first."""
     bare = Repository(shop.folder / "remote.git")
     shop.repository.git("clone", "--bare", ".", str(bare.path))
     bare.git("config", "http.receivepack", "true")
-    bare.faults = []
+    bare.faults, bare.token = [], None
 
     async def serve(request):
         if bare.faults:
-            return web.Response(status=bare.faults.pop())
+            return web.Response(status=bare.faults.pop(), text=f"Trouble with {bare.token}")
+        if bare.token and request.headers.get("Authorization") != basic(bare.token):
+            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         variables = {
             "GIT_PROJECT_ROOT": str(shop.folder),
             "GIT_HTTP_EXPORT_ALL": "1",
@@ -142,7 +149,8 @@ async def remote(shop):
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", serve)
     async with Server(app) as server:
-        await shop.do("updateProject", "{ id }", repository=str(server.make_url("/remote.git")))
+        bare.host = str(server.make_url(""))
+        await shop.do("updateProject", "{ id }", repository=f"{bare.host}/remote.git")
         yield bare
 
 
@@ -169,3 +177,24 @@ async def test_changed_ci_files_never_reach_a_host_without_a_maintainer(shop, re
         await shop.do("decideAction", id=action["id"], approve=True)
         await shop.rest("READY")
     assert len(remote.branches()) == (ending is DONE)
+
+
+async def test_a_remote_s_token_is_in_no_file_prompt_event_or_log(shop, remote, caplog):
+    remote.token = f"token-{shop.project_id}"
+    await shop.start(team(shell("git remote -v; env; cat .git/config; touch a"), DONE))
+    assert f"tallyworks key set {remote.host}" in (await shop.rest())["failure"]["reason"]
+
+    await shop.owner.ask(f'mutation {{ saveKey(provider: "{remote.host}/", key: "{remote.token}") }}')
+    remote.faults.append(404)
+    await shop.do("resumeRun", "{ id }")
+    assert "Trouble with [token]" in (await shop.rest())["failure"]["reason"]
+    await shop.do("resumeRun", "{ id }")
+    await shop.rest("READY")
+
+    assert len(remote.branches()) == 1
+    files = [file.read_bytes() for file in shop.stack.settings.data_dir.rglob("*") if file.is_file()]
+    everything = str(
+        [files, await shop.events(), [each.body for each in shop.provider.requests], caplog.text]
+    )
+    assert remote.token not in everything
+    assert basic(remote.token) not in everything

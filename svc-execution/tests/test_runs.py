@@ -65,19 +65,19 @@ async def test_a_call_written_as_prose_runs(shop):
 
 
 async def test_a_ticket_builds_on_its_dependency_and_waits_for_a_blocked_one(shop):
-    file = "# second\nDepends on: first\n\n# first\nDo it.\n\n# hard\nDo it.\n\n# later\nDepends on: hard\n"
+    file = "# second\nDepends on: first\n\n# first\nDo it.\n\n# hard\nDo it.\n\n# third\nDepends on: hard\n"
     await shop.start(by_title(hard=team(GIVE_UP)), file=file)
     run = await shop.rest("READY", "READY", "BLOCKED", "NOT_STARTED")
-    second, _, hard, later = run["tickets"]
+    second, _, hard, third = run["tickets"]
     assert shop.repository.changed(second["branch"]) == ["first.txt", "second.txt"]
     assert second["change"]["files"] == 1
     assert hard["reason"] == "The developer gave up: It cannot be done."
-    assert later["reason"] == "It depends on 'hard', which has not passed its gates."
+    assert third["reason"] == "It depends on 'hard', which has not passed its gates."
 
     calls = len(shop.provider.requests)
     await shop.start(by_title(), file=file)
     await shop.rest("READY", "READY", "READY", "READY")
-    assert {title_of(request) for request in shop.provider.requests[calls:]} == {"hard", "later"}
+    assert {title_of(request) for request in shop.provider.requests[calls:]} == {"hard", "third"}
 
 
 async def test_no_more_agents_work_at_once_than_the_ceilings_allow(shop):
@@ -178,7 +178,7 @@ async def test_a_lost_sandbox_is_restored_and_the_model_is_told_what_is_missing(
     )
 
     def lose(request):
-        for folder in shop.stack.settings.data_dir.glob("broker/**/project/kept.txt"):
+        for folder in list(shop.stack.settings.data_dir.glob("broker/**/project/kept.txt")):
             shutil.rmtree(folder.parents[1])
         return shell("ls")
 

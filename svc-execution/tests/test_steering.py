@@ -59,7 +59,7 @@ async def test_always_allow_adds_a_rule(asking):
     await asking.start(team(shell("touch a"), shell("touch a"), DONE))
     await decide(asking, approve=True, always=True)
     await asking.rest("READY")
-    assert "touch a" in (await asking.get("workSettings", "{ policy { allow } }"))["policy"]["allow"]
+    assert "touch" in (await asking.get("workSettings", "{ policy { allow } }"))["policy"]["allow"]
 
 
 async def test_a_denied_push_blocks_the_ticket_and_keeps_its_work(shop):

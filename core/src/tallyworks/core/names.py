@@ -20,6 +20,12 @@ def path_name(title: str, record_id: str) -> str:
     return f"{slug}-{record_id[-8:]}".lstrip("-")
 
 
+def git_host(url: str) -> str:
+    """The name that a remote's token is kept under, such as `https://github.com`. Empty unless it is HTTP."""
+    origin = re.match(r"https?://[a-z0-9.:\[\]-]+(?=/|$)", url.lower())
+    return origin[0] if origin else ""
+
+
 def enum_names(enum: EnumDescriptor) -> dict[int, str]:
     """An enum's values without their shared prefix: `ORIGIN_INFRA` is `infra`."""
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")

@@ -9,7 +9,9 @@ from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.money import MICROS_PER_USD
 from tallyworks.core.names import new_id, path_name
+from tallyworks.core.outbound import check_url
 from tallyworks.core.records import Records, now
+from tallyworks.core.settings import Settings
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT, BudgetSubject, SetBudgetRequest
@@ -20,11 +22,11 @@ DEFAULT_BUDGET_MICROS = 20 * MICROS_PER_USD
 projects = Records(pb.Project, "projects", columns="workspace_id name repository")
 
 
-def check_repository(repository: str, *, local: bool) -> None:
+async def check_repository(settings: Settings, repository: str) -> None:
     """Refuses what git would read as an option or a helper program, and what would leak a secret."""
     if not repository:
         return
-    url = urlsplit(repository)
+    url, local = urlsplit(repository), settings.local
     if url.scheme == "file" or PurePosixPath(repository).is_absolute():
         problem = (
             "" if local else "This installation does not allow repositories on its own disk. Give a URL."
@@ -37,6 +39,7 @@ def check_repository(repository: str, *, local: bool) -> None:
         problem = "A repository is an absolute path, or an http, https or ssh URL."
     if problem:
         raise Refusal(common.ERROR_CODE_INVALID, problem)
+    await check_url(settings, repository)
 
 
 async def create(db: Database, metering: MeteringServiceStub, request: pb.CreateProjectRequest) -> pb.Project:

@@ -12,11 +12,11 @@ from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 class Backlog(BacklogServiceServicer):
     def __init__(self, runtime: Runtime) -> None:
         self.db = runtime.db
-        self.local = runtime.settings.local
+        self.settings = runtime.settings
         self.metering = runtime.client(MeteringServiceStub, "metering")
 
     async def CreateProject(self, request: pb.CreateProjectRequest, context: Context) -> pb.Project:
-        projects.check_repository(request.repository, local=self.local)
+        await projects.check_repository(self.settings, request.repository)
         return await projects.create(self.db, self.metering, request)
 
     async def GetProject(self, request: pb.GetProjectRequest, context: Context) -> pb.Project:
@@ -28,7 +28,7 @@ class Backlog(BacklogServiceServicer):
         return await projects.search(self.db, request)
 
     async def UpdateProject(self, request: pb.UpdateProjectRequest, context: Context) -> pb.Project:
-        projects.check_repository(request.repository, local=self.local)
+        await projects.check_repository(self.settings, request.repository)
         return await projects.update(self.db, request)
 
     async def ImportTickets(

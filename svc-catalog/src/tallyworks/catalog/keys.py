@@ -8,7 +8,7 @@ from tallyworks.catalog import providers
 from tallyworks.catalog.changes import GLOBAL, changing
 from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
-from tallyworks.core.names import new_id
+from tallyworks.core.names import git_host, new_id
 from tallyworks.core.records import Condition, Records, now
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as pb
@@ -22,6 +22,21 @@ keys = Records(pb.Key, "keys", key="owner_id home provider")
 
 def _for(provider: pb.Provider) -> Condition:
     return (keys.c.home == provider.workspace_id) & (keys.c.provider == provider.name)
+
+
+async def _taker(db: Queries, scope: common.Scope, name: str) -> pb.Provider:
+    """What a key is for: a provider, or a git host, which needs no record."""
+    if host := git_host(name):
+        return pb.Provider(name=host, url=host, workspace_id=scope.workspace_id)
+    return await providers.get(db, scope.workspace_id, name)
+
+
+async def for_repository(db: Queries, scope: common.Scope, repository: str) -> pb.Key:
+    """Always the workspace creator's, whoever asked for the work."""
+    found = (
+        await held(db, await _taker(db, scope, repository), scope.payer_id) if git_host(repository) else []
+    )
+    return found[0] if found else pb.Key()
 
 
 def missing(provider: pb.Provider) -> Refusal:
@@ -45,7 +60,7 @@ async def paying(db: Queries, scope: common.Scope, provider: pb.Provider) -> pb.
 
 
 async def save(db: Database, vault: Vault, request: pb.SaveKeyRequest) -> None:
-    provider = await providers.get(db, request.scope.workspace_id, request.provider)
+    provider = await _taker(db, request.scope, request.provider)
     if provider.dialect == pb.DIALECT_LOCAL:
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, f"The provider {provider.name} takes no key.")
     secret = vault.open(request.key, provider.url).encode()
@@ -84,11 +99,11 @@ async def own(db: Queries, scope: common.Scope) -> list[pb.Key]:
     )
     for key in found:
         key.ClearField("sealed")
-    return [key for key in found if (key.provider, key.url) in seen]
+    return [key for key in found if (key.provider, key.url) in seen or git_host(key.provider)]
 
 
 async def delete(db: Database, scope: common.Scope, name: str) -> None:
-    provider = await providers.get(db, scope.workspace_id, name)
+    provider = await _taker(db, scope, name)
     async with changing(db, provider.workspace_id) as tx:
         if not await keys.delete(tx, _for(provider), keys.c.owner_id == scope.actor.id):
             raise Refusal(common.ERROR_CODE_NOT_FOUND, f"You have no key for {name}.")

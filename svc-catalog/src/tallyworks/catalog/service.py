@@ -95,6 +95,9 @@ class Catalog(CatalogServiceServicer):
         await keys.delete(self.db, request.scope, request.provider)
         return Empty()
 
+    async def GetGitKey(self, request: pb.GetGitKeyRequest, context: Context) -> pb.Key:
+        return await keys.for_repository(self.db, request.scope, request.repository)
+
     async def RewrapKeys(self, request: pb.RewrapKeysRequest, context: Context) -> pb.RewrapKeysResponse:
         return await keys.rewrap(self.db, self.vault)
 

@@ -26,6 +26,7 @@ KeyVariable = Annotated[
     str, typer.Option("--key-env", metavar="VAR", help="The environment variable that holds the key.")
 ]
 
+GIT_TOKENS = {"https://github.com": "GITHUB_TOKEN", "https://gitlab.com": "GITLAB_TOKEN"}
 REWRAP = "mutation { rewrapKeys { rewrapped unreadable } }"
 PROVIDER = """name dialect url built_in: builtIn needs_key: needsKey
     key_variables: keyVariables default_model: defaultModel"""
@@ -77,6 +78,13 @@ def save_usual_keys(client: Client) -> None:
             if problem.code == UNAVAILABLE:
                 raise
             output.note(f"{variable} is not used. {problem}")
+
+
+def save_git_token(client: Client, repository: str) -> None:
+    """Saves the token of a repository's host, if it is in the environment under its usual name."""
+    for host, variable in GIT_TOKENS.items():
+        if repository.lower().startswith(f"{host}/") and os.environ.get(variable, "").strip():
+            _save_key(client, host, os.environ[variable])
 
 
 @provider.command("add")
@@ -140,7 +148,7 @@ def remove(name: str, as_json: Json = False) -> None:
 
 @key.command("set")
 def set_key(name: ProviderName, key_env: KeyVariable = "", as_json: Json = False) -> None:
-    """Save your key for a provider. Without --key-env it is asked for, or read from standard input."""
+    """Save your key for a provider or a git host's URL. Without --key-env it is asked for or piped in."""
     if key_env:
         secret = _from_environment(key_env)
     else:

@@ -11,6 +11,7 @@ from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import tickets
 from tallyworks.cli.commands.models import prepare_model
 from tallyworks.cli.commands.projects import create_project, update_project
+from tallyworks.cli.commands.providers import save_git_token
 from tallyworks.cli.commands.tickets import Encoding, TitleColumn
 from tallyworks.cli.following import Follower
 from tallyworks.cli.options import Image, ProjectHere, RunId, Setup, Test, project_here
@@ -69,6 +70,7 @@ def run(
             f"The project {found['name']!r} works on {found['repository']}. Name another with --project."
         )
     _look_at_checkout(repository)
+    save_git_token(client, repository)
     chosen = prepare_model(client, model, found and found["id"])
     project_id = (found or _new_project(client, project, repository))["id"]
     update_project(client, project_id, repository=repository, setup=setup, test=test, image=image)

@@ -5,6 +5,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from tallyworks.core.names import git_host
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InWorkspace, ServiceToken
 from tallyworks.gateway.api.fields import Info, enum, field, optional
 from tallyworks.v1 import catalog_pb2 as pb
@@ -104,12 +105,12 @@ async def keys(info: Info) -> list[pb.Key]:
 
 @field(bool, InWorkspace(DEVELOPER))
 async def save_key(info: Info, provider: str, key: str) -> bool:
-    """Stores your key for a provider, in place of any other."""
+    """Stores your key for a provider, in place of any other. For a git host's token, give its URL."""
     gateway, scope = info.context.gateway, info.context.scope()
-    (found,) = (
-        await gateway.catalog.ListProviders(pb.ListProvidersRequest(scope=scope, name=provider))
-    ).providers
-    sealed = gateway.vault.seal(key.strip(), found.url)
+    if not (url := git_host(provider)):
+        found = await gateway.catalog.ListProviders(pb.ListProvidersRequest(scope=scope, name=provider))
+        url = found.providers[0].url
+    sealed = gateway.vault.seal(key.strip(), url)
     await gateway.catalog.SaveKey(pb.SaveKeyRequest(scope=scope, provider=provider, key=sealed))
     return True
 

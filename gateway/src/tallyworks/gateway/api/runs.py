@@ -9,6 +9,7 @@ from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Connection, Info, Money, connection, enum, field, optional, page
 from tallyworks.gateway.api.tickets import ticket_scope
+from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import evidence_pb2 as evidence
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as log
@@ -77,7 +78,7 @@ class TicketReport:
     failure = optional("failure", Failure, "Why it is blocked.")
     question = optional("question", str, "What it waits to have answered.")
 
-    @field(Money | None, InProject(MAINTAINER))
+    @field(Money | None, TOTALS)
     @staticmethod
     async def cost_usd(root: strawberry.Parent[log.TicketReport]) -> int:
         """What this run had spent on it when it last stopped working."""
@@ -99,13 +100,13 @@ class Run:
     base_branch = optional("base_branch", str, "The branch that they merge into.")
     created_at: Timestamp
 
-    @field(Money | None, InProject(MAINTAINER))
+    @field(Money | None, TOTALS)
     @staticmethod
     async def budget_usd(root: strawberry.Parent[pb.Run]) -> int:
         """The most that it may spend."""
         return root.budget_micros
 
-    @field(Money | None, InProject(MAINTAINER))
+    @field(Money | None, TOTALS)
     @staticmethod
     async def spent_usd(root: strawberry.Parent[pb.Run]) -> int:
         """What it has spent."""

@@ -4,12 +4,14 @@ import asyncio
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.git.process import GitError, git
+from tallyworks.core.names import git_host
+from tallyworks.execution.git.process import GitError, git, with_token
 from tallyworks.execution.jobs import Outage
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
 
@@ -17,6 +19,7 @@ _NETWORK_TROUBLE = re.compile(
     r"Could not resolve host|Failed to connect|timed out|Connection (refused|reset)"
     r"|error: (429|5\d\d)|early EOF"
 )
+_SHUT_OUT = re.compile(r"Authentication failed|could not read (Username|Password)|error: 40[13]")
 _fetching: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
@@ -32,6 +35,8 @@ class Mirror:
     path: Path
     # The user's repository: a path or a URL.
     origin: str
+    # Gives the token for the origin's host, or nothing. It is asked only when git is about to need it.
+    token: Callable[[], Awaitable[str]] | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -43,12 +48,24 @@ class Mirror:
         )
 
     async def _with_origin(self, *arguments: str) -> str:
+        host = git_host(self.origin)
+        token = await self.token() if host and self.token else ""
         try:
-            return (await git(self.path, *arguments)).decode(errors="replace")
+            answer = await git(self.path, *arguments, variables=with_token(host, token) if token else None)
+            return answer.decode(errors="replace")
         except GitError as error:
+            if busy := re.search(r"refusing to update checked out branch: refs/heads/(\S+)", error.complaint):
+                message = f"The branch {busy[1]} is checked out in the repository. Switch to another one."
+                raise Refusal(error.code, message) from None
+            if host and _SHUT_OUT.search(error.complaint):
+                message = f"{host} refused access. Save a token that can push: tallyworks key set {host}"
+                raise Refusal(error.code, message) from None
+            if token:
+                # A server can say anything, and git repeats it.
+                error = GitError(arguments[0], error.complaint.replace(token, "[token]"))
             if self.is_remote and _NETWORK_TROUBLE.search(error.complaint):
                 raise Outage(error.code, error.message) from None
-            raise
+            raise error from None
 
     async def default_branch(self) -> str:
         """Makes the mirror, and names the branch that the origin's HEAD is on: none, if it is detached."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -45,15 +45,31 @@ class GitError(Refusal):
         self.complaint = complaint
 
 
+def with_token(host: str, token: str) -> dict[str, str]:
+    """Variables with which git offers a token to one host alone, and asks none of the machine's helpers."""
+    return {
+        "GIT_CONFIG_COUNT": "2",
+        "GIT_CONFIG_KEY_0": "credential.helper",
+        "GIT_CONFIG_VALUE_0": "",
+        "GIT_CONFIG_KEY_1": f"credential.{host}.helper",
+        "GIT_CONFIG_VALUE_1": '!f() { printf "username=x-access-token\\npassword=%s\\n" "$HOST_TOKEN"; }; f',
+        "HOST_TOKEN": token,
+    }
+
+
 async def git(
-    mirror: Path, *arguments: str, feed: bytes | IO[bytes] = b"", accept: Collection[int] = (0,)
+    mirror: Path,
+    *arguments: str,
+    feed: bytes | IO[bytes] = b"",
+    accept: Collection[int] = (0,),
+    variables: Mapping[str, str] | None = None,
 ) -> bytes:
     if feed and isinstance(feed, bytes):
         # Not a pipe: uvloop raises on a write to one whose process has already ended.
         with TemporaryFile() as file:
             file.write(feed)
             file.seek(0)
-            return await git(mirror, *arguments, feed=file, accept=accept)
+            return await git(mirror, *arguments, feed=file, accept=accept, variables=variables)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
     process = await asyncio.create_subprocess_exec(
         "git",
@@ -63,7 +79,7 @@ async def git(
         stdin=asyncio.subprocess.DEVNULL if isinstance(feed, bytes) else feed,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
-        env=inherited | _VARIABLES,
+        env={**inherited, **_VARIABLES, **(variables or {})},
         # With no terminal, ssh fails where it would have asked.
         start_new_session=True,
     )
