@@ -1,5 +1,7 @@
 """Runs a project's setup and tests on a clean copy of one commit."""
 
+import asyncio
+
 from tallyworks.execution import output
 from tallyworks.execution.evidence.logs import read_log
 from tallyworks.execution.git import working_copy
@@ -31,7 +33,7 @@ async def run_tests(
         if not commands.test:
             return run
         result = await sandbox.run(IN_PROJECT, commands.test, timeout_s=timeout_s, keep_bytes=MAX_LOG_BYTES)
-        run.MergeFrom(read_log(output.of_result(seen_to_end(result))))
+        run.MergeFrom(await asyncio.to_thread(read_log, output.of_result(seen_to_end(result))))
 
     exited = result.ending == ENDING_EXITED
     run.exit_code = result.exit_code if exited else KILLED
