@@ -67,6 +67,9 @@ async def test_the_fourth_rejection_blocks_and_the_reviewer_cannot_change_the_br
     ticket = await shop.run(team(write(), DONE, reviewer=[shell("echo x > by-reviewer"), REJECT]))
     assert ticket["outcome"] == "BLOCKED"
     assert ticket["reason"] == "QA rejected it again after 3 corrections. Name it better."
+    briefs = [request.messages[0].text for request in shop.provider.requests if is_review(request)]
+    assert "Name it better." not in briefs[0]
+    assert "# What the last review asked for\nName it better." in briefs[-1]
     assert len(await shop.events("gate_decided")) == 4
     assert shop.repository.changed(ticket["branch"]) == ["notes.txt"]
     assert await shop.sandboxes() == []

@@ -6,7 +6,7 @@ from tallyworks.execution import output
 from tallyworks.execution.evidence import comparison
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.task.state import TaskState
-from tallyworks.v1.backlog_pb2 import Question
+from tallyworks.v1.backlog_pb2 import VERDICT_REQUEST_CHANGES, Question
 from tallyworks.v1.evidence_pb2 import Evidence, Finding
 
 INSTRUCTIONS = "AGENTS.md"
@@ -129,6 +129,14 @@ def correction(state: TaskState, gate: str, summary: str, test_log: str) -> str:
     )
 
 
+def _earlier_request(state: TaskState) -> str:
+    """Each review is a new conversation, which would otherwise not know what the last one found."""
+    conclusion = state.reviewer.conclusion
+    if not conclusion or conclusion.judgement.verdict != VERDICT_REQUEST_CHANGES:
+        return ""
+    return f"# What the last review asked for\n{conclusion.judgement.summary}"
+
+
 def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) -> str:
     command = f"`{evidence.run.command}`: " if evidence.run.command else ""
     before = comparison.describe(state.started.run.baseline)
@@ -139,6 +147,7 @@ def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) 
         instructions,
         f"# The platform's test run\n{command}{evidence.summary} On the base, {before}.",
         _listed("Check that the ticket justifies each of these:", evidence.flags),
+        _earlier_request(state),
         f"# The developer's summary\n{state.summary}",
         f"# The change (`git diff {base} HEAD`)",
         output.cut(patch, MAX_PATCH_BYTES, "Run that command for the rest."),
