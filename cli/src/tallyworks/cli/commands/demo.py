@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from tallyworks.cli import following, options, output
+from tallyworks.cli import following, options, output, reports
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import run, tickets
 from tallyworks.cli.commands.projects import create_project
@@ -34,6 +34,7 @@ def demo(as_json: Json = False) -> None:
     folder = Path(tempfile.mkdtemp(prefix="tallyworks-demo-")).resolve()
     repository = _commit_files(folder / "invoices", sample.FILES)
     os.environ["TALLYWORKS_HOME"] = str(folder / "home")
+    succeeded = False
     try:
         with ScriptedProvider(sample.script, {"demo": Model(PRICE["input"], PRICE["output"])}) as provider:
             client = connect()
@@ -42,8 +43,11 @@ def demo(as_json: Json = False) -> None:
             imported = tickets.send(client, project_id, text=sample.TICKET)["tickets"]
             follower = run.start(client, project_id, imported, "1.00", MODEL, first=False)
             report = following.follow_own(follower)
+            succeeded = report["tickets"][0]["outcome"] in reports.DONE
     finally:
         launcher.down(Home.default())
+        if not succeeded and (logs := folder / "home" / "logs").exists():
+            output.note(f"The demo's logs are kept in {logs.rename(folder / 'logs')}.")
         shutil.rmtree(folder / "home", ignore_errors=True)
     steps = [
         f"Look: git -C {repository} log --patch -1 {report['tickets'][0]['branch'] or ''}",

@@ -43,8 +43,10 @@ def up(home: Home, port: int | None = None) -> tuple[Connection, bool]:
             output.note("Starting Tallyworks...")
             try:
                 return _start(home, port), True
-            except BaseException:
+            except BaseException as error:
                 _clear(home)
+                if isinstance(error, KeyboardInterrupt):
+                    output.note("\nStopped while starting. Nothing is left running: run the command again.")
                 raise
 
 
