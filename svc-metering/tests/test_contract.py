@@ -139,6 +139,7 @@ async def test_a_rejected_key_names_the_provider_and_the_remedy(project, provide
     error = (await project.complete()).error
     assert error.code == common.ERROR_CODE_KEY_REJECTED
     assert error.message.startswith("acme rejected the key. Check it")
+    assert "`tallyworks key set acme`" in error.message
 
 
 async def test_too_long_an_input_has_its_own_code(project, provider):

@@ -119,9 +119,10 @@ def classify(complaint: Complaint, provider: str, key: str, after_s: float = 0) 
         message = f"The account at {provider} has no credit left. Add credit, or raise its limit, there."
         return Failure(common.ERROR_CODE_PROVIDER_CREDIT, message)
     if status == 401 or _BAD_KEY.search(said):
+        remedy = f"save a valid one with `tallyworks key set {provider}`."
         if not key:
-            return Failure(common.ERROR_CODE_NO_KEY, f"{provider} asks for a key. Save one for it.")
-        message = f"{provider} rejected the key. Check it in your {provider} account, then save a valid one."
+            return Failure(common.ERROR_CODE_NO_KEY, f"{provider} asks for a key: {remedy}")
+        message = f"{provider} rejected the key. Check it in your {provider} account, then {remedy}"
         return Failure(common.ERROR_CODE_KEY_REJECTED, message)
     if status == 403:
         message = f"{provider} does not allow this call with this key. Check the key's permissions.{quote}"
