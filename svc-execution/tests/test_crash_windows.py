@@ -13,8 +13,10 @@ from tallyworks.execution import log
 from tallyworks.execution.git import working_copy
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job
+from tallyworks.execution.run.program import RunProgram
 from tallyworks.execution.run.state import RunState
 from tallyworks.execution.sandbox import Sandbox
+from tallyworks.execution.services import Services
 from tallyworks.metering.holds import Holds
 from tallyworks.scripted import call
 from tallyworks.v1 import log_pb2 as pb
@@ -126,6 +128,31 @@ async def test_a_worker_that_lost_its_lease_can_write_nothing(shop):
         async with stale.transaction():
             pass
     assert await shop.events() == before
+
+
+@pytest.mark.parametrize("taken_over", [True, False])
+async def test_a_run_s_worker_whose_lease_has_run_out_reopens_no_budget(shop, taken_over):
+    await shop.run(team(write(), DONE))
+    runtime = shop.stack.runtimes["execution"]
+    session = await log.session_of(runtime.db, Scope(project_id=shop.project_id))
+    lapse = sa.text(
+        "UPDATE jobs SET lease_until = now() - interval '1 s' "
+        "WHERE session_id = :id AND task_id = '' AND due_at IS NULL RETURNING epoch"
+    )
+
+    async def resting_epoch():
+        return (await runtime.db.execute(lapse, {"id": session.id})).scalar()
+
+    lease = log.Lease(session.id, log.RUN, await eventually(resting_epoch) - taken_over)
+    stale = RunProgram(Services(runtime), Job(runtime.db, session, lease, lambda job: None))
+    for event in await log.read(runtime.db, session.id, limit=2):
+        stale.apply(event)
+    limits = "{ nodes { amounts { limitUsd } } }"
+    before = await shop.get("budgets", limits)
+
+    with pytest.raises(log.LeaseLost if taken_over else Refusal):
+        await stale.step()
+    assert await shop.get("budgets", limits) == before
 
 
 async def test_two_processes_that_fetch_at_once_each_get_their_own_branch(origin, mirror, tmp_path):

@@ -6,6 +6,7 @@ by a crash or a stop, and is then run again from the log.
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -38,6 +39,7 @@ PAUSE = timedelta(minutes=10)
 _HELD = "session_id = :session_id AND task_id = :task_id AND epoch = :epoch"
 # Waits for a write of ours whose commit we lost sight of.
 _WAKES = sa.text(f"SELECT wakes FROM jobs WHERE {_HELD} FOR SHARE")
+_LEFT = sa.text(f"SELECT lease_until - now() FROM jobs WHERE {_HELD}")
 _RELEASE = sa.text(f"""
     UPDATE jobs SET epoch = epoch + 1, due_at = :due_at, lease_until = '-infinity', area = ''
     WHERE {_HELD} AND wakes = :wakes
@@ -119,6 +121,14 @@ class Job:
         if wakes is None:
             raise LeaseLost
         return wakes
+
+    async def lease_left_s(self) -> float:
+        """The timeout for a call that would do harm if a frozen worker made it after its successor's."""
+        asked_at = time.monotonic()
+        left: timedelta | None = (await self.db.execute(_LEFT, vars(self.lease))).scalar()
+        if left is None:
+            raise LeaseLost
+        return left.total_seconds() - (time.monotonic() - asked_at)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

@@ -64,7 +64,9 @@ class RunProgram:
         state, session, scope = self._state, self._job.session, self._job.scope
         client = self._services.metering
         if not state.budget_open:
-            await sessions.open_budget(self._services, session, state.budget_micros)
+            await sessions.open_budget(
+                self._services, session, state.budget_micros, await self._job.lease_left_s()
+            )
         (run,) = await budgets.read(client, scope, metering.BUDGET_KIND_SESSION, session.id)
         shares = await budgets.read(
             client, scope, metering.BUDGET_KIND_TASK, *(each.task_id for each in working)
@@ -79,7 +81,8 @@ class RunProgram:
                 request_id=f"{session.id}/{state.mark}/claim",
                 candidate_ids=candidates[start : start + CLAIM_BATCH],
             )
-            claim.MergeFrom(await self._services.backlog.ClaimTask(request))
+            timeout_s = await self._job.lease_left_s()
+            claim.MergeFrom(await self._services.backlog.ClaimTask(request, timeout=timeout_s))
             if claim.HasField("task"):
                 break
         return claim
@@ -91,10 +94,8 @@ class RunProgram:
         spent_micros = await budgets.spent_on_task(services.metering, scope)
         subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_TASK, id=task.id)
         limit_micros = spent_micros + self._allowance_micros
-        await self._job.confirm()
-        await services.metering.SetBudget(
-            metering.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros)
-        )
+        share = metering.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros)
+        await services.metering.SetBudget(share, timeout=await self._job.lease_left_s())
 
         project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
         started = pb.TaskStarted(
@@ -119,6 +120,8 @@ class RunProgram:
         scope = self._job.scope
         await self._sandboxes.remove_all()
         if not self._state.having(pb.OUTCOME_WAITING):
-            await self._services.backlog.ReleaseTasks(backlog.ReleaseTasksRequest(scope=scope))
-            await self._services.metering.CloseRunBudget(metering.CloseRunBudgetRequest(scope=scope))
+            release = backlog.ReleaseTasksRequest(scope=scope)
+            close = metering.CloseRunBudgetRequest(scope=scope)
+            await self._services.backlog.ReleaseTasks(release, timeout=await self._job.lease_left_s())
+            await self._services.metering.CloseRunBudget(close, timeout=await self._job.lease_left_s())
         await self._job.record(pb.RunRested(obstacles=obstacles), if_current=True)

@@ -53,11 +53,13 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
     return session
 
 
-async def open_budget(services: Services, session: pb.Session, limit_micros: int) -> None:
+async def open_budget(
+    services: Services, session: pb.Session, limit_micros: int, timeout_s: float = 10
+) -> None:
     request = OpenRunBudgetRequest(
         scope=session.scope, limit_micros=limit_micros, extends_project=session.extends_project
     )
-    await services.metering.OpenRunBudget(request, timeout=10)
+    await services.metering.OpenRunBudget(request, timeout=timeout_s)
 
 
 async def tasks_of(services: Services, scope: common.Scope, ids: list[str]) -> list[backlog.Task]:
