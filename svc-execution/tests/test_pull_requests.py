@@ -102,6 +102,15 @@ async def test_a_branch_that_is_checked_out_is_not_moved_under_its_user(shop):
     assert shop.repository.changed(ticket["branch"]) == ["by-hand.txt", "more.txt", "notes.txt"]
 
 
+async def test_what_a_person_took_out_of_a_branch_stays_out(shop):
+    ticket = await shop.run(team(shell("touch wanted unwanted"), DONE, write("more.txt"), DONE))
+    for command in (f"switch {ticket['branch']}", "rm unwanted", "commit --amend --no-edit", "switch main"):
+        shop.repository.git(*command.split())
+    await shop.do("comment", ticket=ticket["ticketId"], text="More.")
+    await shop.rest("READY")
+    assert shop.repository.changed(ticket["branch"]) == ["more.txt", "wanted"]
+
+
 async def test_a_shallow_clone_with_a_detached_head_works(shop):
     shop.repository.commit({"second.txt": "x\n"})
     shop.repository.git("tag", "--annotate", "--message", "One", "v1")

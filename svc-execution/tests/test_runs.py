@@ -5,7 +5,9 @@ import shutil
 from decimal import Decimal
 
 import pytest
+import sqlalchemy as sa
 
+from support.metering import eventually
 from support.repositories import APPROVE, DONE, FILES, is_review, shell, team, title_of, write
 from support.workshop import workshop
 from tallyworks.scripted import Call, Fault, Model, Reply, call
@@ -45,6 +47,18 @@ async def test_the_log_has_no_gap_and_names_each_actor(shop):
     assert (actors["action_proposed"], actors["tests_ran"]) == ("agent:dev", "system:platform")
     latest = await shop.get("events", "{ nodes { number } }", first=2, latest=True)
     assert [each["number"] for each in latest["nodes"]] == [len(events) - 1, len(events)]
+
+
+async def test_an_agent_s_own_events_never_wake_it(shop):
+    await shop.run(team(Reply("A remark."), write(), Reply("Another."), DONE))
+    wakes = sa.text("SELECT wakes, due_at FROM jobs WHERE task_id = :id")
+    db = shop.stack.runtimes["execution"].db
+
+    async def released():
+        return (await db.execute(wakes, {"id": shop.ticket_ids[0]})).one() == (0, None)
+
+    await eventually(released)
+    assert len(shop.provider.requests) == 5
 
 
 async def test_history_only_grows_and_is_read_from_the_cache(stack, gateway, tmp_path):

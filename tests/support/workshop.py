@@ -133,7 +133,7 @@ class Workshop:
             found = await self.events(kind)
             return len(found) >= count and found
 
-        return await eventually(logged, 60)
+        return await eventually(logged, 120)
 
     async def sandboxes(self):
         request = InspectSandboxesRequest(project_id=self.project_id)

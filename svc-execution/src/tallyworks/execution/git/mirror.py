@@ -111,6 +111,11 @@ class Mirror:
             rule = "updateInstead" if into_checkout else "refuse"
             options.append(f"--receive-pack=git -c receive.denyCurrentBranch={rule} receive-pack")
         await self._with_origin("push", *options, "--", self.origin, f"{commit}:refs/heads/{branch}")
+        if not into_checkout:
+            await git(self.path, "update-ref", f"refs/pushed/{branch}", commit)
+
+    async def last_pushed(self, branch: str) -> str:
+        return await self.resolve(f"refs/pushed/{branch}")
 
     async def resolve(self, name: str) -> str:
         """Empty if there is no such thing."""

@@ -5,6 +5,7 @@ from tallyworks.core.names import new_id, path_name
 from tallyworks.execution import output
 from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.git import working_copy
+from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
 from tallyworks.execution.sandbox import seen_to_end, succeeded
 from tallyworks.execution.task import briefs
@@ -30,10 +31,8 @@ async def prepare(work: Work) -> None:
         copy.branch = task.branch
         copy.tip = await mirror.fetch(copy.branch)
 
-    head = await _latest(work, copy)
-    merge = await mirror.merge(head, copy.base) if head else None
-    copy.sandbox, setup_trouble = await _make(work, copy, merge.tree if merge else "")
-    conflicts = merge.conflicts if merge else []
+    earlier = await _earlier_work(work, copy)
+    copy.sandbox, setup_trouble = await _make(work, copy, earlier.tree)
 
     messages = []
     if not state.briefed:
@@ -45,8 +44,10 @@ async def prepare(work: Work) -> None:
         common.ORIGIN_CODE,
         common.ORIGIN_MODEL,
     )
-    if not state.summary or at_fault or conflicts or setup_trouble:
-        text = briefs.going_on(state, has_work=bool(head), conflicts=conflicts, setup_trouble=setup_trouble)
+    if not state.summary or at_fault or earlier.conflicts or setup_trouble:
+        text = briefs.going_on(
+            state, has_work=bool(earlier.tree), conflicts=earlier.conflicts, setup_trouble=setup_trouble
+        )
         messages += [pb.MessagePosted(agent=DEVELOPER.name, text=text)] if text else []
     await work.job.record(*messages, copy)
 
@@ -65,10 +66,19 @@ async def _base(work: Work) -> str:
     return base
 
 
-async def _latest(work: Work, copy: pb.CopyPrepared) -> str:
-    """The last checkpoint, unless a person has since added to the branch."""
-    saved = await work.mirror.resolve(work_ref(copy.branch))
-    return saved if saved and (not copy.tip or await work.mirror.contains(saved, copy.tip)) else copy.tip
+async def _earlier_work(work: Work, copy: pb.CopyPrepared) -> Merge:
+    """The base, with the branch and what was saved but never pushed. No tree if there is neither."""
+    mirror = work.mirror
+    saved = await mirror.resolve(work_ref(copy.branch))
+    head, conflicts = copy.tip or saved, []
+    # A person may have added to the branch, or rewritten it.
+    if copy.tip and saved not in ("", await mirror.last_pushed(copy.branch)):
+        both = await mirror.merge(saved, copy.tip)
+        head, conflicts = await mirror.commit(both.tree, [saved, copy.tip], "Work so far"), both.conflicts
+    if not head:
+        return Merge("", [])
+    merge = await mirror.merge(head, copy.base)
+    return Merge(merge.tree, sorted({*conflicts, *merge.conflicts}))
 
 
 async def _make(work: Work, copy: pb.CopyPrepared, tree: str) -> tuple[str, str]:
@@ -89,8 +99,7 @@ async def _make(work: Work, copy: pb.CopyPrepared, tree: str) -> tuple[str, str]
 
 async def restore(work: Work) -> pb.CopyRestored:
     copy = work.state.copy
-    head = await _latest(work, copy)
-    sandbox, _ = await _make(work, copy, (await work.mirror.merge(head, copy.base)).tree if head else "")
+    sandbox, _ = await _make(work, copy, (await _earlier_work(work, copy)).tree)
     return pb.CopyRestored(sandbox=sandbox)
 
 
