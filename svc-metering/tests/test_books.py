@@ -90,7 +90,7 @@ class Books:
     async def start(self, wanted, session, task, for_gates):
         request = self.project.request(user("Hello"), max_output_tokens=wanted, for_gates=for_gates)
         request.scope.session_id, request.scope.task_id = session, task
-        subjects = [SUBJECTS[0], ("session", session), ("gates" if for_gates else "task", task)]
+        subjects = [SUBJECTS[0], ("session", session), ("task", task), *[("gates", task)] * for_gates]
         covering = [self.budgets[subject] for subject in subjects if subject in self.budgets]
         blocking = [budget for budget in covering if budget.limit is not None and budget.blocks]
         tokens = min([wanted, *((budget.limit - budget.spent) // self.price for budget in blocking)])

@@ -65,11 +65,13 @@ async def test_each_kind_of_budget_stops_calls_and_is_named(dimes, provider, kin
     assert not (await dimes.spend(**fields)).HasField("error")
 
 
-async def test_gates_are_not_charged_to_the_task(dimes):
+async def test_only_gates_are_charged_to_the_gates_and_all_is_charged_to_the_task(dimes):
     dimes.scope.task_id = "it"
+    await dimes.set_budget("0", "gates", "it")
+    assert not (await dimes.spend()).HasField("error")
+    await dimes.set_budget("1", "gates", "it")
     await dimes.set_budget("0", "task", "it")
-    assert not (await dimes.spend(for_gates=True)).HasField("error")
-    assert (await dimes.spend()).stopped_by == pb.BUDGET_KIND_TASK
+    assert (await dimes.spend(for_gates=True)).stopped_by == pb.BUDGET_KIND_TASK
 
 
 async def test_a_project_without_a_budget_or_from_another_workspace_is_refused(project, provider):
@@ -235,7 +237,7 @@ async def test_an_extending_run_has_its_allowance_on_top_of_what_was_spent(dimes
 async def test_budgets_are_listed_by_kind_and_page_and_can_be_kept(dimes):
     for name in "abc":
         await dimes.set_budget("1", "task", name)
-    assert (await dimes.set_budget("9", "task", "a", keep_existing=True)).limit_micros == 1_000_000
+    assert (await dimes.set_budget("9", "task", "a", as_default=True)).limit_micros == 1_000_000
     request = pb.ListBudgetsRequest(scope=dimes.scope, kinds=[pb.BUDGET_KIND_TASK], page=common.Page(size=2))
     first = await dimes.metering.ListBudgets(request)
     request.page.after = first.next_cursor

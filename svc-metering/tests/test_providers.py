@@ -241,3 +241,10 @@ async def test_a_short_batch_is_refused_but_paid_for(project):
         with pytest.raises(Refusal, match="1 vectors for 2 texts"):
             await embed(project, "one", "two")
     assert (await project.settled())[0].cost_micros == 14
+
+
+async def test_an_earlier_answer_goes_to_the_responses_api_with_its_type(project, provider):
+    await project.open("responses")
+    answer = (await project.complete()).message
+    await project.complete(user("Hello"), answer, user("Again"))
+    assert provider.requests[1].body["input"][1]["type"] == "message"

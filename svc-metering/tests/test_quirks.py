@@ -267,3 +267,39 @@ def test_any_json_is_read_or_called_malformed_and_what_was_read_can_be_billed(ev
             reading.close()
         assert all(type(count) is int and count >= 0 for count in reading.bill.counts.values())
         assert all(type(text) is str for text in reading.text + reading.thinking)
+
+
+def completed(output_tokens):
+    usage = {"input_tokens": 9, "output_tokens": output_tokens}
+    return {"type": "response.completed", "response": {"status": "completed", "usage": usage}}
+
+
+def unnumbered_call(call_id, arguments):
+    item = {"type": "function_call", "call_id": call_id, "name": "add", "arguments": ""}
+    return (
+        {"type": "response.output_item.added", "item": item},
+        {"type": "response.function_call_arguments.delta", "item_id": call_id, "delta": arguments},
+        {"type": "response.output_item.done", "item": item | {"arguments": arguments}},
+    )
+
+
+def test_llama_servers_responses_have_no_output_index():
+    text = {"type": "response.output_item.done", "item": {"type": "message", "id": "msg_1"}}
+    events = (text, *unnumbered_call("a", '{"n":1}'), *unnumbered_call("b", '{"n":2}'), completed(9))
+    calls = read(sse(*events), kind=responses.Events).tool_calls()
+    assert [(call.id, call.arguments) for call in calls] == [("a", '{"n":1}'), ("b", '{"n":2}')]
+
+
+@pytest.mark.parametrize(
+    ("events", "cut_off"),
+    [
+        ([completed(15)], False),
+        ([completed(16)], True),
+        ([*unnumbered_call("a", '{"n":'), completed(16)], True),
+        ([*unnumbered_call("a", '{"n":1}'), completed(16)], False),
+    ],
+)
+def test_a_completed_response_that_used_its_whole_limit_is_cut_off(events, cut_off):
+    reading = read(sse(*events), kind=responses.Events)
+    reading.limit_tokens = 16
+    assert reading.cut_off == cut_off

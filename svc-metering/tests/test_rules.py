@@ -137,6 +137,7 @@ def test_ollamas_window_grows_with_the_conversation(needed, most, window):
         (403, b"null", "KEY_REJECTED", False),
         (400, b'{"error": {"code": "context_length_exceeded"}}', "CONTEXT_TOO_LONG", False),
         (500, b'{"error": {"message": "Context size has been exceeded."}}', "CONTEXT_TOO_LONG", False),
+        (500, b'{"error": "input (2002 tokens) is too large to process."}', "CONTEXT_TOO_LONG", False),
         (413, b"", "CONTEXT_TOO_LONG", False),
         (404, b'{"error": "no such model"}', "BAD_REQUEST", False),
         *((status, b"<html>Oops</html>", "UNAVAILABLE", True) for status in (408, 409, 500, 502, 529)),

@@ -20,8 +20,10 @@ KINDS = enum_names(pb.BudgetKind.DESCRIPTOR)
 POLICIES = enum_names(pb.BudgetPolicy.DESCRIPTOR)
 
 _MONEY = ("limit_micros", "spent_micros", "held_micros", "lent_micros")
-_OTHERS = ("project_id", "subject", "workspace_id", "policy", "time_zone", "renews_at", "refused", "stopped")
-budgets = sa.table("budgets", *(sa.column(name, sa.BigInteger) for name in _MONEY), *map(sa.column, _OTHERS))
+_OTHERS = "project_id subject workspace_id policy time_zone renews_at refused stopped is_default"
+budgets = sa.table(
+    "budgets", *(sa.column(name, sa.BigInteger) for name in _MONEY), *map(sa.column, _OTHERS.split())
+)
 
 
 def key(kind: int, subject_id: str) -> str:
@@ -38,7 +40,8 @@ def covering(call: pb.Call) -> list[str]:
     subjects = {
         pb.BUDGET_KIND_SESSION: call.session_id,
         pb.BUDGET_KIND_AREA: call.area,
-        pb.BUDGET_KIND_GATES if call.for_gates else pb.BUDGET_KIND_TASK: call.task_id,
+        pb.BUDGET_KIND_TASK: call.task_id,
+        pb.BUDGET_KIND_GATES: call.task_id if call.for_gates else "",
         pb.BUDGET_KIND_ROUND: call.round_id,
     }
     others = (key(kind, subject_id) for kind, subject_id in subjects.items() if subject_id)
@@ -144,20 +147,19 @@ async def _locked(db: Database, scope: common.Scope) -> AsyncIterator[Locked]:
 async def set_budget(db: Database, request: pb.SetBudgetRequest) -> pb.Budget:
     scope, subject = request.scope, request.subject
     subject_key = key(subject.kind, subject.id)
-    changes: dict[str, Any] = {"limit_micros": request.limit_micros}
+    changes: dict[str, Any] = {"limit_micros": request.limit_micros, "is_default": request.as_default}
     if request.policy:
         changes["policy"] = POLICIES[request.policy]
     zone = await _zone(db, request.time_zone) if request.time_zone else None
-    created = False
     if subject.kind == pb.BUDGET_KIND_PROJECT:
         if subject.id != scope.project_id:
             raise not_found("project")
-        created = bool((await db.execute(_adding(scope, subject_key, request.limit_micros))).rowcount)
+        await db.execute(_adding(scope, subject_key, request.limit_micros))
     elif zone:
         raise Refusal(common.ERROR_CODE_INVALID, "Only a project's own budget can renew each month.")
     async with _locked(db, scope) as locked:
         row = await locked.row(subject_key)
-        if request.keep_existing and row.limit_micros is not None and not created:
+        if request.as_default and row.limit_micros is not None and not row.is_default:
             return _load(row)
         if request.HasField("time_zone") and zone != row.time_zone:
             changes |= _period(scope, zone)
@@ -204,7 +206,9 @@ async def _run_and_project(locked: Locked) -> tuple[sa.Row[Any], sa.Row[Any]]:
 async def open_run(db: Database, request: pb.OpenRunBudgetRequest) -> pb.Budget:
     async with _locked(db, request.scope) as locked:
         run, project = await _run_and_project(locked)
-        unspent = max(0, request.limit_micros - run.spent_micros)
+        limit_micros = request.limit_micros if request.HasField("limit_micros") else run.limit_micros or 0
+        limit_micros += request.top_up_micros
+        unspent = max(0, limit_micros - run.spent_micros)
         lent = run.lent_micros
         if request.extends_project:
             lent = run.spent_micros + unspent
@@ -216,7 +220,7 @@ async def open_run(db: Database, request: pb.OpenRunBudgetRequest) -> pb.Budget:
                 "What is left of the project's budget cannot cover this run. "
                 "Give the run a smaller budget, or raise the project's.",
             )
-        return _load(await locked.change(run.subject, limit_micros=request.limit_micros, lent_micros=lent))
+        return _load(await locked.change(run.subject, limit_micros=limit_micros, lent_micros=lent))
 
 
 async def close_run(db: Database, request: pb.CloseRunBudgetRequest) -> pb.Budget:

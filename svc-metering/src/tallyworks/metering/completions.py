@@ -146,11 +146,12 @@ class Chat:
         prompt = Prompt(self.request, route.resolution, self.size, limit, self.ceiling)
         exchange = Exchange(dialect.path, orjson.dumps(dialect.write(prompt)))
         reading, started, hung_up = dialect.reading(), time.monotonic(), False
+        reading.limit_tokens = limit
         gap_s = self.meter.settings.frame_gap_s
         self.forwarder = Forwarder(self.call, reading, gap_s, outside=self.request.outside)
         try:
             async with self.meter.upstream.post(route, exchange) as content:
-                await self._read(content, reading, limit, len(exchange.body))
+                await self._read(content, reading, len(exchange.body))
                 if reading.complaint:
                     # An error in place of the first chunk is an error status by other means.
                     exchange.billable = bool(reading.generated_characters or reading.bill.counts)
@@ -163,13 +164,11 @@ class Chat:
             self.forwarder.close()
             if exchange.billable:
                 attempt.bill = reading.bill
-                self._count(reading, limit, attempt, time.monotonic() - started, hung_up=hung_up)
+                self._count(reading, attempt, time.monotonic() - started, hung_up=hung_up)
         self._keep(attempt)
 
-    async def _read(
-        self, content: aiohttp.StreamReader, reading: Reading, limit: int, request_bytes: int
-    ) -> None:
-        provider, streaming = self.route.resolution.provider.name, self.request.stream
+    async def _read(self, content: aiohttp.StreamReader, reading: Reading, request_bytes: int) -> None:
+        provider, limit = self.route.resolution.provider.name, reading.limit_tokens
         # Far beyond what an answer within the limit takes. Some streams repeat the request's tools.
         most_characters = min(MAX_ANSWER_CHARACTERS, 2**14 + 32 * limit)
         bytes_left = 2**21 + 4 * request_bytes + 2048 * min(limit, 2**17)
@@ -185,7 +184,7 @@ class Chat:
                             bytes_left -= len(data)
                             reading.feed(data)
                     break
-                if streaming:
+                if self.request.stream:
                     self.forwarder.offer()
             reading.close()
         except (aiohttp.ClientError, TimeoutError):
@@ -214,10 +213,8 @@ class Chat:
         elif request.outside:
             completion.thinking = "".join(reading.thinking)
 
-    def _count(
-        self, reading: Reading, limit: int, attempt: Attempt, elapsed_s: float, *, hung_up: bool
-    ) -> None:
-        bill, keys = reading.bill, self.outline.keys
+    def _count(self, reading: Reading, attempt: Attempt, elapsed_s: float, *, hung_up: bool) -> None:
+        bill, keys, limit = reading.bill, self.outline.keys, reading.limit_tokens
         if keys and bill.counts.get("input_tokens"):
             attempt.memos[keys[max(keys)]] = b"%d" % bill.counts["input_tokens"]
         pieces = [*reading.text, *reading.thinking, *reading.refusal]

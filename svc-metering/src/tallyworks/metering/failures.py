@@ -18,7 +18,7 @@ MAX_RETRY_AFTER_S = 24 * 3600
 _TOO_LONG = re.compile(
     r"prompt is too long|maximum (context|prompt) length|context_length_exceeded|exceed_context_size"
     r"|context size has been exceeded|exceeds? (the )?(available |model's )?context"
-    r"|input token count.{0,40}exceeds",
+    r"|input token count.{0,40}exceeds|tokens\) is too large to process",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(

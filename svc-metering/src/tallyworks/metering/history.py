@@ -41,9 +41,12 @@ def _mend_call(call: ToolCall) -> None:
     name = call.name
     if not 0 < len(name) <= MAX_NAME or UNSAFE.search(name):
         call.name = UNSAFE.sub("_", name)[:MAX_NAME] or "_"
-    try:
-        valid = isinstance(orjson.loads(call.arguments), dict)
-    except orjson.JSONDecodeError:
-        valid = False
-    if not valid:
+    if not is_object(call.arguments):
         call.arguments = "{}"
+
+
+def is_object(arguments: str) -> bool:
+    try:
+        return isinstance(orjson.loads(arguments), dict)
+    except orjson.JSONDecodeError:
+        return False

@@ -80,6 +80,7 @@ class Reading:
         self.bill = Bill()
         self.finish: str | None = None
         self.done = False
+        self.limit_tokens = MAX_COUNT
         self.complaint: Complaint | None = None
         self._pending = bytearray()
         self._data = bytearray()

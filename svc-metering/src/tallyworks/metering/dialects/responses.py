@@ -6,6 +6,7 @@ from tallyworks.metering.dialects.openai import ROLES, TOOL_USES, json_schema
 from tallyworks.metering.dialects.prompt import Prompt, function, interleave, present, unsupported
 from tallyworks.metering.dialects.reading import Json, PendingCall, Reading
 from tallyworks.metering.failures import read_complaint
+from tallyworks.metering.history import is_object
 from tallyworks.v1 import chat_pb2 as chat
 
 MIN_OUTPUT_TOKENS = 16
@@ -52,12 +53,13 @@ def _items(prompt: Prompt, message: chat.Message) -> list[Json]:
         return [{"role": ROLES[role], "content": [_part(part) for part in message.parts] or text}]
     material = prompt.material(message)
     material = material if isinstance(material, dict) else {}
-    texts = [{"role": "assistant", "content": text, **present(phase=material.get("phase"))}] if text else []
+    # llama-server needs the type, which OpenAI infers.
+    said = {"type": "message", "role": "assistant", "content": text, **present(phase=material.get("phase"))}
     calls = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
         for call in message.calls
     ]
-    return interleave(material.get("layout", ()), texts, calls)
+    return interleave(material.get("layout", ()), [said] if text else [], calls)
 
 
 def _part(part: chat.Part) -> Json:
@@ -66,12 +68,18 @@ def _part(part: chat.Part) -> Json:
     return {"type": "input_text", "text": part.text}
 
 
+def _place(event: Json) -> Any:
+    """Names the item that an event is about. llama-server numbers none, and knows a call by its call id."""
+    item = event.get("item") or {}
+    return event.get("output_index", event.get("item_id") or item.get("id") or item.get("call_id"))
+
+
 class Events(Reading):
     CUT_OFF = ("max_output_tokens",)
 
     def __init__(self) -> None:
         super().__init__()
-        self._calls: dict[int, PendingCall] = {}
+        self._calls: dict[int | str, PendingCall] = {}
         self._layout: list[Any] = []
         self._phase = None
 
@@ -80,15 +88,15 @@ class Events(Reading):
             case "response.output_text.delta":
                 self.add(self.text, event["delta"])
             case "response.function_call_arguments.delta":
-                self.add(self._calls[event["output_index"]].arguments, event["delta"])
+                self.add(self._calls[_place(event)].arguments, event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.add(self.thinking, event["delta"])
             case "response.refusal.delta":
                 self.add(self.refusal, event["delta"])
             case "response.output_item.added" if event["item"]["type"] == "function_call":
-                self._call(event["output_index"], event["item"])
+                self._call(_place(event), event["item"])
             case "response.output_item.done":
-                self._take_item(event["output_index"], event["item"])
+                self._take_item(_place(event), event["item"])
             case "response.created":
                 self._take_response(event["response"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -105,12 +113,12 @@ class Events(Reading):
                 self.add(self.refusal, part.get("refusal"))
         self._take_response(body)
 
-    def _call(self, index: int, item: Json) -> PendingCall:
+    def _call(self, index: int | str, item: Json) -> PendingCall:
         if index not in self._calls:
             self._calls[index] = self.open_call(item.get("call_id"), item.get("name"))
         return self._calls[index]
 
-    def _take_item(self, index: int, item: Json) -> None:
+    def _take_item(self, index: int | str, item: Json) -> None:
         if item["type"] == "function_call":
             call = self._call(index, item)
             if not call.arguments:
@@ -138,6 +146,13 @@ class Events(Reading):
             cache_write_tokens=inputs.get("cache_write_tokens"),
             reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
         )
+
+    @property
+    def cut_off(self) -> bool:
+        """Ollama and llama-server call an answer completed even when the limit ended it."""
+        if self.bill.counts.get("output_tokens", 0) < self.limit_tokens:
+            return super().cut_off
+        return super().cut_off or not (self.calls and is_object("".join(self.calls[-1].arguments)))
 
     def material(self) -> Json | None:
         reasoned = any(isinstance(place, dict) for place in self._layout)

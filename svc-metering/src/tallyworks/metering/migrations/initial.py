@@ -23,6 +23,8 @@ CREATE TABLE budgets (
     -- `refused` lasts until the budget has more room, and `stopped` only until it admits a call.
     refused      boolean NOT NULL DEFAULT false,
     stopped      boolean NOT NULL DEFAULT false,
+    -- The platform chose the limit, and may choose another.
+    is_default   boolean NOT NULL DEFAULT false,
     -- For a run that extends its project: how much of the project's limit is there for it.
     lent_micros  bigint,
     PRIMARY KEY (project_id, subject),
