@@ -27,8 +27,29 @@ MAX_PAUSE_S = 0.7
 SYSTEM = Actor(kind=ACTOR_KIND_SYSTEM)
 
 _LATEST = """query($project: ID!, $count: Int!) {
-    events(projectId: $project, latest: true, first: $count) { nodes { number type actor ticketId } }
+    events(projectId: $project, latest: true, first: $count) { nodes { number type actor ticketId text } }
 }"""
+
+# What is under way after an event, by its type or by how an action's text begins.
+_STAGES = {
+    "run_started": "baseline",
+    "ticket_reported": "setup",
+    "model_asked": "model call",
+    "model_answered": "edit",
+    "Run the setup": "setup",
+    "Run:": "command",
+    "Commit": "commit",
+    "Push": "push",
+    "pull_request_opened": "tests",
+    "gate_decided": "scan",
+}
+
+
+def stage_after(event):
+    if event["actor"] == "agent:qa-lead":
+        return "review"
+    said = event["text"] if event["type"] == "action_proposed" else event["type"]
+    return next((stage for start, stage in _STAGES.items() if said.startswith(start)), "other")
 
 
 def until(condition, what):
@@ -53,7 +74,7 @@ class Saboteur:
         rounds = range(-(-kills // len(VICTIMS)))
         self.to_do = [name for _ in rounds for name in self._random.sample(VICTIMS, len(VICTIMS))][:kills]
         self.done = Counter()
-        # The event that each working ticket, or else the run, had logged last before a kill.
+        # For each stage, the kills that came while some ticket was in it.
         self.moments = Counter()
 
     def harass(self, project_id):
@@ -81,10 +102,12 @@ class Saboteur:
         until(lambda: all(each.healthy for each in health.statuses(self._home)), "every process")
 
     def _note(self, victim, recent):
-        last = {event["ticketId"]: event["type"] for event in recent if event["ticketId"]}
-        moments = [kind for kind in last.values() if kind != "ticket_reported"] or [recent[-1]["type"]]
-        self.moments.update(set(moments))
-        print(f"{time.strftime('%T')} {self.done.total()}: {victim} at {recent[-1]['number']} {moments}")
+        last = {event["ticketId"]: event for event in recent if event["ticketId"]} or {"": recent[-1]}
+        moments = {stage_after(each) for each in last.values() if not each["text"].startswith("Ready:")}
+        self.moments.update(moments)
+        print(
+            f"{time.strftime('%T')} {self.done.total()}: {victim} at {recent[-1]['number']} {sorted(moments)}"
+        )
 
     def _latest(self, project_id, count):
         return self._tallyworks.api.ask(_LATEST, project=project_id, count=count)["nodes"]
