@@ -136,6 +136,31 @@ async def test_money_runs_out_with_tickets_finished_and_a_top_up_goes_on(shop):
     assert sum(Decimal(ticket["costUsd"]) for ticket in run["tickets"]) == Decimal(run["spentUsd"])
 
 
+async def test_a_limit_that_a_person_set_is_never_raised_by_the_run(shop):
+    first = await shop.run(team(costly, GIVE_UP))
+    run = await shop.get("run", "{ id }")
+    ticket = {"ticket": first["ticketId"]}
+    shop.provider.script = team(costly)
+    for kind, subject, limit, words in [
+        ("SESSION", run["id"], "0.25", "The run's budget"),
+        ("SESSION", run["id"], "5", None),
+        ("TASK", first["ticketId"], "0.45", "The ticket's share"),
+    ]:
+        await shop.do("setBudget", "{ state }", kind=kind, subject=subject, limitUsd=limit)
+        if words:
+            await shop.do("unblockTicket", "{ id }", **ticket)
+            assert words in (await shop.rest("BLOCKED"))["tickets"][0]["reason"]
+            assert shop.provider.total_micros <= Decimal(limit) * 1_000_000
+
+
+async def test_a_budget_for_a_ticket_s_gates_stops_its_review(shop):
+    first = await shop.run(team(write(), GIVE_UP, DONE))
+    await shop.do("setBudget", "{ state }", kind="GATES", subject=first["ticketId"], limitUsd="0")
+    await shop.do("unblockTicket", "{ id }", ticket=first["ticketId"])
+    assert "gates" in (await shop.rest("BLOCKED"))["tickets"][0]["reason"]
+    assert not any(map(is_review, shop.provider.requests))
+
+
 async def test_a_run_that_its_project_cannot_cover_is_refused_at_once(bare):
     shop = await bare.open(budget="1")
     with pytest.raises(Exception, match="budget") as refusal:

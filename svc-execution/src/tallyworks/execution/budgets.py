@@ -5,10 +5,24 @@ from collections.abc import Sequence
 from tallyworks.execution.agent.model import OutOfMoney
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_BUDGET, ORIGIN_POLICY, Failure, Scope
+from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.log_pb2 import Failed
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 SHARES = 4
+# A call that a transaction waits for must end before the database gives that transaction up.
+IN_TRANSACTION_S = 10
+
+
+def opening(
+    session: Session, limit_micros: int | None = None, top_up_micros: int = 0
+) -> pb.OpenRunBudgetRequest:
+    return pb.OpenRunBudgetRequest(
+        scope=session.scope,
+        limit_micros=limit_micros,
+        top_up_micros=top_up_micros,
+        extends_project=session.extends_project,
+    )
 
 
 def allowance(run_micros: int, chosen_micros: int, tickets: int) -> int:
@@ -24,9 +38,13 @@ def can_start(run: pb.Budget, working: Sequence[pb.Budget], allowance_micros: in
 
 
 def explained(refusal: OutOfMoney, *, has_share: bool) -> Failed:
-    own = refusal.budget == pb.BUDGET_KIND_TASK and has_share
-    if own:
-        reason = "The ticket's share of the budget cannot cover another call. `tallyworks unblock` renews it."
+    share = refusal.budget == pb.BUDGET_KIND_TASK and has_share
+    own = share or refusal.budget == pb.BUDGET_KIND_GATES
+    if share:
+        reason = (
+            "The ticket's share of the budget cannot cover another call. `tallyworks unblock` renews it, "
+            "unless `tallyworks budget set --task` has fixed it."
+        )
     elif refusal.budget in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_SESSION):
         reason = "The run's budget cannot cover another call. `tallyworks top-up` adds to it and goes on."
     else:

@@ -9,10 +9,9 @@ from google.protobuf.message import Message
 from tallyworks.core.database import Transaction
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
-from tallyworks.execution import log
+from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import DEVELOPER
-from tallyworks.execution.run import sessions
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
@@ -94,10 +93,11 @@ async def resume(services: Services, run: Helm, request: ResumeRunRequest) -> No
     if state.stopped and state.having(pb.OUTCOME_WORKING, pb.OUTCOME_WAITING):
         raise conflict("The run is still stopping. Try again in a moment.")
     if request.top_up_micros:
-        topped_up = pb.RunToppedUp(budget_micros=state.budget_micros + request.top_up_micros)
+        topped_up = pb.RunToppedUp(amount_micros=request.top_up_micros)
         again = [_queued(ticket) for ticket in blocked if ticket.failure.code == common.ERROR_CODE_BUDGET]
         await run.append((log.RUN, topped_up), *again)
-        await sessions.open_budget(services, run.session, topped_up.budget_micros)
+        opening = budgets.opening(run.session, top_up_micros=request.top_up_micros)
+        await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     elif request.HasField("rearm"):
         if not state.developer_stopped(limit):
             raise conflict("The developer has not been stopped, so there is nothing to rearm.")

@@ -3,6 +3,7 @@
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.prose import written_call
+from tallyworks.execution.agent.team import REVIEWER
 from tallyworks.execution.jobs import Job, Outage
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
@@ -31,6 +32,7 @@ async def call(
         messages=[agent.instructions, *conversation.messages],
         tools=agent.definitions,
         note=note,
+        for_gates=agent is REVIEWER,
     )
     (*_, last) = [frame async for frame in metering.Complete(request)]
     completion = last.completion

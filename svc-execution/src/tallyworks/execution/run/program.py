@@ -4,7 +4,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.execution import budgets, log
 from tallyworks.execution.failures import Retries
 from tallyworks.execution.jobs import Job, Rest
-from tallyworks.execution.run import baseline, sessions
+from tallyworks.execution.run import baseline
 from tallyworks.execution.run.state import RunState
 from tallyworks.execution.sandbox import Sandboxes
 from tallyworks.execution.services import Services
@@ -44,34 +44,36 @@ class RunProgram:
                 await baseline.prepare(self._services, job, self._sandboxes, state.prepared)
             )
         if candidates and len(working) < settings.dev_ceiling:
-            claim = await self._claim(candidates, working)
+            run = await self._open_budget()
+            claim = await self._claim(run, candidates, working)
             if claim.HasField("task"):
-                return await self._start(claim)
+                return await self._start(run, claim)
             obstacles.update(claim.obstacles)
         if working:
             raise Rest
         return await self._rest(obstacles)
 
-    @property
-    def _allowance_micros(self) -> int:
+    def _allowance_micros(self, run: metering.Budget) -> int:
         state = self._state
         to_do = len(state.tickets) - state.done_before
-        return budgets.allowance(state.budget_micros, state.ticket_budget_micros, to_do)
+        return budgets.allowance(run.limit_micros, state.ticket_budget_micros, to_do)
+
+    async def _open_budget(self) -> metering.Budget:
+        """Metering has the limit, which a person may change there."""
+        client, session = self._services.metering, self._job.session
+        if self._state.budget_open:
+            return (await budgets.read(client, session.scope, metering.BUDGET_KIND_SESSION, session.id))[0]
+        return await client.OpenRunBudget(budgets.opening(session), timeout=await self._job.lease_left_s())
 
     async def _claim(
-        self, candidates: list[str], working: list[pb.TicketReport]
+        self, run: metering.Budget, candidates: list[str], working: list[pb.TicketReport]
     ) -> backlog.ClaimTaskResponse:
         state, session, scope = self._state, self._job.session, self._job.scope
         client = self._services.metering
-        if not state.budget_open:
-            await sessions.open_budget(
-                self._services, session, state.budget_micros, await self._job.lease_left_s()
-            )
-        (run,) = await budgets.read(client, scope, metering.BUDGET_KIND_SESSION, session.id)
         shares = await budgets.read(
             client, scope, metering.BUDGET_KIND_TASK, *(each.task_id for each in working)
         )
-        if not budgets.can_start(run, shares, self._allowance_micros):
+        if not budgets.can_start(run, shares, self._allowance_micros(run)):
             return backlog.ClaimTaskResponse(obstacles=dict.fromkeys(candidates, NO_MONEY))
 
         claim = backlog.ClaimTaskResponse()
@@ -87,15 +89,17 @@ class RunProgram:
                 break
         return claim
 
-    async def _start(self, claim: backlog.ClaimTaskResponse) -> None:
+    async def _start(self, run: metering.Budget, claim: backlog.ClaimTaskResponse) -> None:
         state, services, task = self._state, self._services, claim.task
         scope = Scope(task_id=task.id)
         scope.MergeFrom(self._job.scope)
         spent_micros = await budgets.spent_on_task(services.metering, scope)
         subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_TASK, id=task.id)
-        limit_micros = spent_micros + self._allowance_micros
-        share = metering.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros)
-        await services.metering.SetBudget(share, timeout=await self._job.lease_left_s())
+        limit_micros = spent_micros + self._allowance_micros(run)
+        share = metering.SetBudgetRequest(
+            scope=scope, subject=subject, limit_micros=limit_micros, as_default=True
+        )
+        budget = await services.metering.SetBudget(share, timeout=await self._job.lease_left_s())
 
         project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
         started = pb.TaskStarted(
@@ -106,7 +110,7 @@ class RunProgram:
             start_over=state.tickets[task.id].start_over,
             network=project.sandbox.network == backlog.NETWORK_EGRESS,
             spent_before_micros=spent_micros,
-            has_share=self._allowance_micros < state.budget_micros,
+            has_share=budget.limit_micros - spent_micros < run.limit_micros,
         )
         started.run.baseline.ClearField("log")
         for dependency in started.dependencies:

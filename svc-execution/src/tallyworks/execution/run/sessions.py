@@ -13,7 +13,7 @@ from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.catalog_pb2 import ResolveRequest
-from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, OpenRunBudgetRequest
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION
 
 
 async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
@@ -49,17 +49,9 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
     async with services.db.transaction() as tx:
         await log.sessions.add(tx, session)
         await log.append(tx, session, [log.event(started, actor=scope.actor)])
-        await open_budget(services, session, request.budget_micros)
+        opening = budgets.opening(session, limit_micros=request.budget_micros)
+        await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     return session
-
-
-async def open_budget(
-    services: Services, session: pb.Session, limit_micros: int, timeout_s: float = 10
-) -> None:
-    request = OpenRunBudgetRequest(
-        scope=session.scope, limit_micros=limit_micros, extends_project=session.extends_project
-    )
-    await services.metering.OpenRunBudget(request, timeout=timeout_s)
 
 
 async def tasks_of(services: Services, scope: common.Scope, ids: list[str]) -> list[backlog.Task]:
@@ -114,7 +106,7 @@ async def report(services: Services, session: pb.Session) -> pb.Run:
         project_id=session.project_id,
         resting=state.resting,
         tickets=state.tickets.values(),
-        budget_micros=state.budget_micros,
+        budget_micros=sum(budget.limit_micros for budget in spent),
         spent_micros=sum(budget.spent_micros for budget in spent),
         model=session.choice.model,
         created_at=session.created_at,

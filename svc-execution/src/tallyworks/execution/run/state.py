@@ -23,7 +23,6 @@ class RunState:
     tickets: dict[str, pb.TicketReport] = field(default_factory=dict)
     # How many of them earlier runs had finished.
     done_before: int = 0
-    budget_micros: int = 0
     ticket_budget_micros: int = 0
     budget_open: bool = False
     prepared: pb.RunPrepared | None = None
@@ -71,7 +70,6 @@ class RunState:
             case pb.RunStarted():
                 self.tickets = {ticket.task_id: ticket for ticket in body.tickets}
                 self.done_before = len(self.having(pb.OUTCOME_READY, pb.OUTCOME_MERGED))
-                self.budget_micros = body.budget_micros
                 self.ticket_budget_micros = body.ticket_budget_micros
             case pb.RunPrepared():
                 self.prepared = body
@@ -85,7 +83,6 @@ class RunState:
             case pb.Failed():
                 self.failure = body.failure
             case pb.RunToppedUp():
-                self.budget_micros = body.budget_micros
                 self._go_on(event.number, rearm=True)
             case pb.RunResumed():
                 self._go_on(event.number, rearm=body.rearm)
