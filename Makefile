@@ -14,7 +14,7 @@ down: install
 	$(BIN)/tallyworks down
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
