@@ -25,6 +25,8 @@ class Job:
     """If it raises InputLost, the command is killed before it can see an end of input."""
     setup: bool = False
     """Runs with egress, apart from the sandbox's other processes."""
+    claimed: Awaitable[bool] | None = None
+    """A shell may start meanwhile, but is given the command only once this has come true."""
 
 
 class Backend(Protocol):

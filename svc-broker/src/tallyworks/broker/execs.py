@@ -1,7 +1,7 @@
 """Runs each command at most once, whatever becomes of its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from weakref import WeakValueDictionary
 
 from tallyworks.broker import journal
@@ -93,15 +93,18 @@ class Execs:
     async def _once(self, call: Call) -> pb.ExecResult:
         db, sandbox_id = self._runtime.db, call.key[0]
         command = call.start.command
-        present = await self._sandboxes.resume(sandbox_id)
-        if present and call.start.HasField("setup"):
-            command = pb.Command(script=await self._sandboxes.setup_command(sandbox_id))
-        if not (present and await journal.claim(db, call.key)):
-            return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
-        result = await self._run(call, command)
-        if call.start.keep_bytes:
-            await self._store(call.key, result)
-        return result
+        if await self._sandboxes.resume(sandbox_id):
+            if call.start.HasField("setup"):
+                command = pb.Command(script=await self._sandboxes.setup_command(sandbox_id))
+            claimed = asyncio.create_task(journal.claim(db, call.key))
+            # A setup needs namespaces of its own, which are too much to prepare for a repeat.
+            if not call.start.HasField("setup") or await claimed:
+                result = await self._run(call, command, claimed)
+                if await claimed:
+                    if call.start.keep_bytes:
+                        await self._store(call.key, result)
+                    return result
+        return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
 
     async def _store(self, key: journal.Key, result: pb.ExecResult) -> None:
         """Outlasts an outage, in which the caller could not record the result either and would ask again."""
@@ -113,7 +116,7 @@ class Execs:
                     raise
             await asyncio.sleep(RETRY_S)
 
-    async def _run(self, call: Call, command: pb.Command) -> pb.ExecResult:
+    async def _run(self, call: Call, command: pb.Command, claimed: Awaitable[bool]) -> pb.ExecResult:
         start, keep = call.start, call.start.keep_bytes
         kept = Excerpt(keep - keep // 2, keep // 2) if keep else Excerpt(0, ERRORS_KEPT_BYTES)
         job = Job(
@@ -123,6 +126,7 @@ class Execs:
             errors=None if keep else kept.write,
             input=call.input if start.has_input else None,
             setup=start.HasField("setup") and bool(command.script.strip()),
+            claimed=claimed,
         )
         result = await self._backend.run(call.key[0], job)
         head, tail = kept.parts()

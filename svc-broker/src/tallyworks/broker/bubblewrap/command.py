@@ -36,6 +36,8 @@ async def run(control: socket.socket, job: Job) -> pb.ExecResult:
         if not await _hand_over(control, [each.fileno() for each in given]):
             return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
         theirs.close()
+        if job.claimed and not await job.claimed:
+            return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
 
         async with asyncio.TaskGroup() as tasks:
             exited = tasks.create_task(_exit_code(channel))
