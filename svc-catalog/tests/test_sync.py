@@ -163,6 +163,6 @@ async def test_the_operators_proxy_is_used(workspace, lists, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("http_proxy", lists.url)
     lists.offer(entry("model"))
-    await workspace.provider(url="http://models.invalid/v1")
+    await workspace.provider(url="http://lists.invalid/v1")
     assert (await workspace.sync("own")).found == 1
-    assert [request.host for request in lists.requests] == ["models.invalid"]
+    assert [request.host for request in lists.requests] == ["lists.invalid"]
