@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal
-from tallyworks.core.records import Records
+from tallyworks.core.records import Condition, Records
 from tallyworks.execution import log, policy
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.git.mirror import Mirror
@@ -50,11 +50,11 @@ async def _mirror(services: Services, scope: Scope) -> Mirror:
     return services.mirror(await log.session_of(services.db, scope))
 
 
-async def refresh(services: Services, scope: Scope) -> None:
+async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     """Notices merges made by hand, and marks the branches that now conflict with their target."""
     tips: dict[str, str] = {}
     is_open = table.c.state == pb.PULL_REQUEST_STATE_OPEN
-    for pull_request in await table.all(services.db, table.c.project_id == scope.project_id, is_open):
+    for pull_request in await table.all(services.db, table.c.project_id == scope.project_id, is_open, *only):
         own_scope = _scope_of(pull_request, scope)
         mirror = await _mirror(services, own_scope)
         if pull_request.target not in tips:
@@ -76,7 +76,8 @@ async def refresh(services: Services, scope: Scope) -> None:
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
     where = (table.c.project_id == request.scope.project_id, table.c.task_id == request.scope.task_id)
-    await refresh(services, request.scope)
+    (task,) = await tasks_of(services, request.scope, [request.scope.task_id])
+    await refresh(services, request.scope, table.c.task_id.in_([task.id, *task.depends_on]))
     pull_request = await table.find(services.db, *where)
     if pull_request is None:
         raise conflict("That ticket has no pull request yet.")
@@ -91,7 +92,6 @@ async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.P
                 await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
             raise
         await _record_merge(services, scope, pull_request)
-        await refresh(services, request.scope)
     return await table.get(services.db, *where)
 
 
