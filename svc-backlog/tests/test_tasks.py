@@ -72,7 +72,8 @@ async def test_claimers_at_once_never_get_the_same_task(backlog, project):
     assert sorted(each.task.id for each in claims if each.HasField("task")) == sorted(
         task.id for task in tasks
     )
-    assert {reason for each in claims for reason in each.obstacles.values()} == {"Another run has it."}
+    reasons = {reason.partition(".")[0] for each in claims for reason in each.obstacles.values()}
+    assert reasons == {"Another run has it"}
 
 
 async def test_a_repeated_request_gets_its_first_answer_and_changes_nothing(backlog, project):

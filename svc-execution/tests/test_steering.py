@@ -6,6 +6,7 @@ import pytest
 
 from support.metering import eventually
 from support.repositories import DONE, is_review, shell, team, together, write
+from tallyworks.cli.output import Problem
 from tallyworks.scripted import Reply, call
 
 OWN_BRANCH = [":commit", ":push", ":pull-request"]
@@ -177,6 +178,43 @@ async def test_unblocking_continues_from_the_branch_or_starts_over(shop, start_o
     assert "Call it second." in user_texts(shop.provider.requests[2])
     assert shop.provider.requests[2].step == (0 if start_over else 2)
     assert "is ready, not blocked" in str(await shop.refused("unblockTicket", "{ id }", ticket="Add a note"))
+
+
+async def test_a_second_run_waits_for_the_first_and_inherits_its_comments(shop):
+    async def never(request):
+        await asyncio.Event().wait()
+
+    await shop.do("updateWorkSettings", "{ devCeiling }", devCeiling=1)
+    await shop.start(never, file="- a\n- b\n")
+    a, b = shop.ticket_ids
+    first = (await shop.report())["id"]
+    again = await shop.refused("startRun", "{ id }", ticketIds=[b], budgetUsd="5", model="acme/scripted")
+    assert f"follow --run {first}" in str(again)
+    await eventually(lambda: shop.provider.requests)
+    await shop.do("stopRun", "{ id }")
+    await shop.rest("BLOCKED", "NOT_STARTED")
+
+    shop.provider.script = team(call("report_blocked", reason="Later."))
+    await shop.do("startRun", "{ id }", ticketIds=[a], budgetUsd="5", model="acme/scripted")
+    await shop.rest("BLOCKED")
+    await shop.do("comment", ticket="b", text="Use euros.")
+    await shop.do("cancelComment", ticket="b", number=await shop.do("comment", ticket="b", text="Use yen."))
+    await shop.do("startRun", "{ id }", ticketIds=[b], budgetUsd="5", model="acme/scripted")
+    await shop.rest("BLOCKED")
+    told = user_texts(shop.provider.requests[-1])
+    assert (told.count("Use euros."), told.count("Use yen.")) == (1, 0)
+
+
+async def test_slips_are_refused_by_name(shop):
+    await shop.run(team(call("report_blocked", reason="Later.")))
+    assert "more than zero" in str(await shop.refused("topUpRun", "{ id }", amountUsd="0"))
+    with pytest.raises(Problem, match=r"No event has the type 'tests_run'.* tests_ran"):
+        await shop.events("tests_run")
+    query = (
+        'mutation($id: ID!, $text: String!) { comment(projectId: $id, ticket: "Add a note", text: $text) }'
+    )
+    with pytest.raises(Problem, match="not valid UTF-8"):
+        await shop.owner.ask(query, id=shop.project_id, text="caf\udce9")
 
 
 async def test_the_same_sentence_continues_a_blocked_ticket_and_repeats_a_finished_one(shop):

@@ -30,7 +30,7 @@ def obstacle(task: pb.Task, session_id: str, dependencies: Sequence[pb.Task]) ->
     if task.state == pb.TASK_STATE_DONE:
         return "It has been merged."
     if task.session_id not in ("", session_id) and not task.HasField("blocked"):
-        return "Another run has it."
+        return f"Another run has it. `tallyworks report --run {task.session_id}` shows where it stands."
     for dependency in dependencies:
         if not has_passed(dependency):
             return f"It depends on {dependency.title!r}, which has not passed its gates."

@@ -33,6 +33,7 @@ events = sa.table(
 _FIELDS: dict[Any, str] = {
     field.message_type: field.name for field in pb.SessionEvent.DESCRIPTOR.oneofs_by_name["body"].fields
 }
+TYPES = sorted(_FIELDS.values())
 _NUMBER = sa.text(
     "UPDATE sessions SET last_number = last_number + :count WHERE id = :id RETURNING last_number"
 )

@@ -43,6 +43,9 @@ class Execution(ExecutionServiceServicer):
         session = await log.session_of(self.db, request.scope)
         where: list[Condition] = []
         if request.types:
+            if unknown := set(request.types) - set(log.TYPES):
+                message = f"No event has the type {min(unknown)!r}. The types are {', '.join(log.TYPES)}."
+                raise Refusal(ERROR_CODE_INVALID, message)
             where.append(log.events.c.type.in_(list(request.types)))
         if request.scope.task_id:
             where.append(log.events.c.task_id == request.scope.task_id)

@@ -12,6 +12,7 @@ from tallyworks.core.names import enum_names
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import DEVELOPER
+from tallyworks.execution.run import others
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
@@ -62,6 +63,9 @@ class Helm:
 @asynccontextmanager
 async def helm(services: Services, scope: common.Scope) -> AsyncIterator[Helm]:
     async with services.db.transaction() as tx:
+        if scope.task_id and not scope.session_id:
+            # The backlog knows a ticket's run only once that has started it.
+            scope.session_id = await others.latest_with(tx, scope.project_id, scope.task_id)
         session = await log.session_of(tx, scope, lock=True)
         yield Helm(tx, session, await load(tx, session.id), scope)
 

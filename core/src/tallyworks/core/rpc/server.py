@@ -56,6 +56,8 @@ def as_refusal(error: BaseException) -> Refusal:
         return Refusal(common.ERROR_CODE_UNAVAILABLE, "The event bus is out of reach. Try again in a moment.")
     if caused_by(error, asyncpg.CharacterNotInRepertoireError):
         return Refusal(common.ERROR_CODE_INVALID, "A name or id contains a NUL character. Remove it.")
+    if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+        return Refusal(common.ERROR_CODE_INVALID, "A text is not valid UTF-8. Convert it and send it again.")
     log.error("A request failed", exc_info=error)
     return Refusal(
         common.ERROR_CODE_INTERNAL,

@@ -5,6 +5,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Connection, Info, Money, connection, enum, field, optional, page
@@ -14,7 +15,7 @@ from tallyworks.v1 import evidence_pb2 as evidence
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as log
 from tallyworks.v1.catalog_pb2 import ModelChoice
-from tallyworks.v1.common_pb2 import Empty
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
 
 SessionState: Any = enum(pb.SessionState.DESCRIPTOR, "A session closes when its work is over.")
 Outcome: Any = enum(log.Outcome.DESCRIPTOR, "Where a ticket of a run stands.")
@@ -184,6 +185,8 @@ async def top_up_run(
     info: Info, project_id: strawberry.ID, amount_usd: Money, run_id: RunId = None
 ) -> pb.Run:
     """Adds to the budget, and goes on with the tickets that the money stopped."""
+    if not amount_usd:
+        raise Refusal(ERROR_CODE_INVALID, "A top-up must be more than zero.")
     return await _resume(info, project_id, run_id, pb.ResumeRunRequest(top_up_micros=amount_usd))
 
 

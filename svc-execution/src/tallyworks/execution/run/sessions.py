@@ -5,6 +5,7 @@ from tallyworks.core.names import new_id
 from tallyworks.core.records import MAX_PAGE, now
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+from tallyworks.execution.run import others
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
@@ -46,9 +47,12 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         budget_micros=request.budget_micros,
         ticket_budget_micros=request.ticket_budget_micros,
     )
+    to_do = {each.task_id for each in started.tickets if each.outcome == logged.OUTCOME_NOT_STARTED}
     async with services.db.transaction() as tx:
+        await others.refuse_overlap(tx, project.id, to_do)
+        comments = await others.comments(tx, project.id, to_do)
         await log.sessions.add(tx, session)
-        await log.append(tx, session, [log.event(started, actor=scope.actor)])
+        await log.append(tx, session, [log.event(started, actor=scope.actor), *comments])
         opening = budgets.opening(session, limit_micros=request.budget_micros)
         await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     return session
