@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from tallyworks.cli.client import Client
@@ -10,17 +10,26 @@ from tallyworks.cli.client import Client
 RUN_QUERY = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
     id resting reason model base baseBranch budgetUsd spentUsd failure { reason }
     tickets {
-        ticketId title outcome reason branch commit costUsd review question
+        ticketId title outcome reason branch commit costUsd review question failure { origin code }
         change { files insertions deletions }
         evidence { result summary flags newFailures run { command exitCode } }
         scan { notScanned findings { path line message } }
     }
 } }"""
 DONE = ("READY", "MERGED")
+MAX_LISTED = 5
 
 
 def load(client: Client, project_id: str, run_id: str | None) -> Any:
     return client.ask(RUN_QUERY, project=project_id, run=run_id)
+
+
+def working(client: Client, project_id: str) -> list[str]:
+    """The ids of the runs that are not at rest, oldest first."""
+    query = """query($project: ID!, $after: String) {
+        runs(projectId: $project, first: 200, after: $after) { nodes { id resting } pageInfo { endCursor } }
+    }"""
+    return [run["id"] for run in client.nodes(query, project=project_id) if not run["resting"]]
 
 
 def _words(outcome: str) -> str:
@@ -61,6 +70,26 @@ def _total(run: Any) -> str:
     return f"{tally}. Spent ${run['spentUsd']} of ${run['budgetUsd']}."
 
 
+def _sections(run: Any) -> tuple[list[Any], dict[str, list[Any]]]:
+    """The tickets to show one by one, and by reason the crowds that did not start, which would bury them."""
+    idle = defaultdict(list)
+    for ticket in run["tickets"]:
+        if ticket["outcome"] == "NOT_STARTED" and not ticket["branch"]:
+            idle[ticket["reason"]].append(ticket)
+    crowds = {reason: tickets for reason, tickets in idle.items() if len(tickets) > MAX_LISTED}
+    crowded = {ticket["ticketId"] for tickets in crowds.values() for ticket in tickets}
+    return [ticket for ticket in run["tickets"] if ticket["ticketId"] not in crowded], crowds
+
+
+def _remedy(run: Any, blocked: Any) -> str:
+    failure = blocked["failure"] or {}
+    if failure.get("code") == "BUDGET":
+        return f"Add money: tallyworks top-up USD --run {run['id']}"
+    if failure.get("code") == "CANCELLED" or failure.get("origin") == "INFRA":
+        return f"Go on: tallyworks resume --run {run['id']}"
+    return f'Try again: tallyworks unblock {blocked["ticketId"][-8:]} --note "..."'
+
+
 def _next_steps(run: Any) -> list[str]:
     def first(outcome: str) -> Any:
         return next((each for each in run["tickets"] if each["outcome"] == outcome), None)
@@ -71,17 +100,26 @@ def _next_steps(run: Any) -> list[str]:
         steps.append(f"Merge: tallyworks merge {ready['ticketId'][-8:]}")
     if first("WAITING"):
         steps.append("Decide: tallyworks inbox")
-    if blocked := first("BLOCKED"):
-        steps.append(f'Try again: tallyworks unblock {blocked["ticketId"][-8:]} --note "..."')
-    return steps
+    remedies: dict[str, str] = {}
+    for remedy in (_remedy(run, each) for each in run["tickets"] if each["outcome"] == "BLOCKED"):
+        remedies.setdefault(remedy.partition(":")[0], remedy)
+    return [*steps, *remedies.values()]
+
+
+def _indented(facts: list[tuple[str, str]]) -> list[str]:
+    return [*(f"  {name:<7}" + textwrap.indent(text, " " * 9).lstrip() for name, text in facts if text), ""]
 
 
 def as_text(run: Any, steps: list[str] | None = None) -> str:
     lines = []
-    for ticket in run["tickets"]:
+    tickets, crowds = _sections(run)
+    for ticket in tickets:
         lines.append(f"{_words(ticket['outcome']).upper()}  {ticket['title']}  [{ticket['ticketId'][-8:]}]")
-        lines += [f"  {name:<7}" + textwrap.indent(text, " " * 9).lstrip() for name, text in _facts(ticket)]
-        lines.append("")
+        lines += _indented(_facts(ticket))
+    for reason, crowd in crowds.items():
+        lines.append(f"NOT STARTED  {len(crowd)} tickets")
+        titles = "\n".join(ticket["title"] for ticket in crowd[:MAX_LISTED])
+        lines += _indented([("Reason", reason), ("First", titles)])
     return "\n".join([*lines, _total(run), *(steps or _next_steps(run))])
 
 
@@ -92,9 +130,13 @@ def _escaped(text: str) -> str:
 
 def as_markdown(run: Any) -> str:
     lines = ["# Run report", "", f"{_total(run)} Model: {_escaped(run['model'])}. {_escaped(run['reason'])}"]
-    for ticket in run["tickets"]:
+    tickets, crowds = _sections(run)
+    for ticket in tickets:
         lines += ["", f"## {_words(ticket['outcome']).capitalize()}: {_escaped(ticket['title'])}", ""]
         lines += [f"- **{name}:** {_escaped(text)}" for name, text in _facts(ticket)]
+    for reason, crowd in crowds.items():
+        lines += ["", f"## Not started: {len(crowd)} tickets", "", _escaped(reason), ""]
+        lines += [f"- **{ticket['ticketId'][-8:]}:** {_escaped(ticket['title'])}" for ticket in crowd]
     return "\n".join(lines)
 
 

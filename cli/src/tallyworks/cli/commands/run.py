@@ -119,11 +119,18 @@ def _new_project(client: Client, name: str | None, repository: str) -> Any:
 
 
 @app.command()
-def follow(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
+def follow(
+    project: ProjectHere = None,
+    run_id: Annotated[
+        str | None, typer.Option("--run", metavar="ID", help="The default is the latest that is working.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Show a run's progress until it rests, then its report. Ctrl-C leaves it running."""
     client = connect()
     project_id = project_here(client, project)
     after = following.cursor(client, project_id)
+    run_id = run_id or next(reversed(reports.working(client, project_id)), None)
     found = reports.load(client, project_id, run_id)
     if not found["resting"]:
         several = len(found["tickets"]) > 1
@@ -154,7 +161,13 @@ def runs(project: ProjectHere = None, as_json: Json = False) -> None:
     client = connect()
     found = list(client.nodes(query, project=project_here(client, project)))
     rows = (
-        [each["id"], each["created_at"][:16], each["state"].lower(), each["spent_usd"], each["reason"][:70]]
+        [
+            each["id"],
+            each["created_at"][:16],
+            each["state"].lower(),
+            each["spent_usd"],
+            each["reason"].partition("\n")[0],
+        ]
         for each in found
     )
     text = (
@@ -194,4 +207,5 @@ def log(
         + textwrap.indent(each["detail"], " " * 6)
         for each in events
     )
-    output.result(as_json, {"events": events}, "\n".join(entry.rstrip() for entry in entries))
+    text = "\n".join(entry.rstrip() for entry in entries)
+    output.result(as_json, {"events": events}, text or "Nothing of that kind is in the run's log.")

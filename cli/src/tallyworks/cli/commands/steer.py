@@ -1,11 +1,13 @@
 """What a person does while a run goes on, and after it."""
 
+import sys
 import textwrap
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import options, output
+from tallyworks.cli import options, output, reports
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.options import ProjectHere, RunId, project_here
 from tallyworks.cli.output import Json, Problem
@@ -14,9 +16,8 @@ app = typer.Typer()
 
 Ticket = Annotated[str, typer.Argument(help="Its id, key, branch or title.")]
 Which = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="From `inbox`. Needed if there are several.")
+    str | None, typer.Argument(metavar="[ID]", help="From `inbox`. Without it, the only one is shown first.")
 ]
-GOING_ON = "`tallyworks follow` shows its progress."
 _TYPES = {"runId": "ID", "id": "ID!", "amountUsd": "Money!", str: "String!", bool: "Boolean!", int: "Int!"}
 
 
@@ -29,27 +30,60 @@ def _mutate(client: Client, project_id: str, name: str, selection: str, **argume
     return client.ask(query, project=project_id, **arguments)
 
 
+def _hint(client: Client, project_id: str, command: str, run_id: str | None) -> str:
+    """The command for that run, which must be named unless it is the latest."""
+    latest = client.ask("query($project: ID!) { run(projectId: $project) { id } }", project=project_id)
+    return f"`tallyworks {command}{'' if run_id in (None, latest['id']) else f' --run {run_id}'}`"
+
+
+def _going_on(client: Client, project_id: str, ticket: str) -> str:
+    query = (
+        "query($project: ID!, $ticket: String!) { ticket(projectId: $project, ticket: $ticket) { runId } }"
+    )
+    run_id = client.ask(query, project=project_id, ticket=ticket)["runId"]
+    if run_id is None:
+        return "Its developer reads it when the ticket starts."
+    return f"{_hint(client, project_id, 'follow', run_id)} shows its progress."
+
+
 def _steer(project: str | None, as_json: bool, done: str, name: str, **arguments: Any) -> None:
     client = connect()
-    output.result(as_json, _mutate(client, project_here(client, project), name, "{ id }", **arguments), done)
+    project_id = project_here(client, project)
+    run = _mutate(client, project_id, name, "{ id }", **arguments)
+    output.result(
+        as_json, run, f"{done} {_hint(client, project_id, 'follow', run['id'])} shows its progress."
+    )
 
 
 @app.command()
-def stop(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
-    """Stop a run. The work so far goes onto its branches."""
-    _steer(project, as_json, "Stopping. `tallyworks resume` goes on.", "stopRun", runId=run_id)
+def stop(
+    project: ProjectHere = None,
+    run_id: Annotated[
+        str | None, typer.Option("--run", metavar="ID", help="The default is every run that is working.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Stop the project's runs. The work so far goes onto their branches."""
+    client = connect()
+    project_id = project_here(client, project)
+    working = [] if run_id else reports.working(client, project_id)
+    chosen: Sequence[str | None] = working or [run_id]
+    runs = [_mutate(client, project_id, "stopRun", "{ id resting }", runId=each) for each in chosen]
+    stopped = [run["id"] for run in runs if working or not run["resting"]]
+    lines = [f"Stopping. {_hint(client, project_id, 'resume', each)} goes on." for each in stopped]
+    output.result(as_json, {"stopped": stopped}, "\n".join(lines) or "There is nothing to stop.")
 
 
 @app.command()
 def resume(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
     """Go on with a run after a stop, an outage or a mended key."""
-    _steer(project, as_json, f"Resumed. {GOING_ON}", "resumeRun", runId=run_id)
+    _steer(project, as_json, "Resumed.", "resumeRun", runId=run_id)
 
 
 @app.command()
 def rearm(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
     """Go on with a run that halted after too many blocked tickets in a row."""
-    _steer(project, as_json, f"Rearmed. {GOING_ON}", "rearmRun", runId=run_id)
+    _steer(project, as_json, "Rearmed.", "rearmRun", runId=run_id)
 
 
 @app.command("top-up")
@@ -60,7 +94,7 @@ def top_up(
     as_json: Json = False,
 ) -> None:
     """Add to a run's budget, and go on with what the money stopped."""
-    _steer(project, as_json, f"Added ${amount}. {GOING_ON}", "topUpRun", runId=run_id, amountUsd=amount)
+    _steer(project, as_json, f"Added ${amount}.", "topUpRun", runId=run_id, amountUsd=amount)
 
 
 @app.command()
@@ -72,21 +106,13 @@ def unblock(
     as_json: Json = False,
 ) -> None:
     """Try a blocked ticket again."""
-    _steer(
-        project,
-        as_json,
-        f"Unblocked. {GOING_ON}",
-        "unblockTicket",
-        ticket=ticket,
-        note=note,
-        startOver=start_over,
-    )
+    _steer(project, as_json, "Unblocked.", "unblockTicket", ticket=ticket, note=note, startOver=start_over)
 
 
 @app.command()
 def update(ticket: Ticket, project: ProjectHere = None, as_json: Json = False) -> None:
     """Bring a ready branch up to date with its base, and gate it again."""
-    _steer(project, as_json, f"Updating. {GOING_ON}", "updateBranch", ticket=ticket)
+    _steer(project, as_json, "Updating.", "updateBranch", ticket=ticket)
 
 
 @app.command()
@@ -107,7 +133,8 @@ def comment(
         output.result(as_json, {"number": cancel}, "Taken back.")
     else:
         number = _mutate(client, project_id, "comment", "", ticket=ticket, text=text)
-        output.result(as_json, {"number": number}, f"Queued as comment {number}. {GOING_ON}")
+        going_on = _going_on(client, project_id, ticket)
+        output.result(as_json, {"number": number}, f"Queued as comment {number}. {going_on}")
 
 
 def _actions(client: Client, project_id: str) -> Any:
@@ -122,10 +149,18 @@ def _questions(client: Client, project_id: str) -> Any:
     return list(client.nodes(query, project=project_id))
 
 
-def _only(waiting: list[Any], what: str) -> str:
-    if len(waiting) != 1:
-        raise Problem(f"{len(waiting)} {what} are waiting. `tallyworks inbox` lists them with their ids.")
-    return str(waiting[0]["id"])
+def _confirmed(waiting: list[Any], verb: str) -> str:
+    """A command that is typed twice must not decide the next action, which nobody has seen."""
+    if not waiting:
+        raise Problem("No action is waiting.")
+    if len(waiting) > 1:
+        raise Problem(f"{len(waiting)} actions are waiting. `tallyworks inbox` lists them with their ids.")
+    (action,) = waiting
+    output.note(output.exact(action["what"]))
+    if not sys.stdin.isatty():
+        raise Problem(f"To {verb} this, name it: `tallyworks {verb} {action['id']}`.")
+    typer.confirm(f"{verb.capitalize()} this?", abort=True, err=True)
+    return str(action["id"])
 
 
 @app.command()
@@ -151,7 +186,7 @@ def inbox(project: ProjectHere = None, as_json: Json = False) -> None:
 def _decide(project: str | None, action: str | None, **arguments: Any) -> Any:
     client = connect()
     project_id = project_here(client, project)
-    action = action or _only(_actions(client, project_id), "actions")
+    action = action or _confirmed(_actions(client, project_id), "approve" if arguments["approve"] else "deny")
     return _mutate(client, project_id, "decideAction", "", id=action, **arguments)
 
 
@@ -188,7 +223,11 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer a question, which resumes the gate that asked."""
-    _steer(project, as_json, f"Answered. {GOING_ON}", "answerQuestion", id=question, answer=text)
+    client = connect()
+    project_id = project_here(client, project)
+    answered = _mutate(client, project_id, "answerQuestion", "{ ticketId }", id=question, answer=text)
+    going_on = _going_on(client, project_id, answered["ticketId"])
+    output.result(as_json, {"id": question}, f"Answered. {going_on}")
 
 
 @app.command()

@@ -86,4 +86,6 @@ def list_tickets(project: ProjectHere = None, as_json: Json = False) -> None:
 def _state(ticket: Any) -> str:
     if ticket["blocked"]:
         return "blocked"
+    if ticket["state"] == "DONE":
+        return "merged"
     return "ready" if ticket["gate"] == "PERSON" else str(ticket["state"]).lower().replace("_", " ")
