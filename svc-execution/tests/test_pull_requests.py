@@ -62,6 +62,9 @@ async def test_a_merge_never_touches_uncommitted_work_or_takes_an_ungated_branch
 async def test_a_ticket_merges_after_its_dependency_and_a_merge_by_hand_is_noticed(shop):
     await shop.start(team(own_file, DONE), file="# first\nDo it.\n\n# second\nDepends on: first\n")
     first, _ = (await shop.rest("READY", "READY"))["tickets"]
+    await shop.do("startRun", "{ id }", ticketIds=shop.ticket_ids, budgetUsd="1", model="acme/scripted")
+    again, _ = (await shop.rest("READY", "READY"))["tickets"]
+    assert (again["evidence"], again["costUsd"]) == (first["evidence"], "0.00")
     assert "Merge that first" in str(await shop.refused("merge", "{ state }", ticket="second"))
     shop.repository.git("merge", "--no-ff", "--message", "By hand", first["branch"])
     await shop.do("merge", "{ state }", ticket="second")

@@ -37,7 +37,8 @@ def _words(outcome: str) -> str:
 
 
 def _facts(ticket: Any) -> list[tuple[str, str]]:
-    facts = [("Reason", ticket["reason"])] if ticket["outcome"] not in DONE or not ticket["evidence"] else []
+    repeats_tests = ticket["evidence"] and ticket["reason"] == ticket["evidence"]["summary"]
+    facts = [] if repeats_tests else [("Reason", ticket["reason"])]
     if ticket["branch"]:
         change = ticket["change"]
         size = (

@@ -55,7 +55,7 @@ class RunProgram:
 
     def _allowance_micros(self, run: metering.Budget) -> int:
         state = self._state
-        to_do = len(state.tickets) - state.done_before
+        to_do = len(state.tickets) - len(state.done_before)
         return budgets.allowance(run.limit_micros, state.ticket_budget_micros, to_do)
 
     async def _open_budget(self) -> metering.Budget:

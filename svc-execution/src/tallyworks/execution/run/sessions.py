@@ -101,8 +101,23 @@ def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.Value
     return pb.SESSION_STATE_CLOSED, halt or "Its work is over."
 
 
+async def _catch_up(services: Services, session: pb.Session, state: RunState) -> None:
+    """The evidence for a ticket that an earlier run finished, and its merge, are in that run's log."""
+    earlier: dict[str, RunState] = {}
+    for task in await tasks_of(services, session.scope, state.done_before):
+        if task.session_id not in earlier:
+            earlier[task.session_id] = await load(services.db, task.session_id)
+        theirs = earlier[task.session_id].tickets[task.id]
+        if theirs.outcome in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
+            theirs.reason = state.tickets[task.id].reason
+            theirs.cost_micros = 0
+            state.tickets[task.id] = theirs
+
+
 async def report(services: Services, session: pb.Session) -> pb.Run:
     state = await load(services.db, session.id)
+    if state.resting:
+        await _catch_up(services, session, state)
     limit = (await services.work_settings.get(session.project_id)).blocked_limit
     spent = await budgets.read(services.metering, session.scope, BUDGET_KIND_SESSION, session.id)
     run = pb.Run(

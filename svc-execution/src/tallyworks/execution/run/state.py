@@ -21,8 +21,8 @@ def counts_against_developer(failure: common.Failure) -> bool:
 class RunState:
     retries: Retries = field(default_factory=Retries)
     tickets: dict[str, pb.TicketReport] = field(default_factory=dict)
-    # How many of them earlier runs had finished.
-    done_before: int = 0
+    # Those that earlier runs had finished.
+    done_before: list[str] = field(default_factory=list)
     ticket_budget_micros: int = 0
     budget_open: bool = False
     prepared: pb.RunPrepared | None = None
@@ -69,7 +69,7 @@ class RunState:
         match body:
             case pb.RunStarted():
                 self.tickets = {ticket.task_id: ticket for ticket in body.tickets}
-                self.done_before = len(self.having(pb.OUTCOME_READY, pb.OUTCOME_MERGED))
+                self.done_before = [each.task_id for each in self.having(pb.OUTCOME_READY, pb.OUTCOME_MERGED)]
                 self.ticket_budget_micros = body.ticket_budget_micros
             case pb.RunPrepared():
                 self.prepared = body
