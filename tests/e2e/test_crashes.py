@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import time
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pytest
 
 from support import aftermath
 from support.crashes import SHORT_LEASES, STALLED_S, VICTIMS, Saboteur, until
-from support.repositories import APPROVE, DONE, Repository, is_review, shell, title_of, write
+from support.repositories import APPROVE, DONE, Repository, is_review, shell, team, title_of, write
 from tallyworks.scripted import ScriptedProvider, call
 
 KILLS = int(os.environ.get("CRASH_KILLS", len(VICTIMS)))
@@ -157,6 +158,38 @@ def harassed_run(tallyworks, saboteur, provider, folder):
         ledger_rows=len(ledger),
         ledger_micros=sum(row["cost_micros"] for row in ledger),
     )
+
+
+def test_a_command_that_a_crash_interrupts_is_never_run_again(fresh, tmp_path):
+    def kill(*names):
+        for process in fresh.json("status")["processes"]:
+            if process["name"] in names:
+                os.kill(process["pid"], signal.SIGKILL)
+
+    crashes = {
+        "worker": lambda: kill("execution"),
+        "everything": lambda: kill(*VICTIMS),
+        "shutdown": lambda: (fresh.run("down"), fresh.up()),
+    }
+    script = "echo {0} >> marks; touch /tmp/{0}; while [ -e /tmp/{0} ]; do sleep 0.1; done; echo over"
+    commands = [shell(script.format(name)) for name in crashes]
+    repository = Repository.make(tmp_path / "repository")
+    fresh.environment |= SHORT_LEASES
+    fresh.up()
+    with ScriptedProvider(team(*commands, DONE)) as provider:
+        work = ("Leave marks", "--repo", repository.path, "--project", "marks", "--budget", "5")
+        fresh.run("run", *work, "--model", fresh.add_provider("acme", provider), "--detach")
+        for name, crash in crashes.items():
+            pattern = f"data/broker/*/sandboxes/*/tmp/{name}"
+            (begun,) = until(lambda: list(fresh.home.glob(pattern)), "the command to begin")  # noqa: B023
+            crash()
+            begun.unlink(missing_ok=True)
+        (ticket,) = fresh.json("follow", "--project", "marks")["tickets"]
+
+    assert repository.read(ticket["branch"], "marks").decode().split() == list(crashes)
+    survived, *ended = (request.last_result for request in provider.requests[1:4])
+    assert survived == "over\n"
+    assert [UNKNOWN in result for result in ended] == [True, True]
 
 
 @pytest.mark.timeout(300 + 30 * KILLS)
