@@ -33,6 +33,8 @@ schema: install
 
 bench: install
 	$(BIN)/python bench/agents.py
+	$(BIN)/python bench/calls.py
+	$(BIN)/python bench/reports.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Times metered streaming calls through /v1 beside LiteLLM's proxy, on the same scripted provider.
 
-    .venv/bin/python bench/calls.py [--rounds 5] [--only short|long|paced]
+    .venv/bin/python bench/calls.py [--rounds 3] [--only short|long|paced]
 
 The two take turns, so that a busy machine slows both alike, and each figure is the median of its rounds.
 Every answer is checked, and at the end so is the ledger, against the provider's own bill.
@@ -177,7 +177,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=LOADS, action="append")
     arguments = parser.parse_args()
     names = arguments.only or list(LOADS)
