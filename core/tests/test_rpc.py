@@ -1,10 +1,16 @@
 import asyncio
 import logging
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pydantic import SecretStr, ValidationError
 
+from tallyworks.cli.local.system import free_port
 from tallyworks.core import telemetry
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.client import Channel
@@ -109,3 +115,30 @@ def test_a_weak_secret_stops_the_service_and_is_not_repeated(settings, secret):
     with pytest.raises(ValidationError, match="service_token") as error:
         Settings(**settings.model_dump() | {"service_token": secret})
     assert not secret or secret not in str(error.value)
+
+
+async def test_tls_between_services_is_a_setting(settings, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    private = ec.generate_private_key(ec.SECP256R1())
+    name, start = x509.Name.from_rfc4514_string("CN=localhost"), datetime.now(UTC) - timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, private.public_key(), 1, start, start + timedelta(days=2))
+    certificate.write_bytes(builder.sign(private, hashes.SHA256()).public_bytes(Encoding.PEM))
+    key.write_bytes(private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    plain = settings.model_copy(update={"broker_address": f"localhost:{free_port(0)}"})
+    tls = plain.model_copy(
+        update={"tls_certificate": certificate, "tls_key": key, "tls_authority": certificate}
+    )
+
+    async def ask(settings, timeout):
+        channel = Channel(settings, "broker")
+        try:
+            return await BrokerServiceStub(channel).InspectSandboxes(
+                pb.InspectSandboxesRequest(project_id="p"), timeout
+            )
+        finally:
+            await channel.close()
+
+    async with serving(tls, tls.broker_address, Echo()):
+        assert (await ask(tls, 30)).sandboxes
+        with pytest.raises(Refusal):
+            await ask(plain, 0.5)

@@ -9,6 +9,8 @@ from starlette.routing import Route
 from support.gateway import start_gateway
 from tallyworks.cli.output import Problem
 from tallyworks.gateway import accounts
+from tallyworks.gateway.access import VIEWER, InProject
+from tallyworks.gateway.api.fields import Money, field
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.app import build_app
 from tallyworks.v1 import accounts_pb2 as pb
@@ -81,8 +83,8 @@ async def test_a_sign_in_link_works_once_and_is_no_token(gateway):
     first = await gateway.http.get(link, allow_redirects=False)
     cookie = first.cookies["tallyworks"]
     assert (cookie["httponly"], cookie["samesite"]) == (True, "lax")
-    assert (await gateway.http.get("/", cookies={"tallyworks": cookie.value})).status == 200
-    assert (await gateway.http.get("/")).status == 401
+    assert "signed in as" in await (await gateway.http.get("/", cookies={"tallyworks": cookie.value})).text()
+    assert "not signed in" in await (await gateway.http.get("/")).text()
     assert (await gateway.http.get(link, allow_redirects=False)).status == 401
 
 
@@ -107,7 +109,6 @@ async def test_other_origins_and_hosts_are_refused(gateway, headers, status):
         'mutation { createProject(name: "p", repository: "https://u:secret@git.example/r") { id } }',
         '{ projects(name: "a\\u0000") { nodes { id } } }',
         "{ projects(first: 201) { nodes { id } } }",
-        "{ " + " ".join(f"a{n}: me {{ id }}" for n in range(31)) + " }",
         "{ me { " + "id " * 5000 + "} }",
         "{ nothing }",
     ],
@@ -126,6 +127,19 @@ def test_an_undeclared_field_or_route_stops_the_gateway():
         build_schema([SimpleNamespace(QUERIES=[secret])])
     with pytest.raises(TypeError, match="does not declare its access"):
         build_app(None, [Route("/open", lambda request: None)])
+
+
+def test_money_without_a_rule_on_who_sees_it_stops_the_gateway():
+    @strawberry.type
+    class Row:
+        cost: Money
+
+    @field(list[Row], InProject(VIEWER))
+    async def rows() -> list[Row]:
+        """Forgetful."""
+
+    with pytest.raises(TypeError, match=r"Query\.rows\.cost shows money"):
+        build_schema([SimpleNamespace(QUERIES=[rows])])
 
 
 def test_the_committed_schema_is_current():

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+import sqlalchemy as sa
 
 from support.metering import eventually
 from support.repositories import DONE, is_review, shell, team, together, write
@@ -186,3 +187,25 @@ async def test_the_same_sentence_continues_a_blocked_ticket_and_repeats_a_finish
     assert shop.repository.changed(second["branch"]) == ["notes.txt", "second.txt"]
     third = await shop.run(team(write("third.txt"), DONE))
     assert shop.repository.changed(third["branch"]) == ["third.txt"]
+
+
+async def test_agents_lose_their_powers_when_the_person_behind_them_does(bare):
+    shop = await bare.open(budget="10")
+    creator, shop.owner = shop.owner, await shop.gateway.person(beside=shop.owner)
+    roles = shop.stack.runtimes["execution"].db
+
+    async def stored():
+        return (await roles.execute(sa.text("SELECT FROM roles"))).all()
+
+    async def demote(request):
+        await creator.ask(f'mutation {{ setRole(accountId: "{shop.owner.account_id}", role: VIEWER) }}')
+        await eventually(stored)
+        await asyncio.sleep(1)
+        return shell("ls")
+
+    await shop.start(team(shell("touch a"), demote, DONE))
+    await eventually(stored, 120)
+    await eventually(lambda: shop.events("failed"), 120)
+    first, second, *_ = await shop.results()
+    assert ("Not run" in first, "developer role" in second) == (False, True)
+    assert shop.repository.branches() == []

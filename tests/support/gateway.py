@@ -48,7 +48,7 @@ class RunningGateway:
         """Someone new: the creator of a new workspace, or a member of the workspace of `beside`."""
         account_id = new_id()
         workspace_id = beside.workspace_id if beside else new_id()
-        await accounts.accounts.add(self.db, pb.Account(id=account_id, name=pb.MemberRole.Name(role)))
+        await accounts.accounts.add(self.db, pb.Account(id=account_id, name=f"person-{account_id}"))
         await accounts.workspaces.add(self.db, pb.Workspace(id=workspace_id, creator_id=account_id))
         ids = {"account_id": account_id, "workspace_id": workspace_id}
         await accounts.memberships.add(self.db, pb.Membership(role=role, **ids))

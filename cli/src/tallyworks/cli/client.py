@@ -14,8 +14,10 @@ UNAVAILABLE = "UNAVAILABLE"
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, *, remote: bool = False) -> None:
         self.url = url
+        # Someone else's installation, to which nothing of the environment is sent unasked.
+        self.remote = remote
         self._token = token
 
     def ask(self, query: str, **variables: object) -> Any:
@@ -73,10 +75,10 @@ class Client:
             "Content-Type": "application/json",
             "Accept": accept,
         }
+        url = urlsplit(self.url)
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         try:
-            with closing(
-                http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=TIMEOUT_S)
-            ) as connection:
+            with closing(kind(url.netloc, timeout=TIMEOUT_S)) as connection:
                 connection.request(method, path, body, headers)
                 response = connection.getresponse()
                 if response.status != 200:
@@ -89,14 +91,20 @@ class Client:
 
 def _value(answer: dict[str, Any]) -> Any:
     for error in answer.get("errors", ()):
-        raise Problem(error["message"], error.get("extensions", {}).get("code", ""))
+        code = error.get("extensions", {}).get("code", "")
+        # An amount that this person may not see is null, and the rest of the answer stands.
+        if code != "FORBIDDEN" or len(error.get("path") or ()) < 2 or not answer["data"]:
+            raise Problem(error["message"], code)
     (value,) = answer["data"].values()
     return value
 
 
 def connect() -> Client:
-    """A client of this home's platform, which is started if it is not up."""
+    """A client of the installation signed in to, or else of this home's, which is started if it is not up."""
+    from tallyworks.cli import remote
     from tallyworks.cli.local import ensure_up
 
+    if signed_in := remote.current():
+        return Client(signed_in.url, signed_in.token, remote=True)
     connection = ensure_up()
     return Client(connection.url, connection.token)

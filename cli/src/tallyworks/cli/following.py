@@ -50,7 +50,8 @@ class Follower:
     run_id: str
     after: int
     name_tickets: bool = False
-    spent_usd: str = "0"
+    # None for someone who may not see it.
+    spent_usd: str | None = None
     checked_at: float = -math.inf
 
     def until_rest(self) -> Any:
@@ -68,9 +69,9 @@ class Follower:
             time.sleep(0.5)
 
     def _take(self, event: Any) -> bool:
-        """Shows an event, or takes a heartbeat. Returns whether the run rests."""
+        """Shows an event. Streamed text counts as a heartbeat. Returns whether the run rests."""
         age_s = time.monotonic() - self.checked_at
-        if event is None:
+        if event is None or event["cursor"] is None:
             return age_s > CHECK_EVERY_S and self.rests()
         if event["runId"] == self.run_id and event["type"] == "run_rested" and self.rests():
             return True
@@ -93,8 +94,9 @@ class Follower:
             text = f"{name}: {' '.join(event['text'].split())}"
             lines = [text if len(text) <= MAX_LINE_CHARACTERS else f"{text[: MAX_LINE_CHARACTERS - 1]}…"]
         ticket = f"[{event['ticketId'][-8:]}] " if self.name_tickets and event["ticketId"] else ""
+        spent = f"${self.spent_usd:<9} " if self.spent_usd else ""
         for line in lines:
-            output.note(f"${self.spent_usd:<9} {ticket}{line}")
+            output.note(f"{spent}{ticket}{line}")
 
 
 def follow_own(follower: Follower) -> Any:

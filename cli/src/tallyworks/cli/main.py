@@ -16,6 +16,7 @@ from tallyworks.cli.commands import (
     run,
     spend,
     steer,
+    team,
     tickets,
 )
 
@@ -31,6 +32,8 @@ FEATURES = [
     models,
     spend,
     budgets,
+    team,
+    webhooks,
 ]
 
 app = typer.Typer(

@@ -50,7 +50,7 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
             f" Checked for secrets only: {', '.join(scan['notScanned'][:5])}." if scan["notScanned"] else ""
         )
         facts.append(("Scan", ("\n".join(found) or "No findings.") + skipped))
-    if ticket["outcome"] not in ("NOT_STARTED", "WORKING"):
+    if ticket["costUsd"] and ticket["outcome"] not in ("NOT_STARTED", "WORKING"):
         facts.append(("Cost", f"${ticket['costUsd']}"))
     return [(name, text) for name, text in facts if text]
 
@@ -58,7 +58,7 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
 def _total(run: Any) -> str:
     counts = Counter(_words(ticket["outcome"]) for ticket in run["tickets"])
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    return f"{tally}. Spent ${run['spentUsd']} of ${run['budgetUsd']}."
+    return f"{tally}. Spent ${run['spentUsd']} of ${run['budgetUsd']}." if run["spentUsd"] else f"{tally}."
 
 
 def _next_steps(run: Any) -> list[str]:

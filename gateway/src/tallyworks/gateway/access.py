@@ -90,6 +90,29 @@ class InProject(Access):
         return f"the {_ROLE_NAMES[self.role]} role in the project"
 
 
+@dataclass(frozen=True)
+class InPerson(Access):
+    """A role in the project that the request names, or else in the workspace, or with no `role` any at all.
+
+    The credential must not be limited to a project, or it could be traded for one that outlives it.
+    """
+
+    role: int = 0
+
+    async def check(self, context: Context, project_id: str) -> None:
+        person = await context.authenticate()
+        _require(self, not person.credential.project_id)
+        if project_id:
+            await InProject(self.role or VIEWER).check(context, project_id)
+        else:
+            _require(self, person.role_in("") >= self.role)
+
+    def __str__(self) -> str:
+        if not self.role:
+            return "a credential that is not limited to a project"
+        return f"the {_ROLE_NAMES[self.role]} role in the project, or else in the workspace"
+
+
 def _require(access: Access, met: bool) -> None:
     if not met:
         raise Refusal(ERROR_CODE_FORBIDDEN, f"This needs {access}, and a token that is not limited to less.")

@@ -1,25 +1,30 @@
 """What a request works with: the process's connections, and who is asking."""
 
+import asyncio
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
 from tallyworks.core.cache import Cache
+from tallyworks.core.errors import Refusal
+from tallyworks.core.outbound import check_url
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
 from tallyworks.core.settings import Environment
 from tallyworks.gateway import accounts
 from tallyworks.gateway.accounts import Person
-from tallyworks.v1.accounts_pb2 import CREDENTIAL_KIND_SIGN_IN, CREDENTIAL_KIND_TOKEN, MemberRole
+from tallyworks.gateway.throttle import Throttle
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_OWNER, MemberRole
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
-from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 COOKIE = "tallyworks"
+RECHECK_S = 5
 
 
 class HttpSettings(Environment):
@@ -27,6 +32,8 @@ class HttpSettings(Environment):
     http_port: int = 7420
     # What browsers and scripts use, if that is not the address above.
     public_url: str = ""
+    # For each person, and for each address that has not signed in. Ten seconds' worth may come at once.
+    requests_per_s: float = 100
 
     @property
     def url(self) -> str:
@@ -52,8 +59,17 @@ class Gateway:
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.execution = runtime.client(ExecutionServiceStub, "execution")
         self.metering = runtime.client(MeteringServiceStub, "metering")
-        self.people: Cache[Person] = Cache()
+        self.throttle = Throttle(http.requests_per_s)
+        # Events clear it. The lifetime is how long a revoked credential lasts while the bus is down.
+        self.people: Cache[Person] = Cache(lifetime_s=RECHECK_S)
+        self.access_changed = asyncio.Event()
         self.projects: Cache[Project] = Cache(lifetime_s=3600)
+
+    def forget_people(self) -> None:
+        """Makes every request and open subscription show its credential again."""
+        self.people.clear()
+        self.access_changed.set()
+        self.access_changed = asyncio.Event()
 
 
 class Context:
@@ -76,14 +92,20 @@ class Context:
         scheme, _, token = str(header).partition(" ")
         return token.strip() if scheme.lower() == "bearer" else ""
 
+    async def admit(self, weight: float = 1) -> None:
+        """Counts a request against its person's rate, or else its address's."""
+        try:
+            sender = (await self.authenticate()).account.id
+        except Refusal:
+            sender = self._connection.client.host if self._connection.client else ""
+        self.gateway.throttle.take(sender, weight)
+
     async def authenticate(self) -> Person:
-        kind, secret = CREDENTIAL_KIND_TOKEN, self.token
-        if not secret:
-            kind, secret = CREDENTIAL_KIND_SIGN_IN, self._connection.cookies.get(COOKIE, "")
+        secret = self.token or self._connection.cookies.get(COOKIE, "")
         if not secret:
             raise accounts.unauthenticated()
         gateway = self.gateway
-        person = await gateway.people.get((kind, secret), lambda: accounts.identify(gateway.db, kind, secret))
+        person = await gateway.people.get(secret, lambda: accounts.identify(gateway.db, secret))
         if accounts.expired(person.credential):
             raise accounts.unauthenticated()
         self.person = person
@@ -95,6 +117,15 @@ class Context:
             (self.person.workspace.id, project_id),
             lambda: self.gateway.backlog.GetProject(GetProjectRequest(scope=self.scope(project_id))),
         )
+
+    async def check_address(self, address: str) -> None:
+        """On a local installation, owners act as the machine's user. Others may name only public URLs."""
+        settings = self.gateway.settings
+        if settings.local and self.person.role_in("") < MEMBER_ROLE_OWNER:
+            if not address.lower().startswith(("http://", "https://")):
+                raise Refusal(ERROR_CODE_FORBIDDEN, "Only an owner may name a path or an SSH address here.")
+            settings = settings.model_copy(update={"local": False})
+        await check_url(settings, address)
 
     def role_in(self, project_id: str) -> MemberRole.ValueType:
         return MemberRole.ValueType(self.person.role_in(project_id))

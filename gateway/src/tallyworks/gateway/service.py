@@ -8,9 +8,10 @@ import uvicorn
 
 from tallyworks.core.rpc.server import DRAIN_S
 from tallyworks.core.runtime import Runtime
-from tallyworks.gateway import accounts
+from tallyworks.gateway import accounts, passwords
 from tallyworks.gateway.app import build_app
 from tallyworks.gateway.context import Gateway, HttpSettings
+from tallyworks.gateway.webhooks.sender import Sender
 from tallyworks.v1.accounts_pb2 import AccessChanged
 
 
@@ -25,8 +26,10 @@ async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
     listener = socket.create_server((http.http_host, http.http_port), backlog=2048)
     http.http_port = listener.getsockname()[1]
     gateway = Gateway(runtime, http)
-    await runtime.bus.listen(AccessChanged, lambda event: gateway.people.clear())
+    await runtime.bus.listen(AccessChanged, lambda event: gateway.forget_people())
+    runtime.every(3600, lambda: passwords.forget_old_tries(runtime.db))
     runtime.every(3600, lambda: accounts.forget_expired(runtime.db))
+    Sender(runtime).start()
 
     config = uvicorn.Config(
         build_app(gateway),

@@ -1,7 +1,6 @@
 """Execution's gRPC surface, and its workers."""
 
-from functools import partial
-
+from tallyworks.core.bus import Envelope
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition
 from tallyworks.core.rpc.server import Context
@@ -14,7 +13,7 @@ from tallyworks.execution.services import Services
 from tallyworks.execution.steering import helm
 from tallyworks.execution.task.program import TaskProgram
 from tallyworks.v1 import execution_pb2 as pb
-from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
 from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, GetProjectRequest, QuestionAnswered
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
@@ -36,7 +35,7 @@ class Execution(ExecutionServiceServicer):
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
         in_project = log.sessions.c.project_id == request.scope.project_id
         found, next_cursor = await log.sessions.page(self.db, request.page, in_project)
-        runs = [await sessions.report(self.services, session) for session in found]
+        runs = await sessions.reports(self.services, found)
         return pb.ListRunsResponse(runs=runs, next_cursor=next_cursor)
 
     async def ListEvents(self, request: pb.ListEventsRequest, context: Context) -> pb.ListEventsResponse:
@@ -130,8 +129,15 @@ async def start(runtime: Runtime) -> None:
     def program(job: Job) -> Program:
         return TaskProgram(services, job) if job.lease.task_id else RunProgram(services, job)
 
+    async def answered(event: QuestionAnswered, _: Envelope) -> None:
+        await steering.question_answered(services, event)
+
+    await runtime.bus.listen(pb.RolesStored, lambda event: services.roles.cache.clear())
+    runtime.every(
+        1,
+        lambda: runtime.bus.consume("execution", RolesChanged, lambda event, _: services.roles.store(event)),
+    )
     await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.work_settings.cache.clear())
-    answered = partial(steering.question_answered, services)
     runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
     await Workers(runtime, services.settings.lease_s, program).start()
     await runtime.serve(Execution(services))

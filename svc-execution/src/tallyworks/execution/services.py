@@ -4,6 +4,7 @@ from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
 from tallyworks.core.settings import Environment
 from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.roles import Roles
 from tallyworks.execution.work_settings import WorkSettingsStore
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
@@ -28,7 +29,9 @@ class Services:
     def __init__(self, runtime: Runtime) -> None:
         self.settings = ExecutionSettings()
         self.db = runtime.db
+        self.bus = runtime.bus
         self.work_settings = WorkSettingsStore(runtime.db)
+        self.roles = Roles(runtime.db)
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")

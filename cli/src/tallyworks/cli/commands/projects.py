@@ -99,21 +99,26 @@ def create_token(
 
 
 @token.command("list")
-def list_tokens(as_json: Json = False) -> None:
-    """List your tokens."""
-    query = """query($after: String) {
-        tokens(first: 200, after: $after) {
-            nodes { id name project_id: projectId created_at: createdAt expires_at: expiresAt }
+def list_tokens(
+    project: Annotated[str | None, typer.Option(metavar="NAME")] = None, as_json: Json = False
+) -> None:
+    """List your tokens and sign-ins, or as a maintainer all the tokens of a project."""
+    query = """query($project: ID, $after: String) {
+        tokens(projectId: $project, first: 200, after: $after) {
+            nodes { id kind name project_id: projectId created_at: createdAt expires_at: expiresAt }
             pageInfo { endCursor }
         }
     }"""
-    found = list(connect().nodes(query))
-    text = output.table(["Id", "Name", "Project", "Made", "Expires"], (list(each.values()) for each in found))
+    client = connect()
+    found = list(client.nodes(query, project=project and client.project_id(project)))
+    text = output.table(
+        ["Id", "Kind", "Name", "Project", "Made", "Expires"], (list(each.values()) for each in found)
+    )
     output.result(as_json, {"tokens": found}, text)
 
 
 @token.command("revoke")
 def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
-    """End a token at once."""
+    """End a token, a sign-in or an invitation at once."""
     connect().ask("mutation($id: ID!) { revokeToken(id: $id) }", id=token_id)
     output.result(as_json, {"id": token_id}, "Revoked.")

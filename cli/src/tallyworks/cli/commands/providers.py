@@ -58,8 +58,8 @@ def _keys(client: Client) -> Any:
 
 
 def save_usual_keys(client: Client) -> None:
-    """Saves each built-in provider's key that is in the environment."""
-    for each in _providers(client):
+    """Saves each built-in provider's key that is in the environment, on this machine's installation only."""
+    for each in () if client.remote else _providers(client):
         variable = next((name for name in each["key_variables"] if os.environ.get(name, "").strip()), None)
         if not variable:
             continue
@@ -82,7 +82,7 @@ def save_usual_keys(client: Client) -> None:
 
 def save_git_token(client: Client, repository: str) -> None:
     """Saves the token of a repository's host, if it is in the environment under its usual name."""
-    for host, variable in GIT_TOKENS.items():
+    for host, variable in () if client.remote else GIT_TOKENS.items():
         if repository.lower().startswith(f"{host}/") and os.environ.get(variable, "").strip():
             _save_key(client, host, os.environ[variable])
 

@@ -63,17 +63,23 @@ def run(
     repository = options.repository(repo or ".") if repo or not project else None
 
     client = connect()
+    if client.remote and not project and (repository or "").startswith("/"):
+        raise Problem(f"You are signed in to {client.url}. Give --project, or --repo with a URL.")
     found = client.find_project(name=project) if project else client.find_project(repository=repository or "")
     repository = repository or (found and found["repository"]) or options.repository(".")
     if found and found["repository"] not in (None, repository):
         raise Problem(
             f"The project {found['name']!r} works on {found['repository']}. Name another with --project."
         )
-    _look_at_checkout(repository)
+    if not client.remote:
+        _look_at_checkout(repository)
     save_git_token(client, repository)
     chosen = prepare_model(client, model, found and found["id"])
     project_id = (found or _new_project(client, project, repository))["id"]
-    update_project(client, project_id, repository=repository, setup=setup, test=test, image=image)
+    # Only when there is something to change, because that needs a maintainer.
+    if (setup, test, image) != (None, None, "") or (found and not found["repository"]):
+        unset = None if found and found["repository"] else repository
+        update_project(client, project_id, repository=unset, setup=setup, test=test, image=image)
 
     imported = tickets.send(client, project_id, **source)["tickets"]
     if not imported:

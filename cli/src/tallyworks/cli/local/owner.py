@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -61,6 +62,6 @@ def _saved(home: Home, url: str) -> Connection | None:
 
 def _user_name() -> str:
     try:
-        return pwd.getpwuid(os.geteuid()).pw_name
+        return re.sub(r"\W", "_", pwd.getpwuid(os.geteuid()).pw_name, flags=re.ASCII)
     except KeyError:  # a container may run under a uid that has no name
         return "owner"

@@ -1,34 +1,51 @@
-"""The signed-in person, and their tokens."""
+"""The signed-in person: their workspaces, password, sign-ins and tokens."""
 
 from datetime import timedelta
+from typing import Any
 
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal
-from tallyworks.gateway import accounts
-from tallyworks.gateway.access import VIEWER, InWorkspace, ServiceToken, SignedIn
+from tallyworks.core.errors import Refusal, not_found
+from tallyworks.gateway import accounts, passwords
+from tallyworks.gateway.access import MAINTAINER, OWNER, Anyone, InPerson, InWorkspace, ServiceToken, SignedIn
 from tallyworks.gateway.accounts import credentials
-from tallyworks.gateway.api.fields import Connection, Info, connection, field, optional, page
+from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
 from tallyworks.v1 import accounts_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN, ERROR_CODE_INVALID
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_INVALID
 
 MAX_TOKEN_DAYS = 3650
 MAX_NAME_LENGTH = 100
+MAX_WORKSPACES = 100
+
+Role: Any = enum(pb.MemberRole.DESCRIPTOR, "What a member may do, in rising order.", name="Role")
+CredentialKind: Any = enum(pb.CredentialKind.DESCRIPTOR, "How a credential came to be.")
 
 
-@strawberry.type(description="A person.")
-class Account:
+@strawberry.type(description="A team, with its own projects, models and bill.")
+class Workspace:
     id: strawberry.ID
-    name: str
+    name: str = strawberry.field(description="What its creator called it.")
 
 
-@strawberry.type(description="A personal token, without its secret.")
-class Token:
+@strawberry.type(description="The person whose credential this is.")
+class Me:
     id: strawberry.ID
-    name: str
+    name: str = strawberry.field(description="What they sign in with.")
+    workspace: Workspace = strawberry.field(description="The one that this credential opens.")
+    role: Role | None = strawberry.field(description="In effect in the project, or else in the workspace.")
+    has_password: bool = strawberry.field(description="Whether they can sign in with one.")
+
+
+@strawberry.type(description="A personal token, a sign-in or an invitation, without its secret.")
+class Credential:
+    id: strawberry.ID
+    kind: CredentialKind = strawberry.field(description="Which of those it is.")
+    name: str = strawberry.field(description="What a token is for.")
+    account_id: strawberry.ID = strawberry.field(description="Its holder or, for an invitation, its sender.")
     project_id = optional("project_id", strawberry.ID, "The one project that it opens.")
-    created_at: Timestamp
+    role = optional("role", Role, "What an invitation gives.")
+    created_at: Timestamp = strawberry.field(description="When it was made.")
     expires_at = optional("expires_at", Timestamp, "Null if it never expires.")
 
 
@@ -38,29 +55,61 @@ class NewToken:
     token: str = strawberry.field(description="Shown this once. Send it as `Authorization: Bearer TOKEN`.")
 
 
+def _check_name(name: str) -> None:
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise Refusal(ERROR_CODE_INVALID, f"A name has at most {MAX_NAME_LENGTH} characters, on one line.")
+
+
 async def _new_token(info: Info, token: pb.Credential, lifetime: timedelta | None = None) -> NewToken:
-    token.kind = pb.CREDENTIAL_KIND_TOKEN
     secret = await accounts.issue(info.context.gateway.db, token, lifetime)
     return NewToken(id=strawberry.ID(token.id), token=secret)
 
 
-def _own_credential(info: Info) -> pb.Credential:
+async def _owner_s_token(info: Info, workspace: pb.Workspace) -> NewToken:
+    token = pb.Credential(
+        kind=pb.CREDENTIAL_KIND_TOKEN,
+        account_id=workspace.creator_id,
+        workspace_id=workspace.id,
+        name="This machine",
+    )
+    return await _new_token(info, token)
+
+
+@field(Me, SignedIn())
+async def me(info: Info, project_id: strawberry.ID | None = None) -> Me:
+    """Whose credential this is, and their role in a project or in the workspace."""
     person = info.context.person
-    return pb.Credential(account_id=person.account.id, workspace_id=person.workspace.id)
+    if project_id:
+        await info.context.check_project(project_id)
+    return Me(
+        id=strawberry.ID(person.account.id),
+        name=person.account.name,
+        workspace=Workspace(id=strawberry.ID(person.workspace.id), name=person.workspace.name),
+        role=person.role_in(project_id or "") or None,
+        has_password=bool(person.account.password_hash),
+    )
 
 
-@field(Account, SignedIn())
-async def me(info: Info) -> pb.Account:
-    """Whose credential this is."""
-    return info.context.person.account
+@field(list[Workspace], InPerson())
+async def workspaces(info: Info) -> list[pb.Workspace]:
+    """The workspaces that you belong to, at most 100. `signIn` names the one to open."""
+    return (await accounts.workspaces_of(info.context.gateway.db, info.context.person.account.id))[
+        :MAX_WORKSPACES
+    ]
 
 
-@field(Connection[Token], InWorkspace(VIEWER))
-async def tokens(info: Info, first: int = 50, after: str | None = None) -> Connection[Token]:
-    """Your personal tokens, oldest first."""
-    own = credentials.c.account_id == info.context.person.account.id
-    personal = credentials.c.kind == pb.CREDENTIAL_KIND_TOKEN
-    return connection(*await credentials.page(info.context.gateway.db, page(first, after), own, personal))
+@field(Connection[Credential], InPerson())
+async def tokens(
+    info: Info, project_id: strawberry.ID | None = None, first: int = 50, after: str | None = None
+) -> Connection[Credential]:
+    """Your tokens and sign-ins, oldest first. With a project, its tokens: everyone's, if you maintain it."""
+    person = info.context.person
+    where = [credentials.c.workspace_id == person.workspace.id, credentials.c.kind.in_(accounts.OPENING)]
+    if project_id:
+        where.append(credentials.c.project_id == project_id)
+    if not project_id or person.role_in(project_id) < MAINTAINER:
+        where.append(credentials.c.account_id == person.account.id)
+    return connection(*await credentials.page(info.context.gateway.db, page(first, after), *where))
 
 
 @field(NewToken, ServiceToken())
@@ -69,42 +118,112 @@ async def sign_in_local_owner(info: Info, name: str) -> NewToken:
     gateway = info.context.gateway
     if not gateway.settings.local:
         raise Refusal(ERROR_CODE_FORBIDDEN, "Only a local installation signs its owner in this way.")
-    workspace = await accounts.first_workspace(gateway.db, name)
-    owner = pb.Credential(account_id=workspace.creator_id, workspace_id=workspace.id, name="This machine")
-    return await _new_token(info, owner)
+    workspace, _ = await accounts.first_workspace(gateway.db, name)
+    return await _owner_s_token(info, workspace)
 
 
-@field(str, InWorkspace(VIEWER))
+@field(NewToken, ServiceToken())
+async def create_first_account(info: Info, name: str) -> NewToken:
+    """Makes the first account and its workspace, only while there is none."""
+    workspace, is_new = await accounts.first_workspace(info.context.gateway.db, name)
+    if not is_new:
+        raise Refusal(ERROR_CODE_CONFLICT, "There is already an account. Ask its owner for an invitation.")
+    return await _owner_s_token(info, workspace)
+
+
+@field(str, Anyone())
+async def sign_in(info: Info, name: str, password: str, workspace: str = "") -> str:
+    """Returns a sign-in that lasts 30 days, to send as a token. It opens your first workspace by default."""
+    db = info.context.gateway.db
+    return await accounts.sign_in(db, (await passwords.check(db, name, password)).id, workspace)
+
+
+@field(bool, SignedIn())
+async def sign_out(info: Info) -> bool:
+    """Ends this sign-in. False for a personal token, which `revokeToken` ends."""
+    this = credentials.c.id == info.context.person.credential.id
+    return await _revoke(info, this, credentials.c.kind == pb.CREDENTIAL_KIND_SIGN_IN)
+
+
+@field(str, InPerson())
 async def create_sign_in_link(info: Info) -> str:
     """A link that signs a browser in as you, once, within 15 minutes."""
-    link = _own_credential(info)
-    link.kind = pb.CREDENTIAL_KIND_LINK
     gateway = info.context.gateway
-    return f"{gateway.http.url}/sign-in?code={await accounts.issue(gateway.db, link)}"
+    code = await accounts.issue(gateway.db, info.context.person.new_credential(pb.CREDENTIAL_KIND_LINK))
+    return f"{gateway.http.url}/sign-in?code={code}"
 
 
-@field(NewToken, InWorkspace(VIEWER))
+@field(bool, InPerson())
+async def set_password(info: Info, password: str, current: str = "") -> bool:
+    """Sets your password, given the current one if you have one, and ends your other sign-ins."""
+    db, person = info.context.gateway.db, info.context.person
+    account = await accounts.accounts.get(db, accounts.accounts.c.id == person.account.id)
+    if account.password_hash:
+        await passwords.check(db, account.name, current)
+    account.password_hash = await passwords.hashed(password)
+    await accounts.accounts.save(db, account)
+    others = (credentials.c.account_id == account.id, credentials.c.id != person.credential.id)
+    await _revoke(
+        info, *others, credentials.c.kind.in_((pb.CREDENTIAL_KIND_SIGN_IN, pb.CREDENTIAL_KIND_LINK))
+    )
+    return True
+
+
+@field(Workspace, InWorkspace(OWNER))
+async def create_workspace(info: Info, name: str) -> pb.Workspace:
+    """Makes another workspace, with you as its creator."""
+    _check_name(name)
+    account_id = info.context.person.account.id
+    async with info.context.gateway.db.transaction() as tx:
+        joined = await accounts.workspaces_of(tx, account_id)
+        if not name.strip() or name in (each.name for each in joined) or len(joined) >= MAX_WORKSPACES:
+            message = f"Give it a name that none of your workspaces has. You can be in {MAX_WORKSPACES}."
+            raise Refusal(ERROR_CODE_INVALID, message)
+        return await accounts.create_workspace(tx, name, account_id)
+
+
+@field(NewToken, InPerson())
 async def create_token(
     info: Info, project_id: strawberry.ID | None = None, name: str = "", expires_in_days: int | None = None
 ) -> NewToken:
     """Makes a personal token, limited to a project if one is given."""
     if expires_in_days is not None and not 1 <= expires_in_days <= MAX_TOKEN_DAYS:
         raise Refusal(ERROR_CODE_INVALID, f"A token expires in 1 to {MAX_TOKEN_DAYS} days, or never.")
-    if len(name) > MAX_NAME_LENGTH:
-        raise Refusal(ERROR_CODE_INVALID, f"A token's name has at most {MAX_NAME_LENGTH} characters.")
-    token = _own_credential(info)
+    _check_name(name)
+    token = info.context.person.new_credential(pb.CREDENTIAL_KIND_TOKEN)
     token.MergeFrom(pb.Credential(project_id=project_id or "", name=name))
     return await _new_token(info, token, timedelta(expires_in_days) if expires_in_days else None)
 
 
-@field(bool, InWorkspace(VIEWER))
+@field(bool, InPerson())
 async def revoke_token(info: Info, id: strawberry.ID) -> bool:
-    """Ends one of your tokens at once."""
-    gateway = info.context.gateway
-    await accounts.revoke(gateway.db, info.context.person.account.id, id)
-    gateway.people.clear()
-    return True
+    """Ends a credential at once: your own or, as a maintainer, an invitation or a project's token."""
+    person = info.context.person
+    here = (credentials.c.id == id, credentials.c.workspace_id == person.workspace.id)
+    found = await credentials.find(info.context.gateway.db, *here) or pb.Credential()
+    managed = bool(found.project_id) or found.kind == pb.CREDENTIAL_KIND_INVITATION
+    if found.account_id != person.account.id and not (
+        managed and person.role_in(found.project_id) >= MAINTAINER
+    ):
+        raise not_found("token")
+    return await _revoke(info, *here)
 
 
-QUERIES = [me, tokens]
-MUTATIONS = [sign_in_local_owner, create_sign_in_link, create_token, revoke_token]
+async def _revoke(info: Info, *where: Any) -> bool:
+    count = await accounts.revoke(info.context.gateway.db, *where)
+    info.context.gateway.forget_people()
+    return bool(count)
+
+
+QUERIES = [me, workspaces, tokens]
+MUTATIONS = [
+    sign_in_local_owner,
+    create_first_account,
+    sign_in,
+    sign_out,
+    create_sign_in_link,
+    set_password,
+    create_workspace,
+    create_token,
+    revoke_token,
+]

@@ -8,9 +8,19 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import MAINTAINER, InProject
-from tallyworks.gateway.api.fields import Connection, Info, Money, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import (
+    Connection,
+    Info,
+    Money,
+    about,
+    connection,
+    enum,
+    field,
+    optional,
+    page,
+)
 from tallyworks.gateway.context import Context
-from tallyworks.gateway.spend.visibility import BUDGET_STATE, sees_amounts
+from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.backlog_pb2 import FindTaskRequest
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
@@ -41,30 +51,27 @@ def notice_of(budget: strawberry.Parent[pb.Budget]) -> BudgetNotice | None:
 
 @strawberry.type(description="The money of a budget.")
 class BudgetAmounts:
-    limit_micros: Money = strawberry.field(name="limitUsd")
-    spent_micros: Money = strawberry.field(name="spentUsd", description="In this month, if it renews.")
-    held_micros: Money = strawberry.field(name="heldUsd", description="For calls that are under way.")
-
-
-def _amounts(budget: strawberry.Parent[pb.Budget], info: Info) -> pb.Budget | None:
-    return budget if sees_amounts(info.context.person, budget) else None
+    limit_micros: Money = about("The most that may be spent.", name="limitUsd")
+    spent_micros: Money = about("In this month, if it renews.", name="spentUsd")
+    held_micros: Money = about("For calls that are under way.", name="heldUsd")
 
 
 @strawberry.type(description="A limit on what one thing may spend.")
 class Budget:
-    project_id: strawberry.ID
-    kind: BudgetKind
-    subject_id: str = strawberry.field(name="subject", description="An area's name, or else an id.")
-    policy: BudgetPolicy
-    state: BudgetState
+    project_id: strawberry.ID = about("The project that it belongs to.")
+    kind: BudgetKind = about("What sort of thing its subject is.")
+    subject_id: str = about("An area's name, or else an id.", name="subject")
+    policy: BudgetPolicy = about("What happens at the limit.")
+    state: BudgetState = about("How near it is to its limit. Every member sees this.")
     time_zone = optional("time_zone", str, "Set if it renews each calendar month.")
     renews_at = optional("renews_at", Timestamp, "When its next month begins.")
     notice = strawberry.field(notice_of, description="Null while there is nothing to say.")
-    amounts = strawberry.field(
-        _amounts,
-        graphql_type=BudgetAmounts | None,
-        description="Null below a maintainer of the project or, for a round, an owner of the workspace.",
-    )
+
+    @field(BudgetAmounts | None, BUDGET_AMOUNTS)
+    @staticmethod
+    async def amounts(budget: strawberry.Parent[pb.Budget], info: Info) -> pb.Budget | None:
+        """Null below a maintainer of the project or, for a round, an owner of the workspace."""
+        return budget if sees_amounts(info.context.person, budget) else None
 
 
 async def _subject(context: Context, project_id: str, kind: Any, name: str) -> pb.BudgetSubject:

@@ -19,14 +19,12 @@ class CodedErrors(MaskErrors):
             yield from super().on_operation()
 
     def anonymise_error(self, error: GraphQLError) -> GraphQLError:
-        if (
-            error.original_error is None
-            or error.path is None
-            or isinstance(error.original_error, GraphQLError)
-        ):
+        cause = error.original_error
+        # An argument that cannot be read has a place in the query, and none in the answer.
+        if cause is None or isinstance(cause, GraphQLError) or (error.nodes and error.path is None):
             message, code = error.message, "INVALID"
         else:
-            refusal = as_refusal(error.original_error)
+            refusal = as_refusal(cause)
             message, code = refusal.message, CODES[refusal.code]
         return GraphQLError(
             message, error.nodes, error.source, error.positions, error.path, None, {"code": code}

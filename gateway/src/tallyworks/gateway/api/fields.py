@@ -1,10 +1,11 @@
 """What the schema's modules are made of."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from enum import IntEnum
-from typing import Any, Generic, NewType, TypeVar
+from typing import Annotated, Any, Generic, NewType, TypeVar
 
 import strawberry
 from google.protobuf.descriptor import EnumDescriptor
@@ -14,7 +15,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
 from tallyworks.core.records import MAX_PAGE
 from tallyworks.gateway.access import Access
-from tallyworks.gateway.context import Context
+from tallyworks.gateway.context import RECHECK_S, Context
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
 
 T = TypeVar("T")
@@ -24,6 +25,9 @@ Info = strawberry.Info[Context, None]
 Money = NewType("Money", int)
 # A whole number that may pass the 32 bits of GraphQL's Int, such as a sum of tokens.
 Count = NewType("Count", int)
+
+ProjectId = Annotated[strawberry.ID, strawberry.argument("The project.")]
+First = Annotated[int, strawberry.argument(f"The page's size, at most {MAX_PAGE}.")]
 
 
 class Guard(FieldExtension):
@@ -46,10 +50,27 @@ class Guard(FieldExtension):
     async def _while_allowed(
         self, items: AsyncGenerator[T, Any], context: Context, project_id: str
     ) -> AsyncIterator[T]:
+        """Also checks while nothing comes, so that a quiet subscription ends with its access too."""
         async with aclosing(items):
-            async for item in items:
-                await self.access.check(context, project_id)
-                yield item
+            coming = asyncio.ensure_future(anext(items))
+            try:
+                while True:
+                    changed = asyncio.ensure_future(context.gateway.access_changed.wait())
+                    try:
+                        await asyncio.wait(
+                            (coming, changed), timeout=RECHECK_S, return_when="FIRST_COMPLETED"
+                        )
+                    finally:
+                        changed.cancel()
+                    await self.access.check(context, project_id)
+                    if coming.done():
+                        yield coming.result()
+                        coming = asyncio.ensure_future(anext(items))
+            except StopAsyncIteration:
+                return
+            finally:
+                coming.cancel()
+                await asyncio.gather(coming, return_exceptions=True)
 
 
 def project_of(source: object) -> str:
@@ -70,6 +91,11 @@ def field(returns: Any, access: Access, *, name: str | None = None) -> Callable[
         )
 
     return declare
+
+
+def about(description: str, **options: Any) -> Any:
+    """A field that is its object's attribute."""
+    return strawberry.field(description=description, **options)
 
 
 def optional(attribute: str, returns: Any, description: str, *, name: str | None = None) -> Any:
@@ -94,7 +120,7 @@ def enum(values: EnumDescriptor, description: str, *, name: str | None = None) -
 
 @strawberry.type(description="Where a list goes on.")
 class PageInfo:
-    has_next_page: bool
+    has_next_page: bool = about("False on the last page.")
     end_cursor: str | None = strawberry.field(description="Pass it as `after` for the next page.")
 
 

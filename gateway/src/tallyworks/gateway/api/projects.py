@@ -4,24 +4,24 @@ import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.gateway.access import MAINTAINER, VIEWER, InProject, InWorkspace, SignedIn
-from tallyworks.gateway.api.fields import Connection, Info, Money, connection, field, optional, page
+from tallyworks.gateway.api.fields import Connection, Info, Money, about, connection, field, optional, page
 from tallyworks.v1 import backlog_pb2 as pb
 
 
 @strawberry.type(description="Bash scripts that run in a sandbox, at the repository's root.")
 class Commands:
-    setup: str = strawberry.field(description="Installs dependencies, with network access. Empty for none.")
-    test: str = strawberry.field(description="Runs the tests. Empty for none.")
+    setup: str = about("Installs dependencies, with network access. Empty for none.")
+    test: str = about("Runs the tests. Empty for none.")
 
 
 @strawberry.type(description="A repository to work on, with its own budget.")
 class Project:
     id: strawberry.ID
-    name: str
+    name: str = about("Unique in its workspace, in any case.")
     repository = optional("repository", str, "An absolute path or a URL.")
-    made_by_run: bool = strawberry.field(description="Whether each run brings its own allowance.")
-    commands: Commands = strawberry.field(description="What a person typed, or else what was detected.")
-    created_at: Timestamp
+    made_by_run: bool = about("Whether each run brings its own allowance.")
+    commands: Commands = about("What a person typed, or else what was detected.")
+    created_at: Timestamp = about("When it was created.")
 
     agent_network = strawberry.field(
         lambda root: root.sandbox.network == pb.NETWORK_EGRESS,
@@ -59,6 +59,8 @@ async def create_project(
     info: Info, name: str, repository: str = "", budget_usd: Money | None = None, made_by_run: bool = False
 ) -> pb.Project:
     """Creates a project with a blocking budget, of US$ 20 unless one is given."""
+    if repository:
+        await info.context.check_address(repository)
     request = pb.CreateProjectRequest(
         scope=info.context.scope(),
         name=name,
@@ -80,6 +82,8 @@ async def update_project(
     agent_network: bool | None = None,
 ) -> pb.Project:
     """Changes what is given. A typed command replaces the detected one, and an empty one means none."""
+    if repository:
+        await info.context.check_address(repository)
     networks = {None: pb.NETWORK_UNSPECIFIED, False: pb.NETWORK_NONE, True: pb.NETWORK_EGRESS}
     request = pb.UpdateProjectRequest(
         scope=info.context.scope(project_id),

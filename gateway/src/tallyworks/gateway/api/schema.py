@@ -6,17 +6,11 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 from graphql import GraphQLError
-from strawberry.extensions import (
-    AddValidationRules,
-    MaxAliasesLimiter,
-    MaxTokensLimiter,
-    ParserCache,
-    QueryDepthLimiter,
-    ValidationCache,
-)
+from strawberry.extensions import ValidationCache
 from strawberry.schema.config import StrawberryConfig
 from strawberry.tools import create_type
 
+from tallyworks.core.errors import Refusal
 from tallyworks.core.money import format_usd, parse_usd
 from tallyworks.gateway.api import (
     accounts,
@@ -24,6 +18,7 @@ from tallyworks.gateway.api import (
     bindings,
     budgets,
     events,
+    members,
     models,
     projects,
     providers,
@@ -31,13 +26,17 @@ from tallyworks.gateway.api import (
     runs,
     spend,
     tickets,
+    webhooks,
 )
-from tallyworks.gateway.api.errors import CodedErrors
+from tallyworks.gateway.api.errors import CODES, CodedErrors
 from tallyworks.gateway.api.fields import Count, Guard, Money
+from tallyworks.gateway.api.limits import Limits
+from tallyworks.gateway.api.money_paths import check_money
 
 # Each lists its root fields in QUERIES, MUTATIONS and SUBSCRIPTIONS.
 FEATURES = [
     accounts,
+    members,
     projects,
     tickets,
     runs,
@@ -49,11 +48,8 @@ FEATURES = [
     bindings,
     spend,
     budgets,
+    webhooks,
 ]
-
-MAX_DEPTH = 12
-MAX_ALIASES = 30
-MAX_TOKENS = 3000
 
 
 def _parse_money(value: object) -> int:
@@ -86,9 +82,10 @@ SCALARS: dict[object, Any] = {
 
 class Schema(strawberry.Schema):
     def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
-        """`CodedErrors` logs what needs it, but never sees a query that does not parse."""
+        """`CodedErrors` logs what needs it, but never sees a request that is refused before it is parsed."""
         for error in errors:
-            error.extensions = {"code": "INVALID"}
+            cause = error.original_error
+            error.extensions = {"code": CODES[cause.code] if isinstance(cause, Refusal) else "INVALID"}
 
 
 def _root(name: str, listed: str, features: Sequence[object]) -> Any:
@@ -100,22 +97,15 @@ def _root(name: str, listed: str, features: Sequence[object]) -> Any:
 
 
 def build_schema(features: Sequence[object] = FEATURES) -> strawberry.Schema:
-    # The validation cache is keyed by its rules, so each rule is made once.
-    depth = QueryDepthLimiter(MAX_DEPTH).validation_rules
-    aliases = MaxAliasesLimiter(MAX_ALIASES).validation_rules
-    return Schema(
+    schema = Schema(
         query=_root("Query", "QUERIES", features),
         mutation=_root("Mutation", "MUTATIONS", features),
         subscription=_root("Subscription", "SUBSCRIPTIONS", features),
         config=StrawberryConfig(scalar_map=SCALARS),
-        extensions=[
-            CodedErrors,
-            lambda: MaxTokensLimiter(MAX_TOKENS),
-            lambda: AddValidationRules([*depth, *aliases]),
-            ParserCache,
-            ValidationCache,
-        ],
+        extensions=[CodedErrors, Limits, ValidationCache],
     )
+    check_money(schema._schema)
+    return schema
 
 
 if __name__ == "__main__":

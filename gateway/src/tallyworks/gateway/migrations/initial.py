@@ -11,7 +11,20 @@ def upgrade() -> None:
     run_script("""
         CREATE TABLE accounts (
             id   text PRIMARY KEY,
+            name text NOT NULL,
             body bytea NOT NULL
+        );
+        CREATE UNIQUE INDEX ON accounts (lower(name));
+        CREATE TABLE identities (
+            host    text,
+            subject text,
+            body    bytea NOT NULL,
+            PRIMARY KEY (host, subject)
+        );
+        CREATE TABLE password_tries (
+            name  text PRIMARY KEY,
+            tries int NOT NULL,
+            since timestamptz NOT NULL
         );
         CREATE TABLE workspaces (
             id   text PRIMARY KEY,
@@ -24,13 +37,17 @@ def upgrade() -> None:
             body         bytea NOT NULL,
             PRIMARY KEY (workspace_id, account_id, project_id)
         );
+        CREATE INDEX ON memberships (account_id);
         CREATE TABLE credentials (
-            id         text PRIMARY KEY,
-            kind       text NOT NULL,
-            digest     bytea NOT NULL UNIQUE,
-            account_id text NOT NULL REFERENCES accounts,
-            expires_at timestamptz,
-            body       bytea NOT NULL
+            id           text PRIMARY KEY,
+            kind         text NOT NULL,
+            digest       bytea NOT NULL UNIQUE,
+            account_id   text NOT NULL REFERENCES accounts,
+            workspace_id text NOT NULL REFERENCES workspaces,
+            project_id   text NOT NULL,
+            expires_at   timestamptz,
+            body         bytea NOT NULL
         );
+        CREATE INDEX ON credentials (workspace_id, project_id, id);
         CREATE INDEX ON credentials (account_id, id);
     """)

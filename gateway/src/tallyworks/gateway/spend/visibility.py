@@ -10,6 +10,13 @@ BUDGET_STATE = InProject(VIEWER)
 TOTALS = InProject(MAINTAINER)
 # Single calls, and spend by key, provider, model, agent or person.
 BREAKDOWNS = InWorkspace(OWNER)
+# For an object that is null unless `sees_amounts` says otherwise.
+BUDGET_AMOUNTS = InProject(VIEWER)
+
+# The gateway does not start if an amount can be reached without passing one of these very objects.
+SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS)
+# Types whose amounts are nobody's spend.
+PRICES = ("Rates",)
 
 
 def sees_amounts(person: Person, budget: pb.Budget) -> bool:

@@ -25,7 +25,7 @@ EMBED_TIMEOUT_S = 600
 
 class Endpoint(Declared):
     def __init__(self, method: str, path: str, handler: Handler) -> None:
-        super().__init__(method, f"/v1{path}", InProject(DEVELOPER), handler, refuse)
+        super().__init__(method, f"/v1{path}", InProject(DEVELOPER), handler, refuse, weight=0.02)
         # `_body` keeps the limit here, because the application's own refusal is not in OpenAI's shape.
         self.app = RequestBodyLimitMiddleware(self.app, sys.maxsize)
 

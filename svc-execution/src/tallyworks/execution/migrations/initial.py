@@ -62,6 +62,13 @@ def upgrade() -> None:
             PRIMARY KEY (project_id, task_id)
         );
 
+        CREATE TABLE roles (
+            workspace_id text,
+            account_id   text,
+            body         bytea NOT NULL,
+            PRIMARY KEY (workspace_id, account_id)
+        );
+
         CREATE TABLE work_settings (
             project_id text PRIMARY KEY,
             body       bytea NOT NULL

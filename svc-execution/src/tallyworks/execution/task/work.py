@@ -67,7 +67,8 @@ class Work:
 
     async def decided(self, proposal: Proposal) -> pb.ActionProposed:
         rules = (await self.settings()).policy
-        decide = partial(policy.decide, role=self.job.session.role, network=self.state.started.network)
+        role = await self.services.roles.behind(self.job.session)
+        decide = partial(policy.decide, role=role, network=self.state.started.network)
         if len(proposal.command) < QUICK_COMMAND_CHARACTERS:
             decision = decide(proposal, rules)
         else:

@@ -1,0 +1,66 @@
+"""Passwords, and the limit on guessing them, which all replicas share."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import argon2
+import sqlalchemy as sa
+
+from tallyworks.core.database import Database
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway import accounts
+from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1.accounts_pb2 import Account
+
+MIN_LENGTH = 12
+MAX_LENGTH = 1000
+MAX_TRIES = 10
+WINDOW = timedelta(minutes=15)
+
+_hasher = argon2.PasswordHasher()
+# Each hash takes 64 MiB.
+_threads = ThreadPoolExecutor(2)
+_COUNT = sa.text("""
+    INSERT INTO password_tries VALUES (lower(:name), 1, now()) ON CONFLICT (name) DO UPDATE SET
+        tries = CASE WHEN password_tries.since < now() - CAST(:window AS interval) THEN 1
+            ELSE password_tries.tries + 1 END,
+        since = CASE WHEN password_tries.since < now() - CAST(:window AS interval) THEN now()
+            ELSE password_tries.since END
+    RETURNING tries
+""")
+
+
+async def hashed(password: str) -> str:
+    if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
+        raise Refusal(common.ERROR_CODE_INVALID, f"A password has {MIN_LENGTH} to {MAX_LENGTH} characters.")
+    return await asyncio.get_running_loop().run_in_executor(_threads, _hasher.hash, password)
+
+
+def _matches(password_hash: str, password: str) -> bool:
+    if not password_hash:
+        # As slow as a real check, so that the time does not say whether the name exists.
+        _hasher.hash(password)
+        return False
+    try:
+        return _hasher.verify(password_hash, password)
+    except argon2.exceptions.VerificationError:
+        return False
+
+
+async def check(db: Database, name: str, password: str) -> Account:
+    name, password = name[:200], password[: MAX_LENGTH + 1]
+    if (await db.execute(_COUNT, {"name": name, "window": WINDOW})).scalar_one() > MAX_TRIES:
+        raise Refusal(common.ERROR_CODE_RATE_LIMITED, "Too many tries for that name. Wait 15 minutes.")
+    account = await accounts.named(db, name) or Account()
+    if not await asyncio.get_running_loop().run_in_executor(
+        _threads, _matches, account.password_hash, password
+    ):
+        raise Refusal(common.ERROR_CODE_UNAUTHENTICATED, "The name or the password is wrong.")
+    await db.execute(sa.text("DELETE FROM password_tries WHERE name = lower(:name)"), {"name": name})
+    return account
+
+
+async def forget_old_tries(db: Database) -> None:
+    old = sa.text("DELETE FROM password_tries WHERE since < now() - CAST(:window AS interval)")
+    await db.execute(old, {"window": WINDOW})
