@@ -195,7 +195,7 @@ async def test_agents_lose_their_powers_when_the_person_behind_them_does(bare):
     roles = shop.stack.runtimes["execution"].db
 
     async def stored():
-        return (await roles.execute(sa.text("SELECT FROM roles"))).all()
+        return (await roles.execute(sa.text("SELECT 1 FROM roles"))).all()
 
     async def demote(request):
         await creator.ask(f'mutation {{ setRole(accountId: "{shop.owner.account_id}", role: VIEWER) }}')

@@ -118,7 +118,7 @@ def parse_within_limits(query: str) -> graphql.DocumentNode:
 
 
 class Limits(SchemaExtension):
-    async def on_parse(self) -> AsyncIterator[None]:  # type: ignore[override]
+    async def on_parse(self) -> AsyncIterator[None]:
         operation = self.execution_context
         await operation.context.admit()
         operation.graphql_document = parse_within_limits(operation.query or "")
