@@ -6,7 +6,7 @@ import strawberry
 
 from tallyworks.core.errors import Refusal, not_found
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, InWorkspace
-from tallyworks.gateway.api.fields import Info, enum, field
+from tallyworks.gateway.api.fields import Info, about, enum, field
 from tallyworks.gateway.narration import proposed
 from tallyworks.v1 import actions_pb2 as actions
 from tallyworks.v1 import execution_pb2 as pb
@@ -18,37 +18,37 @@ Autonomy: Any = enum(actions.Autonomy.DESCRIPTOR, "How much agents do without as
 
 @strawberry.type(description="The policy's answer.")
 class Decision:
-    ruling: Ruling
-    reason: str
+    ruling: Ruling = about("Whether it runs, asks a person or is refused.")
+    reason: str = about("Why, in words.")
 
 
 @strawberry.type(description="Something that an agent may do only if a person approves.")
 class PendingAction:
     id: strawberry.ID
-    ticket_id: strawberry.ID
-    what: str = strawberry.field(description="Exactly what will happen.")
-    why: str = strawberry.field(description="Why it asks.")
+    ticket_id: strawberry.ID = about("The ticket whose agent waits.")
+    what: str = about("Exactly what will happen.")
+    why: str = about("Why it asks.")
 
 
 @strawberry.type(description="A project's own rules, which add to the built-in ones.")
 class Policy:
-    autonomy: Autonomy
-    allow: list[str]
-    deny: list[str]
+    autonomy: Autonomy = about("How much runs without asking.")
+    allow: list[str] = about("Commands that run without asking.")
+    deny: list[str] = about("Commands that are always refused.")
 
 
 @strawberry.type(description="How agents work in a project.")
 class WorkSettings:
-    policy: Policy
-    dev_ceiling: int = strawberry.field(description="How many tickets a run works on at once.")
-    qa_ceiling: int = strawberry.field(description="How many of them are at the gates at once.")
-    blocked_limit: int = strawberry.field(description="How many blocked tickets in a row halt a run.")
-    step_limit: int = strawberry.field(description="How many model calls an agent gets in one turn.")
+    policy: Policy = about("What agents may do without a person.")
+    dev_ceiling: int = about("How many tickets a run works on at once.")
+    qa_ceiling: int = about("How many of them are at the gates at once.")
+    blocked_limit: int = about("How many blocked tickets in a row halt a run.")
+    step_limit: int = about("How many model calls an agent gets in one turn.")
 
 
 @field(list[PendingAction], InProject(VIEWER))
 async def pending_actions(info: Info, project_id: strawberry.ID) -> list[PendingAction]:
-    """The 200 oldest actions that wait for a decision."""
+    """The actions that wait for a decision, oldest first and at most 200."""
     request = pb.ListPendingActionsRequest(scope=info.context.scope(project_id))
     return [
         PendingAction(

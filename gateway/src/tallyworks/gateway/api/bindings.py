@@ -15,7 +15,7 @@ from tallyworks.gateway.access import (
     SignedIn,
 )
 from tallyworks.gateway.api.failures import Error
-from tallyworks.gateway.api.fields import Info, enum, field, optional
+from tallyworks.gateway.api.fields import Info, about, enum, field, optional
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1.common_pb2 import Scope
 
@@ -37,7 +37,7 @@ _WHO_BINDS: dict[int, Access] = {
 
 @strawberry.type(description="A choice of model.")
 class Binding:
-    level: Level
+    level: Level = about("What the model is bound to.")
     subject = optional("subject", str, "A session's id, an area, an agent's name, or \"*\" for all agents.")
     model = optional("model", str, "PROVIDER/NAME. Null at an empty level of a chain.")
     routing = optional("routing", Routing, "Null for no preference.")
@@ -45,8 +45,8 @@ class Binding:
 
 @strawberry.type(description="One level of the cascade.")
 class Link:
-    binding: Binding
-    state: LinkState
+    binding: Binding = about("What is bound at this level.")
+    state: LinkState = about("Whether this level decides the model.")
     reason = optional("reason", Error, "Why it is skipped.")
     inherited_from = optional("inherited_from", str, "The other agent whose binding this is.")
 
@@ -69,7 +69,10 @@ async def _scope(info: Info, project_id: str | None, access: Access | None = Non
 
 @field(list[Binding], SignedIn())
 async def bindings(info: Info, project_id: strawberry.ID | None = None) -> list[pb.Binding]:
-    """The workspace's bindings and those of a project that you may view, without those of sessions."""
+    """The bindings of the workspace and of a project that you may view, without those of sessions.
+
+    At most 100 are of agents, and 6 of the other levels.
+    """
     request = pb.ListBindingsRequest(scope=await _scope(info, project_id))
     return list((await info.context.gateway.catalog.ListBindings(request)).bindings)
 
@@ -82,7 +85,7 @@ async def model_chain(
     session_id: strawberry.ID | None = None,
     needs_tools: bool = True,
 ) -> list[pb.Link]:
-    """Every level that decides the model of an agent or a session in a project that you may view."""
+    """The levels, at most 10, that decide the model of an agent or a session in a project you may view."""
     scope = await _scope(info, project_id)
     scope.session_id = session_id or ""
     scope.area, lead = _area_and_lead(agent)

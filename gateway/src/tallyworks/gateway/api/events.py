@@ -1,40 +1,58 @@
 """What has happened in a project: a run's log, and the live stream."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Any
+from typing import Annotated, Any
 
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
+from strawberry import argument
 
+from tallyworks.core.bus import Bus
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
+from tallyworks.core.streams import merged
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import Connection, Count, Info, connection, field, page
+from tallyworks.gateway.api.fields import (
+    Connection,
+    Count,
+    First,
+    Info,
+    ProjectId,
+    about,
+    connection,
+    field,
+    page,
+)
 from tallyworks.gateway.narration import narrate
 from tallyworks.gateway.spend import notices
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ActorKind
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, ActorKind
 from tallyworks.v1.execution_pb2 import ListEventsRequest
-from tallyworks.v1.log_pb2 import SessionEvent
+from tallyworks.v1.log_pb2 import SessionEvent, TextStreamed
 
 _ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
 
 
 @strawberry.type(description="One thing that happened. It never holds an amount of money.")
 class Event:
-    type: str = strawberry.field(description="Such as `model_answered`, `tests_ran` or `run_rested`.")
-    text: str = strawberry.field(description="What happened, in words.")
-    detail: str = strawberry.field(
-        default="", description="The long text behind it: a message, an output, a log."
+    type: str = about(
+        "Such as `model_answered`, `tests_ran` or `run_rested`. `text` is an answer in progress."
     )
-    at: Timestamp | None = None
-    actor: str | None = strawberry.field(
-        default=None, description="`user:ID`, `agent:NAME` or `system:platform`."
+    text: str = about("What happened, in words. For the type `text`, the answer's next piece.")
+    detail: str = about("The long text behind it: a message, an output, a log.", default="")
+    at: Timestamp | None = about("When it happened. Null for a budget's notice and for `text`.", default=None)
+    actor: str | None = about("`user:ID`, `agent:NAME` or `system:platform`.", default=None)
+    run_id: strawberry.ID | None = about("The run that it belongs to, if any.", default=None)
+    ticket_id: strawberry.ID | None = about("The ticket that it is about, if any.", default=None)
+    number: int | None = about(
+        "Its place in its run's log, from 1. For `text`, that of the `model_asked` that is being answered.",
+        default=None,
     )
-    run_id: strawberry.ID | None = None
-    ticket_id: strawberry.ID | None = None
-    number: int | None = strawberry.field(default=None, description="Its place in its run's log, from 1.")
-    cursor: Count | None = strawberry.field(default=None, description="In a subscription: where to resume.")
+    cursor: Count | None = about("In a subscription: where to resume. Null for `text`.", default=None)
+
+
+def _named(actor: Actor) -> str:
+    return f"{_ACTOR_KINDS[actor.kind]}:{actor.id}"
 
 
 def _logged(event: SessionEvent) -> Event:
@@ -44,7 +62,7 @@ def _logged(event: SessionEvent) -> Event:
         text=text,
         detail=detail,
         at=event.at,
-        actor=f"{_ACTOR_KINDS[event.actor.kind]}:{event.actor.id}",
+        actor=_named(event.actor),
         run_id=strawberry.ID(event.session_id),
         ticket_id=strawberry.ID(event.task_id) or None,
         number=event.number,
@@ -68,18 +86,41 @@ SHOWN: dict[Any, Callable[[Any], Event]] = {
 }
 
 
+async def _stored(bus: Bus, project_id: str, after: int) -> AsyncGenerator[Event, None]:
+    kinds = {kind.DESCRIPTOR.name: kind for kind in SHOWN}
+    async with aclosing(bus.follow(project_id, after)) as stream:
+        async for sequence, name, payload in stream:
+            if kind := kinds.get(name):
+                event = SHOWN[kind](kind.FromString(payload))
+                event.cursor = Count(sequence)
+                yield event
+
+
+async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
+    async with aclosing(bus.broadcasts(TextStreamed, project_id)) as stream:
+        async for piece in stream:
+            yield Event(
+                type="text",
+                text=piece.text,
+                actor=_named(piece.actor),
+                run_id=strawberry.ID(piece.session_id),
+                ticket_id=strawberry.ID(piece.task_id),
+                number=piece.asked,
+            )
+
+
 @field(Connection[Event], InProject(VIEWER))
 async def events(
     info: Info,
-    project_id: strawberry.ID,
-    run_id: strawberry.ID | None = None,
-    ticket_id: strawberry.ID | None = None,
-    types: list[str] | None = None,
-    first: int = 50,
-    after: str | None = None,
-    latest: bool = False,
+    project_id: ProjectId,
+    run_id: Annotated[strawberry.ID | None, argument("The run. The default is the latest.")] = None,
+    ticket_id: Annotated[strawberry.ID | None, argument("Only this ticket's events.")] = None,
+    types: Annotated[list[str] | None, argument("Only events of these types.")] = None,
+    first: First = 50,
+    after: Annotated[str | None, argument("An event's number, or a page's `endCursor`.")] = None,
+    latest: Annotated[bool, argument("Takes the page from the log's end.")] = False,
 ) -> Connection[Event]:
-    """A run's log, in order. `after` is an event's number, and `latest` takes the page from the log's end."""
+    """A run's log, in order."""
     scope = info.context.scope(project_id, run_id or "", ticket_id or "")
     request = ListEventsRequest(scope=scope, page=page(first, after), types=types, latest=latest)
     found = await info.context.gateway.execution.ListEvents(request)
@@ -87,7 +128,7 @@ async def events(
 
 
 @field(Count, InProject(VIEWER))
-async def event_cursor(info: Info, project_id: strawberry.ID) -> int:
+async def event_cursor(info: Info, project_id: ProjectId) -> int:
     """The present, as a cursor. Take it before you read or change anything, and subscribe after it."""
     _, last = await info.context.gateway.bus.retained()
     return last
@@ -95,20 +136,21 @@ async def event_cursor(info: Info, project_id: strawberry.ID) -> int:
 
 @field(Event, InProject(VIEWER))
 async def project_events(
-    info: Info, project_id: strawberry.ID, after: Count | None = None
+    info: Info,
+    project_id: ProjectId,
+    after: Annotated[
+        Count | None, argument("The last cursor that you saw. The default is the present.")
+    ] = None,
 ) -> AsyncIterator[Event]:
-    """A project's events after a cursor, or from now. A cursor older than 7 days is refused: load again."""
+    """A project's events, and agents' answers as they are written. A cursor older than 7 days is refused."""
     bus = info.context.gateway.bus
     first, last = await bus.retained()
     if after is not None and not max(first - 1, 0) <= after <= last:
         raise Refusal(ERROR_CODE_CONFLICT, "The events after that cursor are no longer kept. Reload.")
-    kinds = {kind.DESCRIPTOR.name: kind for kind in SHOWN}
-    async with aclosing(bus.follow(project_id, last if after is None else after)) as stream:
-        async for sequence, name, payload in stream:
-            if kind := kinds.get(name):
-                event = SHOWN[kind](kind.FromString(payload))
-                event.cursor = Count(sequence)
-                yield event
+    stored = _stored(bus, project_id, last if after is None else after)
+    async with aclosing(merged(_streamed(bus, project_id), stored)) as stream:
+        async for event in stream:
+            yield event
 
 
 QUERIES = [events, event_cursor]

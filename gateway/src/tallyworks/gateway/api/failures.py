@@ -4,7 +4,7 @@ from typing import Any
 
 import strawberry
 
-from tallyworks.gateway.api.fields import enum, optional
+from tallyworks.gateway.api.fields import about, enum, optional
 from tallyworks.v1 import common_pb2 as common
 
 ErrorCode: Any = enum(common.ErrorCode.DESCRIPTOR, "The stable code of a refusal or a failure.")
@@ -13,12 +13,12 @@ Origin: Any = enum(common.Origin.DESCRIPTOR, "Whose fault a failure is.")
 
 @strawberry.type(description="Why something is refused.")
 class Error:
-    code: ErrorCode
-    message: str
+    code: ErrorCode = about("For programs. It does not change with the wording.")
+    message: str = about("For people: what to do about it.")
 
 
 @strawberry.type(description="Why something failed.")
 class Failure:
-    origin: Origin
-    reason: str
+    origin: Origin = about("Whose fault it is.")
+    reason: str = about("What happened, in words.")
     code = optional("code", ErrorCode, "Null when no code fits.")

@@ -13,6 +13,7 @@ from tallyworks.gateway.api.fields import (
     Count,
     Info,
     Money,
+    about,
     connection,
     enum,
     field,
@@ -32,8 +33,8 @@ Skip: Any = enum(pb.Skip.DESCRIPTOR, "Why a provider's list was not read.", name
 
 @strawberry.type(description="US dollars per million tokens.")
 class Rates:
-    input_micros: Money = strawberry.field(name="input")
-    output_micros: Money = strawberry.field(name="output")
+    input_micros: Money = about("For input that the cache has no part in.", name="input")
+    output_micros: Money = about("For what the model writes.", name="output")
     cache_read = optional("cache_read_micros", Money, "Null means the input rate.")
     cache_write = optional("cache_write_micros", Money, "Null means the input rate.")
     cache_write_hour = optional(
@@ -44,25 +45,25 @@ class Rates:
 
 @strawberry.type(description="Other rates for a whole call, when its input is long or at a time of day.")
 class PriceTier:
-    above_input_tokens: Count
-    from_minute: int = strawberry.field(description="Minutes after midnight UTC.")
-    until_minute: int = strawberry.field(description="Exclusive. Equal to `fromMinute` for all day.")
-    rates: Rates
+    above_input_tokens: Count = about("It applies to calls with more input than this.")
+    from_minute: int = about("Minutes after midnight UTC.")
+    until_minute: int = about("Exclusive. Equal to `fromMinute` for all day.")
+    rates: Rates = about("They replace the usual ones for the whole call.")
 
 
 @strawberry.type(description="What a model costs.")
 class Price:
-    rates: Rates
-    tiers: list[PriceTier] = strawberry.field(description="The last one that applies wins.")
+    rates: Rates = about("What a call costs when no tier applies.")
+    tiers: list[PriceTier] = about("The last one that applies wins.")
 
 
 @strawberry.type(description="What a model is declared to do. False only means that it is not declared.")
 class Abilities:
-    tools: bool
-    reads_images: bool
-    makes_images: bool
-    reasoning: bool
-    embedding: bool
+    tools: bool = about("It calls tools, which agents need.")
+    reads_images: bool = about("It takes images as input.")
+    makes_images: bool = about("It gives images as output.")
+    reasoning: bool = about("It can think before it answers.")
+    embedding: bool = about("It turns text into vectors.")
 
 
 def _id(root: pb.Model) -> str:
@@ -76,38 +77,38 @@ def _available(root: pb.Model) -> bool:
 @strawberry.type(description="A model, as your workspace sees it.")
 class Model:
     id = strawberry.field(_id, description="PROVIDER/NAME.")
-    provider: str
-    name: str
+    provider: str = about("The name of the provider that serves it.")
+    name: str = about("What the provider calls it.")
     price = optional("price", Price, "Null when unknown. A free model's rates are zero.")
     price_source = optional("price_source", PriceSource, "Null when nobody has given a price.")
-    price_varies: bool = strawberry.field(description="It is a router: the price depends on where it routes.")
+    price_varies: bool = about("It is a router: the price depends on where it routes.")
     context_tokens = optional("context_tokens", int, "Null when unknown.")
     max_output_tokens = optional("max_output_tokens", int, "Null when unknown.")
-    abilities: Abilities
-    moving_alias: bool = strawberry.field(description="A name that a hub moves. It cannot be switched on.")
+    abilities: Abilities = about("What it is declared to do.")
+    moving_alias: bool = about("A name that a hub moves. It cannot be switched on.")
     alias_target = optional("alias_target", str, "The model that a moving alias points to now.")
     available = strawberry.field(_available, description="False once it has left its provider's list.")
-    active: bool = strawberry.field(description="Whether the workspace has switched it on.")
+    active: bool = about("Whether the workspace has switched it on.")
     switched_by = optional("switched_by", strawberry.ID, "The account that last switched it on or off.")
     switched_at = optional("switched_at", Timestamp, "When it was last switched on or off.")
-    uses: list[Use]
+    uses: list[Use] = about("What the workspace finds it good for.")
 
 
 @strawberry.type(description="One change of a model's price.")
 class PriceChange:
     old_price = optional("old_price", Price, "Null if there was none.")
     new_price = optional("new_price", Price, "Null if there is none now.")
-    source: PriceSource
-    changed_at: Timestamp
+    source: PriceSource = about("Who made the change.")
+    changed_at: Timestamp = about("When the change was recorded.")
 
 
 @strawberry.type(description="What a sync did at one provider. A skipped provider is left as it was.")
 class SyncLine:
-    provider: str
-    found: int
-    added: int = strawberry.field(description="New models, which arrive switched off.")
-    returned: int = strawberry.field(description="Models that are available again.")
-    made_unavailable: int
+    provider: str = about("The provider's name.")
+    found: int = about("Models in its list.")
+    added: int = about("New models, which arrive switched off.")
+    returned: int = about("Models that are available again.")
+    made_unavailable: int = about("Models that have left its list.")
     skipped = optional("skipped", Skip, "Null if its list was read.")
     failure = optional("failure", Failure, "Why it failed.")
 

@@ -7,7 +7,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.names import git_host
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InWorkspace, ServiceToken
-from tallyworks.gateway.api.fields import Info, enum, field, optional
+from tallyworks.gateway.api.fields import Info, about, enum, field, optional
+from tallyworks.gateway.webhooks import endpoints
 from tallyworks.v1 import catalog_pb2 as pb
 
 # For requests that wait for a provider.
@@ -21,39 +22,35 @@ LimitName: Any = enum(
 
 @strawberry.type(description="Where model calls go. An ability is true only where it is known to work.")
 class Provider:
-    name: str
-    dialect: Dialect
-    url: str = strawberry.field(description="What the dialect's official SDK takes as its base URL.")
-    built_in: bool
+    name: str = about("The first part of its models' ids.")
+    dialect: Dialect = about("The wire format that it speaks.")
+    url: str = about("What the dialect's official SDK takes as its base URL.")
+    built_in: bool = about("False for one that the workspace added.")
     proxy_for = optional("proxy_for", str, "The built-in provider whose abilities it has.")
     limit_name = optional("limit_name", LimitName, "Null in the dialects that have only one.")
-    needs_key: bool
-    key_variables: list[str] = strawberry.field(
-        description="Environment variables that usually hold its key."
-    )
+    needs_key: bool = about("Whether calls need a saved key.")
+    key_variables: list[str] = about("Environment variables that usually hold its key.")
     default_model = optional("default_model", str, "What a run uses when there is only a key.")
-    lists_models: bool
-    embeds: bool
-    routes: bool = strawberry.field(description="Whether it takes a routing preference.")
-    cache_marks: bool
-    reports_cost: bool
-    bills_cancelled: bool = strawberry.field(
-        description="Whether a cancelled call is booked at its whole output limit."
-    )
+    lists_models: bool = about("Whether `syncModels` can read its models.")
+    embeds: bool = about("Whether it serves embeddings.")
+    routes: bool = about("Whether it takes a routing preference.")
+    cache_marks: bool = about("Whether it takes marks that say what to cache.")
+    reports_cost: bool = about("Whether its answers say what they cost.")
+    bills_cancelled: bool = about("Whether a cancelled call is booked at its whole output limit.")
 
 
 @strawberry.type(description="One of your keys. Its secret is never shown.")
 class Key:
     id: strawberry.ID
-    provider: str
-    url: str = strawberry.field(description="The only address that it is sent to.")
-    saved_at: Timestamp
+    provider: str = about("A provider's name, or a git host's URL.")
+    url: str = about("The only address that it is sent to.")
+    saved_at: Timestamp = about("When you saved it.")
 
 
 @strawberry.type(description="What moving the keys under the current master key did.")
 class Rewrapped:
-    rewrapped: int
-    unreadable: int = strawberry.field(description="Keys that neither master key opens.")
+    rewrapped: int = about("Keys that were moved.")
+    unreadable: int = about("Keys that neither master key opens.")
 
 
 @field(list[Provider], InWorkspace(VIEWER))
@@ -134,8 +131,11 @@ async def delete_key(info: Info, provider: str) -> bool:
 
 @field(Rewrapped, ServiceToken())
 async def rewrap_keys(info: Info) -> pb.RewrapKeysResponse:
-    """Moves every stored key under the current master key, so that the previous one can be dropped."""
-    return await info.context.gateway.catalog.RewrapKeys(pb.RewrapKeysRequest())
+    """Moves every key and webhook secret under the current master key, so that the previous one can go."""
+    gateway = info.context.gateway
+    report = await gateway.catalog.RewrapKeys(pb.RewrapKeysRequest())
+    await endpoints.rewrap(gateway.db, gateway.vault, report)
+    return report
 
 
 QUERIES = [providers, keys]

@@ -5,7 +5,7 @@ from typing import Any
 import strawberry
 
 from tallyworks.gateway.access import MAINTAINER, VIEWER, InProject
-from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
 from tallyworks.gateway.api.runs import ChangeSize
 from tallyworks.gateway.api.tickets import ticket_scope
 from tallyworks.v1 import execution_pb2 as pb
@@ -18,23 +18,26 @@ PullRequestState: Any = enum(pb.PullRequestState.DESCRIPTOR, "Whether it has bee
 
 @strawberry.type(description="A ticket's branch, offered for merging.")
 class PullRequest:
-    task_id: strawberry.ID = strawberry.field(name="ticketId")
-    state: PullRequestState
-    title: str
-    summary: str = strawberry.field(description="The developer's own words.")
-    branch: str
-    commit: str
+    task_id: strawberry.ID = about("Its ticket, which has no other pull request.", name="ticketId")
+    state: PullRequestState = about("Whether it has been merged.")
+    title: str = about("Its ticket's title.")
+    summary: str = about("The developer's own words.")
+    branch: str = about("The branch that holds the work.")
+    commit: str = about("The commit on offer. Give it to `merge` to merge no other.")
     target = optional("target", str, "Null if its run started from a detached HEAD.")
-    change: ChangeSize
-    gated: bool = strawberry.field(description="Whether the commit has passed every gate but the merge.")
-    conflicts: list[str] = strawberry.field(description="The files in which it conflicts with its target.")
+    change: ChangeSize = about("Its size against its base.")
+    gated: bool = about("Whether the commit has passed every gate but the merge.")
+    conflicts: list[str] = about("The files in which it conflicts with its target.")
 
 
 @field(Connection[PullRequest], InProject(VIEWER))
 async def pull_requests(
     info: Info, project_id: strawberry.ID, first: int = 50, after: str | None = None
 ) -> Connection[PullRequest]:
-    """A project's pull requests, oldest first. Asking also notices merges that were made with git."""
+    """A project's pull requests, oldest first.
+
+    Asking runs git for each open one, to find its conflicts and to notice a merge that was made by hand.
+    """
     request = pb.ListPullRequestsRequest(scope=info.context.scope(project_id), page=page(first, after))
     found = await info.context.gateway.execution.ListPullRequests(request, timeout=GIT_TIMEOUT_S)
     return connection(found.pull_requests, found.next_cursor)

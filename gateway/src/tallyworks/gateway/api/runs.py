@@ -7,7 +7,17 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.failures import Failure
-from tallyworks.gateway.api.fields import Connection, Info, Money, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import (
+    Connection,
+    Info,
+    Money,
+    about,
+    connection,
+    enum,
+    field,
+    optional,
+    page,
+)
 from tallyworks.gateway.api.tickets import ticket_scope
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import evidence_pb2 as evidence
@@ -24,51 +34,49 @@ RunId = strawberry.ID | None
 
 @strawberry.type(description="The size of a change against its base.")
 class ChangeSize:
-    files: int
-    insertions: int
-    deletions: int
+    files: int = about("Files added, changed or deleted.")
+    insertions: int = about("Lines added.")
+    deletions: int = about("Lines removed.")
 
 
 @strawberry.type(description="One run of the tests by the platform. The `tests_ran` event has its log.")
 class TestRun:
-    commit: str
-    command: str
-    exit_code: int
-    passed: int
+    commit: str = about("The commit that was tested.")
+    command: str = about("The test command.")
+    exit_code: int = about("The command's exit status.")
+    passed: int = about("How many tests its log shows as passed.")
 
 
 @strawberry.type(description="What the platform found when it tested a commit on a clean copy.")
 class Evidence:
-    result: TestResult
-    summary: str
-    run: TestRun
-    new_failures: list[str] = strawberry.field(
-        description="The first 20 tests that pass on the base and not here."
-    )
-    flags: list[str] = strawberry.field(description="Deleted tests and changed test settings.")
+    result: TestResult = about("How the tests compare with the base's.")
+    summary: str = about("The result, in words.")
+    run: TestRun = about("The test run that it rests on.")
+    new_failures: list[str] = about("The first 20 tests that pass on the base and not here.")
+    flags: list[str] = about("Deleted tests and changed test settings.")
 
 
 @strawberry.type(description="Something that a scanner found in the added lines.")
 class Finding:
-    scanner: str
-    path: str
-    line: int
-    message: str
-    blocking: bool
+    scanner: str = about("The scanner that found it.")
+    path: str = about("The file, from the repository's root.")
+    line: int = about("The line's number in that commit.")
+    message: str = about("What is wrong. It never quotes a secret.")
+    blocking: bool = about("Whether it fails the gate.")
 
 
 @strawberry.type(description="The security gate's result.")
 class Scan:
-    findings: list[Finding]
-    not_scanned: list[str] = strawberry.field(description="Files that were checked for secrets only.")
+    findings: list[Finding] = about("What the scanners found.")
+    not_scanned: list[str] = about("Files that were checked for secrets only.")
 
 
 @strawberry.type(description="Where one ticket of a run stands.")
 class TicketReport:
-    task_id: strawberry.ID = strawberry.field(name="ticketId")
-    title: str
-    outcome: Outcome
-    reason: str
+    task_id: strawberry.ID = about("The ticket that it is about.", name="ticketId")
+    title: str = about("The ticket's title.")
+    outcome: Outcome = about("Where it stands in this run.")
+    reason: str = about("Why it stands there, in words.")
     branch = optional("branch", str, "Null until it is in the repository.")
     commit = optional("commit", str, "The branch's last commit.")
     change = optional("change", ChangeSize, "Null until something has been pushed.")
@@ -88,17 +96,17 @@ class TicketReport:
 @strawberry.type(description="Tickets worked on under one budget.")
 class Run:
     id: strawberry.ID
-    state: SessionState
-    resting: bool = strawberry.field(description="Nothing more will happen until a person acts.")
-    reason: str = strawberry.field(description="What keeps it open, or what ended it.")
+    state: SessionState = about("Whether it is open, and else how it closed.")
+    resting: bool = about("Nothing more will happen until a person acts.")
+    reason: str = about("What keeps it open, or what ended it.")
     failure = optional(
         "failure", Failure, "Set when the run as a whole failed: its setup, repository or key."
     )
-    tickets: list[TicketReport]
-    model: str
+    tickets: list[TicketReport] = about("A report for each of its tickets.")
+    model: str = about("The model given to `startRun`, or empty.")
     base = optional("base", str, "The commit that its tickets start from.")
     base_branch = optional("base_branch", str, "The branch that they merge into.")
-    created_at: Timestamp
+    created_at: Timestamp = about("When it was started.")
 
     @field(Money | None, TOTALS)
     @staticmethod

@@ -15,6 +15,7 @@ from tallyworks.gateway.api.fields import (
     Info,
     Money,
     PageInfo,
+    about,
     connection,
     enum,
     field,
@@ -40,15 +41,15 @@ MySpendDimension: Any = enum(
 
 @strawberry.type(description="Sums over some calls. Input and output are totals, and the others their parts.")
 class Spend:
-    cost_micros: Money = strawberry.field(name="costUsd")
-    calls: Count
-    estimated_calls: Count = strawberry.field(description="Calls with a count that no provider confirmed.")
-    unpriced_calls: Count = strawberry.field(description="Calls of unknown cost, which add nothing to it.")
-    input_tokens: Count
-    output_tokens: Count
-    cached_tokens: Count
-    cache_write_tokens: Count
-    reasoning_tokens: Count
+    cost_micros: Money = about("What the calls cost.", name="costUsd")
+    calls: Count = about("How many attempts are in the ledger.")
+    estimated_calls: Count = about("Calls with a count that no provider confirmed.")
+    unpriced_calls: Count = about("Calls of unknown cost, which add nothing to it.")
+    input_tokens: Count = about("All input, cached or not.")
+    output_tokens: Count = about("All output, reasoning included.")
+    cached_tokens: Count = about("Input read from cache.")
+    cache_write_tokens: Count = about("Input written to cache.")
+    reasoning_tokens: Count = about("Output that was reasoning.")
     cache_share = strawberry.field(
         reports.cache_share, description="The part of the input read from cache, over the calls that said."
     )
@@ -59,8 +60,8 @@ class Spend:
 
 @strawberry.type(description="One group of a report. The fields that it does not group by are null.")
 class SpendRow:
-    name: str = strawberry.field(description="What people call the group. For a key, its owner's name.")
-    spend: Spend
+    name: str = about("What people call the group. For a key, its owner's name.")
+    spend: Spend = about("The group's sums.")
     day = optional("day", str, "Like 2026-07-31, in UTC.")
     month = optional("month", str, "Like 2026-07, in UTC.")
     project_id = optional("project_id", strawberry.ID, "By PROJECT.")
@@ -80,12 +81,12 @@ class SpendRow:
 class SpendReport:
     nodes: list[SpendRow]
     page_info: PageInfo
-    total: Spend = strawberry.field(description="Of all pages, and of every kind of actor.")
+    total: Spend = about("Of all pages, and of every kind of actor.")
 
 
 @strawberry.type(description="Your own calls in one session or on one day.")
 class MySpendRow:
-    spend: Spend
+    spend: Spend = about("The sums of that session or day.")
     day = optional("day", str, "Like 2026-07-31, in UTC.")
     session_id = optional("session_id", strawberry.ID, "Null also for calls through /v1.")
 
@@ -94,51 +95,51 @@ class MySpendRow:
 class MySpend:
     nodes: list[MySpendRow]
     page_info: PageInfo
-    total: Spend = strawberry.field(description="Your own, of all pages.")
+    total: Spend = about("Your own, of all pages.")
 
 
 @strawberry.type(description="The workspace in this calendar month, in UTC.")
 class WorkspaceSummary:
-    month: str
-    active_projects: int = strawberry.field(description="Projects that have made a call.")
-    active_agents: int = strawberry.field(description="Agents that have made a call, counted by name.")
-    spend: pb.Spend = strawberry.field(graphql_type=Spend)
+    month: str = about("Like 2026-07.")
+    active_projects: int = about("Projects that have made a call.")
+    active_agents: int = about("Agents that have made a call, counted by name.")
+    spend: pb.Spend = about("The month's sums so far.", graphql_type=Spend)
 
 
 @strawberry.type(description="A row of the ledger: one attempt that may have been billed.")
 class Call:
     id: strawberry.ID
-    call_id: strawberry.ID = strawberry.field(description="Shared by the attempts of one call.")
-    settled_at: Timestamp
+    call_id: strawberry.ID = about("Shared by the attempts of one call.")
+    settled_at: Timestamp = about("When it was booked.")
     latency_ms = optional("latency_ms", Count, "Null if the process that made the call was lost.")
     error = optional("error", ErrorCode, "Why the attempt failed.")
     session_id = optional("session_id", strawberry.ID, "Null for calls through /v1.")
     task_id = optional("task_id", strawberry.ID, "The task that it was for.")
-    for_gates: bool
+    for_gates: bool = about("Whether a gate's agent made it.")
     area = optional("area", str, "The agent's area.")
-    actor_kind: ActorKind
-    actor_id: strawberry.ID
+    actor_kind: ActorKind = about("Whether a person, an agent or the platform made it.")
+    actor_id: strawberry.ID = about("An account's id, or an agent's name.")
     key_id = optional("key_id", strawberry.ID, "Null for a provider that takes no key.")
     key_owner_id = optional("key_owner_id", strawberry.ID, "The account whose key paid.")
-    provider: str
-    model: str
+    provider: str = about("The provider that it was sent to.")
+    model: str = about("The model asked for, without its provider.")
     served_model = optional("served_model", str, "The name that the provider answered with.")
     generation_id = optional("generation_id", str, "The provider's id for its answer.")
     host = optional("host", str, "Who served the call behind a hub.")
     routing = optional("routing", Routing, "The preference that was sent to a hub.")
-    input_tokens: Count
-    output_tokens: Count
+    input_tokens: Count = about("All input, cached or not.")
+    output_tokens: Count = about("All output, reasoning included.")
     cached_tokens = optional("cached_tokens", Count, "Input read from cache. Null if not said.")
     cache_write_tokens = optional("cache_write_tokens", Count, "Input written to cache. Null if not said.")
     cache_write_hour_tokens = optional("cache_write_hour_tokens", Count, "The writes kept for an hour.")
     reasoning_tokens = optional("reasoning_tokens", Count, "Output that was reasoning. Null if not said.")
-    estimated: bool = strawberry.field(description="Whether some count did not come from the provider.")
-    cost_micros: Money = strawberry.field(name="costUsd")
-    cost_source: CostSource
+    estimated: bool = about("Whether some count did not come from the provider.")
+    cost_micros: Money = about("What was booked against its budgets.", name="costUsd")
+    cost_source: CostSource = about("Where that cost comes from.")
     catalog_cost = optional("catalog_cost_micros", Money, "The counts at `rates`.", name="catalogCostUsd")
     rates = optional("rates", Rates, "Null for a model without a price.")
-    held_micros: Money = strawberry.field(name="heldUsd")
-    over_hold: bool = strawberry.field(description="Whether the provider billed more than was held.")
+    held_micros: Money = about("What was set aside before it was sent.", name="heldUsd")
+    over_hold: bool = about("Whether the provider billed more than was held.")
 
 
 def _period(since: date | None, until: date | None) -> pb.Period:

@@ -8,7 +8,7 @@ from strawberry.scalars import Base64
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
 from tallyworks.gateway.api.failures import Failure
-from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
 
@@ -19,11 +19,11 @@ Gate: Any = enum(pb.Gate.DESCRIPTOR, "A check between a pushed branch and its me
 @strawberry.type(description="A piece of work that ends in one branch.")
 class Ticket:
     id: strawberry.ID
-    key: str = strawberry.field(description="The tracker's key, or one derived from the title.")
-    title: str
-    description: str
-    depends_on: list[strawberry.ID]
-    state: TicketState
+    key: str = about("The tracker's key, or one derived from the title.")
+    title: str = about("One line that names the work.")
+    description: str = about("What the developer is asked to do.")
+    depends_on: list[strawberry.ID] = about("The tickets that it builds on.")
+    state: TicketState = about("How far it has come.")
     gate = optional("gate", Gate, "The gate that it is at, while it is in review.")
     blocked = optional("blocked", Failure, "Why it is blocked, if it is.")
     branch = optional("branch", str, "Null until work on it has begun.")
@@ -34,33 +34,33 @@ class Ticket:
 class TicketFile:
     content: Base64
     filename: str = ""
-    title_column: str = strawberry.field(default="", description="Needed if the column's name is unusual.")
-    encoding: str = strawberry.field(default="", description="UTF-8 by default.")
+    title_column: str = about("Needed if the column's name is unusual.", default="")
+    encoding: str = about("UTF-8 by default.", default="")
 
 
 @strawberry.type(description="The result of an import.")
 class Import:
-    tasks: list[Ticket] = strawberry.field(name="tickets", description="New and known, in the file's order.")
-    created: int
-    finished: int = strawberry.field(description="Rows skipped as done, closed or cancelled.")
-    notes: list[str]
+    tasks: list[Ticket] = about("New and known, in the file's order.", name="tickets")
+    created: int = about("How many of the tickets are new.")
+    finished: int = about("Rows skipped as done, closed or cancelled.")
+    notes: list[str] = about("What to know about how the file was read.")
 
 
 @strawberry.type(description="One step of the pipeline.")
 class GateInfo:
-    gate: Gate
-    name: str
-    blocking: bool
-    human: bool
-    evidence: str = strawberry.field(description="The type of the event that is its evidence.")
+    gate: Gate = about("The value that `Ticket.gate` has at this step.")
+    name: str = about("What people call it.")
+    blocking: bool = about("Whether a ticket must pass it to go on.")
+    human: bool = about("Whether a person decides it.")
+    evidence: str = about("The type of the event that is its evidence.")
 
 
 @strawberry.type(description="Something that only a person can decide.")
 class Question:
     id: strawberry.ID
-    task_id: strawberry.ID = strawberry.field(name="ticketId")
-    text: str
-    suggestion: str
+    task_id: strawberry.ID = about("The ticket that waits for the answer.", name="ticketId")
+    text: str = about("What is asked.")
+    suggestion: str = about("What an empty answer stands for.")
     answer = optional("answer", str, "Null while it is open.")
 
 
@@ -93,7 +93,7 @@ async def tickets(
 
 @field(list[GateInfo], SignedIn())
 async def gates(info: Info) -> list[pb.GateInfo]:
-    """The gates, in order."""
+    """The gates, in order: at most one for each value of `Gate`."""
     return list((await info.context.gateway.backlog.ListGates(pb.ListGatesRequest())).gates)
 
 
