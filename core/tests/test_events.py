@@ -54,9 +54,9 @@ async def test_a_row_that_is_sent_twice_arrives_once(runtime):
 async def test_an_event_whose_handler_fails_comes_again(runtime):
     tries = asyncio.Queue()
 
-    async def handle(event):
+    async def handle(event, envelope):
         if event.message == "fragile":
-            tries.put_nowait(event)
+            tries.put_nowait((event, envelope))
             assert tries.qsize() > 1
 
     runtime.spawn(runtime.bus.consume("test", Error, handle))

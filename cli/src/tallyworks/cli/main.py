@@ -18,6 +18,7 @@ from tallyworks.cli.commands import (
     steer,
     team,
     tickets,
+    webhooks,
 )
 
 FEATURES = [

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import TypeVar
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple, TypeVar
 
 import nats.errors
 from google.protobuf.message import Message
@@ -20,10 +22,23 @@ STREAM = "events"
 RETENTION_S = 7 * 24 * 3600
 RETENTION_EVENTS = 1_000_000
 RETRY_S = 2
+# How far a listener to broadcasts may fall behind before it misses some.
+BROADCAST_BACKLOG = 256
 
 
 def subject_of(kind: type[Message], project_id: str) -> str:
     return f"{STREAM}.{project_id or '_'}.{kind.DESCRIPTOR.name}"
+
+
+def _broadcast_subject(kind: type[Message], project_id: str) -> str:
+    return f"live.{project_id}.{kind.DESCRIPTOR.name}"
+
+
+class Envelope(NamedTuple):
+    """An event's id, which is the same each time that it comes, and when the bus took it."""
+
+    id: str
+    at: datetime
 
 
 class Bus:
@@ -54,7 +69,9 @@ class Bus:
 
         await self.nats.subscribe(subject_of(kind, "*"), cb=deliver)
 
-    async def consume(self, consumer: str, kind: type[M], handler: Callable[[M], Awaitable[object]]) -> None:
+    async def consume(
+        self, consumer: str, kind: type[M], handler: Callable[[M, Envelope], Awaitable[object]]
+    ) -> None:
         """Tells one replica, at least once, until cancelled. The handler must be idempotent."""
         name = f"{consumer}-{kind.DESCRIPTOR.name}"
         config = ConsumerConfig(
@@ -73,12 +90,38 @@ class Bus:
                     continue
                 with telemetry.span(name, message.headers):
                     try:
-                        await handler(kind.FromString(message.data))
+                        envelope = Envelope(
+                            (message.headers or {})["Nats-Msg-Id"], message.metadata.timestamp
+                        )
+                        await handler(kind.FromString(message.data), envelope)
                     except Exception:
                         log.exception("An event will be handled again", extra={"consumer": name})
                         await message.nak(delay=RETRY_S)
                     else:
                         await message.ack()
+        finally:
+            await subscription.unsubscribe()
+
+    async def broadcast(self, message: Message, project_id: str) -> None:
+        """Tells whoever listens now. It is not stored, and is dropped while NATS is out of reach."""
+        if self.nats.is_connected:
+            with suppress(nats.errors.Error):
+                await self.nats.publish(
+                    _broadcast_subject(type(message), project_id), message.SerializeToString()
+                )
+
+    async def broadcasts(self, kind: type[M], project_id: str) -> AsyncGenerator[M, None]:
+        """A project's broadcasts from now on."""
+        waiting: asyncio.Queue[bytes] = asyncio.Queue(BROADCAST_BACKLOG)
+
+        async def keep(message: Msg) -> None:
+            with suppress(asyncio.QueueFull):
+                waiting.put_nowait(message.data)
+
+        subscription = await self.nats.subscribe(_broadcast_subject(kind, project_id), cb=keep)
+        try:
+            while True:
+                yield kind.FromString(await waiting.get())
         finally:
             await subscription.unsubscribe()
 

@@ -17,6 +17,7 @@ from tallyworks.core.bus import subject_of
 from tallyworks.core.database import Queries, Transaction, caused_by
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import Condition, Records, now
+from tallyworks.execution.milestones import milestone_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import RULING_ASK
@@ -140,6 +141,8 @@ async def append(
     if lease and wakes is None:
         raise LeaseLost
 
+    for milestone in filter(None, map(milestone_of, new)):
+        await tx.publish(milestone, session.project_id)
     stopped = {each.task_id for each in new if each.HasField("stop_asked")}
     for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:
         await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
@@ -156,9 +159,15 @@ async def read(
     latest: bool = False,
 ) -> list[pb.SessionEvent]:
     """In order: the first ones after a number or, with `latest`, the last ones."""
-    statement = sa.select(events.c.body).where(
-        events.c.session_id == session_id, events.c.number > after, *where
-    )
+    in_session = (events.c.session_id == session_id, events.c.number > after)
+    return await read_where(db, *in_session, *where, limit=limit, latest=latest)
+
+
+async def read_where(
+    db: Queries, *where: Condition, limit: int | None = None, latest: bool = False
+) -> list[pb.SessionEvent]:
+    """Of any number of sessions, each one's in order."""
+    statement = sa.select(events.c.body).where(*where)
     statement = statement.order_by(events.c.number.desc() if latest else events.c.number).limit(limit)
     found = [pb.SessionEvent.FromString(body) for body in (await db.execute(statement)).scalars()]
     return found[::-1] if latest else found

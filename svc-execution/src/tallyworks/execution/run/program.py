@@ -128,4 +128,4 @@ class RunProgram:
             close = metering.CloseRunBudgetRequest(scope=scope)
             await self._services.backlog.ReleaseTasks(release, timeout=await self._job.lease_left_s())
             await self._services.metering.CloseRunBudget(close, timeout=await self._job.lease_left_s())
-        await self._job.record(pb.RunRested(obstacles=obstacles), if_current=True)
+        await self._job.record(pb.RunRested(obstacles=obstacles, tally=self._state.tally()), if_current=True)

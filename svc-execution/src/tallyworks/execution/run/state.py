@@ -44,6 +44,15 @@ class RunState:
     def having(self, *outcomes: int) -> list[pb.TicketReport]:
         return [ticket for ticket in self.tickets.values() if ticket.outcome in outcomes]
 
+    def tally(self) -> pb.RunTally:
+        return pb.RunTally(
+            not_started=len(self.having(pb.OUTCOME_NOT_STARTED)),
+            waiting=len(self.having(pb.OUTCOME_WAITING)),
+            ready=len(self.having(pb.OUTCOME_READY)),
+            blocked=len(self.having(pb.OUTCOME_BLOCKED)),
+            merged=len(self.having(pb.OUTCOME_MERGED)),
+        )
+
     def developer_stopped(self, blocked_limit: int) -> bool:
         return self.most_blocked_in_a_row >= blocked_limit
 
@@ -125,7 +134,11 @@ class RunState:
 
 
 async def load(db: Queries, session_id: str) -> RunState:
-    state = RunState()
-    for event in await log.read(db, session_id, log.read_by(log.RUN)):
-        state.apply(event)
-    return state
+    return (await load_all(db, [session_id]))[session_id]
+
+
+async def load_all(db: Queries, session_ids: list[str]) -> dict[str, RunState]:
+    states = {session_id: RunState() for session_id in session_ids}
+    for event in await log.read_where(db, log.events.c.session_id.in_(session_ids), log.read_by(log.RUN)):
+        states[event.session_id].apply(event)
+    return states

@@ -1,0 +1,1 @@
+"""Signed requests that tell other systems what has happened in a project."""

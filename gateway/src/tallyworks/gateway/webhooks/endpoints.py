@@ -1,0 +1,70 @@
+"""A project's webhooks, with their secrets sealed."""
+
+from contextlib import suppress
+
+import sqlalchemy as sa
+from yarl import URL
+
+from tallyworks.core.database import Database
+from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.names import new_id
+from tallyworks.core.records import Records, now
+from tallyworks.core.sealing import Vault
+from tallyworks.gateway.webhooks import messages
+from tallyworks.v1 import webhooks_pb2 as pb
+from tallyworks.v1.catalog_pb2 import RewrapKeysResponse
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID
+
+MAX_PER_PROJECT = 20
+MAX_URL_CHARACTERS = 2000
+
+webhooks = Records(pb.Webhook, "webhooks", columns="project_id created_at")
+
+
+def parse_url(text: str) -> str:
+    """The URL as the HTTP client will read it, so that what is checked is what is called."""
+    text = text.strip()
+    if len(text) <= MAX_URL_CHARACTERS and text.isprintable() and " " not in text:
+        with suppress(ValueError):
+            url = URL(text)
+            if url.scheme in ("http", "https") and url.host and url.user is None and url.password is None:
+                return str(url)
+    raise Refusal(
+        ERROR_CODE_INVALID,
+        f"Give an http:// or https:// URL of at most {MAX_URL_CHARACTERS} characters, "
+        "with no spaces, user name or password.",
+    )
+
+
+async def create(db: Database, vault: Vault, webhook: pb.Webhook) -> str:
+    """Completes and stores the record. Returns its secret."""
+    if not webhook.events:
+        raise Refusal(ERROR_CODE_INVALID, "Name at least one event, or leave the list out for all of them.")
+    secret = messages.new_secret()
+    webhook.MergeFrom(pb.Webhook(id=new_id(), created_at=now(), secret=vault.seal(secret, webhook.url)))
+    async with db.transaction() as tx:
+        turn = sa.func.hashtext(f"webhooks/{webhook.project_id}")
+        await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(turn)))
+        if len(await webhooks.all(tx, webhooks.c.project_id == webhook.project_id)) >= MAX_PER_PROJECT:
+            message = f"A project has at most {MAX_PER_PROJECT} webhooks. Remove one first."
+            raise Refusal(ERROR_CODE_CONFLICT, message)
+        await webhooks.add(tx, webhook)
+    return secret
+
+
+async def delete(db: Database, project_id: str, webhook_id: str) -> None:
+    if not await webhooks.delete(db, webhooks.c.project_id == project_id, webhooks.c.id == webhook_id):
+        raise not_found("webhook")
+
+
+async def rewrap(db: Database, vault: Vault, report: RewrapKeysResponse) -> None:
+    """Moves every secret under the current master key, and adds the counts to the report."""
+    async with db.transaction() as tx:
+        found = await webhooks.fetch(tx, webhooks.select().with_for_update())
+        for webhook in found:
+            try:
+                webhook.secret.CopyFrom(vault.rewrap(webhook.secret))
+                report.rewrapped += 1
+            except Refusal:
+                report.unreadable += 1
+        await webhooks.save_all(tx, found)

@@ -1,0 +1,29 @@
+"""Picks the few events of a log that are announced by themselves, so that no listener need read them all."""
+
+from tallyworks.v1 import log_pb2 as pb
+
+MAX_TEXT_CHARACTERS = 1000
+
+
+def milestone_of(logged: pb.SessionEvent) -> pb.MilestoneReached | None:
+    if logged.ticket_reported.outcome == pb.OUTCOME_WAITING:
+        reached = pb.MilestoneReached(decision_needed=_brief(logged))
+    elif logged.ticket_reported.outcome == pb.OUTCOME_READY:
+        reached = pb.MilestoneReached(pull_request_ready=_brief(logged))
+    elif logged.HasField("run_rested") and not logged.run_rested.tally.waiting:
+        reached = pb.MilestoneReached(run_finished=logged.run_rested.tally)
+    else:
+        return None
+    reached.project_id, reached.session_id = logged.project_id, logged.session_id
+    return reached
+
+
+def _brief(logged: pb.SessionEvent) -> pb.TicketBrief:
+    report = logged.ticket_reported
+    return pb.TicketBrief(
+        task_id=logged.task_id,
+        title=report.title[:MAX_TEXT_CHARACTERS],
+        reason=report.reason[:MAX_TEXT_CHARACTERS],
+        branch=report.branch,
+        commit=report.commit,
+    )
