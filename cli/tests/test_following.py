@@ -23,3 +23,29 @@ def test_the_report_is_asked_for_again_after_a_restart():
     gateway = RestartingGateway()
     assert Follower(gateway, "project", "run", after=1).until_rest()["id"] == "run"
     assert not gateway.deaths
+
+
+class StreamingGateway(RestartingGateway):
+    """Its first connection breaks in the middle of an answer's text."""
+
+    def __init__(self):
+        self.deaths = []
+        self.cursors = []
+
+    def subscribe(self, query, after, **variables):
+        self.cursors.append(after)
+        if len(self.cursors) == 1:
+            yield {"runId": "run", "type": "model_asked", "cursor": 2}
+            yield {"runId": "run", "type": "text", "text": "Let me", "cursor": None}
+            raise Problem("The gateway does not answer.", UNAVAILABLE)
+        yield {"runId": "run", "type": "run_rested", "cursor": 3}
+
+    def ask(self, query, **variables):
+        return super().ask(query) | {"resting": len(self.cursors) > 1}
+
+
+def test_streamed_text_is_not_printed_and_leaves_the_cursor_alone(capsys):
+    gateway = StreamingGateway()
+    Follower(gateway, "project", "run", after=1).until_rest()
+    assert gateway.cursors == [1, 2]
+    assert capsys.readouterr().err == ""

@@ -157,11 +157,18 @@ async def test_each_retry_has_its_own_hold_and_row(project, provider):
 
 
 @pytest.mark.parametrize("error", [None, Fault(529, "Overloaded")])
-async def test_nothing_is_retried_once_text_has_been_forwarded(project, provider, error):
+async def test_nothing_is_retried_once_text_has_gone_to_an_outside_client(project, provider, error):
     provider.script = lambda _: Reply("x" * 80, chunks=8, chunk_delay_s=0.02, break_after=4, error=error)
-    assert (await project.complete(stream=True)).error.code == common.ERROR_CODE_UNAVAILABLE
+    completion = await project.complete(stream=True, outside=True)
+    assert completion.error.code == common.ERROR_CODE_UNAVAILABLE
     (row,) = await project.settled()
     assert (row.estimated, len(provider.requests)) == (True, 1)
+
+
+async def test_an_agent_s_call_is_retried_after_its_text_has_been_shown(project, provider):
+    replies = [Reply("Whole."), Reply("x" * 80, chunks=8, chunk_delay_s=0.02, break_after=4)]
+    provider.script = lambda _: replies.pop()
+    assert (await project.complete(stream=True)).message.text == "Whole."
 
 
 async def test_a_cancelled_call_is_settled_as_an_estimate(project, provider):

@@ -133,7 +133,9 @@ class Chat:
         if resolution.routing and resolution.provider.routes:
             heading.routing = resolution.routing
         wanted = wanted_tokens(request.max_output_tokens, resolution)
-        attempt = await self.meter.run(self.call, self.route, heading, self.ceiling, wanted, self._attempt)
+        attempt = await self.meter.run(
+            self.call, self.route, heading, self.ceiling, wanted, self._attempt, outside=request.outside
+        )
         if attempt.grant.shrunk_by and self.last.completion.cut_off:
             what = "ran out, which cut the answer off"
             raise await self.meter.admission.stop(

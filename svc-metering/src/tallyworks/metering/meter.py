@@ -80,6 +80,8 @@ class Meter:
         ceiling: pricing.Ceiling | None,
         wanted_tokens: int,
         work: Callable[[Attempt], Awaitable[None]],
+        *,
+        outside: bool = False,
     ) -> Attempt:
         """Returns the attempt that succeeded. Each one has a hold, and a row if it may have been billed."""
         key = route.resolution.key_id or f"{heading.workspace_id}/{heading.provider}"
@@ -95,7 +97,8 @@ class Meter:
                 if failure.code == common.ERROR_CODE_RATE_LIMITED:
                     self._pauses.begin(key, failure.after_s or backoff_s)
                 delay_s = max(backoff_s, failure.after_s)
-                forwarded = any(frame.ByteSize() for frame in call.frames)
+                # An outside client builds its answer from the frames. Any other takes the completion.
+                forwarded = outside and any(frame.ByteSize() for frame in call.frames)
                 patient = attempts < self.settings.attempts and delay_s <= self.settings.wait_s
                 if forwarded or not (failure.retry and patient):
                     raise

@@ -5,9 +5,10 @@ from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.prose import written_call
 from tallyworks.execution.agent.team import REVIEWER
 from tallyworks.execution.jobs import Job, Outage
+from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
-from tallyworks.v1.log_pb2 import ModelAnswered
+from tallyworks.v1.log_pb2 import ModelAnswered, TextStreamed
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 
@@ -21,9 +22,7 @@ def _call_id(job: Job, conversation: Conversation) -> str:
     return f"{job.session.id}/{conversation.asking}"
 
 
-async def call(
-    metering: MeteringServiceStub, job: Job, conversation: Conversation, note: str
-) -> ModelAnswered:
+async def call(services: Services, job: Job, conversation: Conversation, note: str) -> ModelAnswered:
     agent = conversation.agent
     request = pb.CompleteRequest(
         call_id=_call_id(job, conversation),
@@ -33,9 +32,20 @@ async def call(
         tools=agent.definitions,
         note=note,
         for_gates=agent is REVIEWER,
+        stream=True,
     )
-    (*_, last) = [frame async for frame in metering.Complete(request)]
-    completion = last.completion
+    async for frame in services.metering.Complete(request):
+        # The last frame's text needs no broadcast: the stored answer follows at once.
+        if frame.text and not frame.HasField("completion"):
+            streamed = TextStreamed(
+                session_id=job.session.id,
+                task_id=job.lease.task_id,
+                actor=agent.actor,
+                asked=conversation.asking,
+                text=frame.text,
+            )
+            await services.bus.broadcast(streamed, job.session.project_id)
+    completion = frame.completion
 
     if completion.error.code == common.ERROR_CODE_CONTEXT_TOO_LONG:
         return ModelAnswered(agent=agent.name, model=completion.model, too_long=True)

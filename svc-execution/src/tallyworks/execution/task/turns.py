@@ -45,7 +45,7 @@ async def _take_step(work: Work, conversation: Conversation) -> None:
     step_limit = (await work.settings()).step_limit
     match effect := loop.next_effect(conversation, step_limit, work.state.failure):
         case loop.CallModel():
-            answer = await model.call(metering, job, conversation, loop.note(conversation, step_limit))
+            answer = await model.call(work.services, job, conversation, loop.note(conversation, step_limit))
             await _record(work, conversation, answer)
         case loop.RunTool():
             await _run_tool(work, conversation, effect)
