@@ -26,6 +26,7 @@ SHOWN = {
     "copy_restored",
     "sent_back",
     "pushed",
+    "pull_request_opened",
     "tests_ran",
     "gate_decided",
     "gate_resumed",

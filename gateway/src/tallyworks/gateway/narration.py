@@ -80,6 +80,8 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return "The change could not be committed, and went back to the developer.", body.reason
         case pb.Pushed():
             return f"Pushed {body.commit[:12]} to {body.branch}.", ""
+        case pb.PullRequestOpened():
+            return "Opened its pull request. The setup and the tests now run on a clean copy.", ""
         case pb.TestsRan(evidence=evidence):
             return f"Tests on {evidence.run.commit[:12]}: {evidence.summary}", evidence.run.log
         case pb.GateDecided(judgement=judgement):
