@@ -15,6 +15,7 @@ from tallyworks.v1 import common_pb2 as common
 
 bindings = Records(pb.Binding, "bindings", key="workspace_id project_id level subject", columns="model")
 
+MAX_AGENTS = 100
 WORKSPACE_LEVELS = (pb.BINDING_LEVEL_WORKSPACE, pb.BINDING_LEVEL_EMBEDDING)
 TOOL_LEVELS = (pb.BINDING_LEVEL_AGENT, pb.BINDING_LEVEL_AREA)
 _SUBJECTS = {
@@ -104,6 +105,10 @@ async def bind(db: Database, request: pb.BindRequest) -> pb.Binding:
         binding.routing = routing_for(request, old, known.provider)
         await bindings.delete(tx, *_at(binding, covered=True))
         await bindings.add(tx, binding)
+        agents = await bindings.all(tx, _in_scope(request.scope), bindings.c.level == pb.BINDING_LEVEL_AGENT)
+        if len(agents) > MAX_AGENTS:
+            message = f"A project binds at most {MAX_AGENTS} agents. Unbind one, or bind their area."
+            raise Refusal(common.ERROR_CODE_INVALID, message)
         if embedding and not is_current_embedder:
             await tx.publish(pb.EmbeddingModelChanged(workspace_id=binding.workspace_id, model=binding.model))
     return binding

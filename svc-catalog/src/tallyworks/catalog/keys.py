@@ -92,11 +92,10 @@ async def drop(db: Queries, workspace_id: str, name: str, *, except_for_url: str
     await keys.delete(db, *where, keys.c.owner_id.in_(owners))
 
 
-async def own(db: Queries, scope: common.Scope) -> list[pb.Key]:
+async def own(db: Queries, scope: common.Scope, *owner_ids: str) -> list[pb.Key]:
     seen = {(one.name, one.url) for one in (await providers.visible(db, scope.workspace_id)).values()}
-    found = await keys.all(
-        db, keys.c.owner_id == scope.actor.id, keys.c.home.in_((GLOBAL, scope.workspace_id))
-    )
+    owned = keys.c.owner_id.in_(owner_ids or [scope.actor.id])
+    found = await keys.all(db, owned, keys.c.home.in_((GLOBAL, scope.workspace_id)))
     for key in found:
         key.ClearField("sealed")
     return [key for key in found if (key.provider, key.url) in seen or git_host(key.provider)]

@@ -78,7 +78,7 @@ class Catalog(CatalogServiceServicer):
         return Empty()
 
     async def ListKeys(self, request: pb.ListKeysRequest, context: Context) -> pb.ListKeysResponse:
-        return pb.ListKeysResponse(keys=await keys.own(self.db, request.scope))
+        return pb.ListKeysResponse(keys=await keys.own(self.db, request.scope, *request.owner_ids))
 
     async def TestKey(self, request: pb.TestKeyRequest, context: Context) -> Empty:
         provider = await providers.get(self.db, request.scope.workspace_id, request.provider)

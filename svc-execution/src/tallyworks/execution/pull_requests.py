@@ -54,9 +54,12 @@ async def refresh(services: Services, scope: Scope) -> None:
     """Notices merges made by hand, and marks the branches that now conflict with their target."""
     tips: dict[str, str] = {}
     is_open = table.c.state == pb.PULL_REQUEST_STATE_OPEN
-    for pull_request in await table.all(services.db, table.c.project_id == scope.project_id, is_open):
+    waiting = await table.all(services.db, table.c.project_id == scope.project_id, is_open)
+    runs = await log.sessions.all(services.db, log.sessions.c.id.in_({each.session_id for each in waiting}))
+    mirrors = {session.id: services.mirror(session) for session in runs}
+    for pull_request in waiting:
         own_scope = _scope_of(pull_request, scope)
-        mirror = await _mirror(services, own_scope)
+        mirror = mirrors[pull_request.session_id]
         if pull_request.target not in tips:
             try:
                 tips[pull_request.target] = await mirror.fetch(pull_request.target)
@@ -68,10 +71,10 @@ async def refresh(services: Services, scope: Scope) -> None:
         if pull_request.gated and await mirror.contains(tip, pull_request.commit):
             own_scope.actor.CopyFrom(log.PLATFORM)
             await _record_merge(services, own_scope, pull_request)
-        else:
-            await _change(
-                services.db, pull_request, conflicts=(await mirror.merge(tip, pull_request.commit)).conflicts
-            )
+            continue
+        conflicts = (await mirror.merge(tip, pull_request.commit)).conflicts
+        if list(conflicts) != list(pull_request.conflicts):
+            await _change(services.db, pull_request, conflicts=conflicts)
 
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:

@@ -42,11 +42,10 @@ async def report(context: Context, request: pb.ReportSpendRequest) -> pb.SpendRe
 
 
 async def _mark_deleted_keys(context: Context, rows: Sequence[pb.SpendRow]) -> None:
-    kept: set[str] = set()
-    request = ListKeysRequest(scope=context.scope())
-    for owner_id in {row.key_owner_id for row in rows}:
-        request.scope.actor.id = owner_id
-        kept |= {key.id for key in (await context.gateway.catalog.ListKeys(request)).keys}
+    if not rows:
+        return
+    request = ListKeysRequest(scope=context.scope(), owner_ids={row.key_owner_id for row in rows})
+    kept = {key.id for key in (await context.gateway.catalog.ListKeys(request)).keys}
     for row in rows:
         row.key_deleted = row.key_id not in kept
 

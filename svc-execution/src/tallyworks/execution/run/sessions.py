@@ -5,7 +5,7 @@ from tallyworks.core.names import new_id
 from tallyworks.core.records import MAX_PAGE, now
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
-from tallyworks.execution.run.state import RunState, load
+from tallyworks.execution.run.state import RunState, load_all
 from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import common_pb2 as common
@@ -13,7 +13,7 @@ from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.catalog_pb2 import ResolveRequest
-from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, Budget
 
 
 async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
@@ -98,16 +98,30 @@ def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.Value
 
 
 async def report(services: Services, session: pb.Session) -> pb.Run:
-    state = await load(services.db, session.id)
-    limit = (await services.work_settings.get(session.project_id)).blocked_limit
-    spent = await budgets.read(services.metering, session.scope, BUDGET_KIND_SESSION, session.id)
+    (run,) = await reports(services, [session])
+    return run
+
+
+async def reports(services: Services, sessions: list[pb.Session]) -> list[pb.Run]:
+    """Of runs in one project, in the same number of calls however many they are."""
+    if not sessions:
+        return []
+    scope, ids = sessions[0].scope, [session.id for session in sessions]
+    states = await load_all(services.db, ids)
+    limit = (await services.work_settings.get(scope.project_id)).blocked_limit
+    found = await budgets.read(services.metering, scope, BUDGET_KIND_SESSION, *ids)
+    money = {budget.subject_id: budget for budget in found}
+    return [_report(each, states[each.id], money.get(each.id, Budget()), limit) for each in sessions]
+
+
+def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) -> pb.Run:
     run = pb.Run(
         id=session.id,
         project_id=session.project_id,
         resting=state.resting,
         tickets=state.tickets.values(),
-        budget_micros=sum(budget.limit_micros for budget in spent),
-        spent_micros=sum(budget.spent_micros for budget in spent),
+        budget_micros=budget.limit_micros,
+        spent_micros=budget.spent_micros,
         model=session.choice.model,
         created_at=session.created_at,
     )
