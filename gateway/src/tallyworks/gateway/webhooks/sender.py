@@ -50,6 +50,8 @@ class Sender:
         self._limits = WebhookSettings()
         self._attempts: set[asyncio.Task[None]] = set()
         self._news = asyncio.Event()
+        # A burst of attempts must leave the pool's connections to people's requests.
+        self._db_turn = asyncio.Lock()
 
     def start(self) -> None:
         runtime = self._runtime
@@ -79,9 +81,12 @@ class Sender:
         self._news.set()
 
     async def _attempt(self, delivery: pb.Delivery) -> None:
-        if webhook := await webhooks.find(self._db, webhooks.c.id == delivery.webhook_id):
+        async with self._db_turn:
+            webhook = await webhooks.find(self._db, webhooks.c.id == delivery.webhook_id)
+        if webhook:
             outcome = await self._send(webhook, delivery)
-            await deliveries.settle(self._db, delivery, outcome, self._limits.webhook_retry_delays_s)
+            async with self._db_turn:
+                await deliveries.settle(self._db, delivery, outcome, self._limits.webhook_retry_delays_s)
 
     async def _send(self, webhook: pb.Webhook, delivery: pb.Delivery) -> Outcome:
         """An error is told in our own words, since the client's may quote the receiver or the proxy."""
