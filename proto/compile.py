@@ -17,7 +17,7 @@ VALIDATE = "buf/validate/validate.proto"
 
 
 def protoc(source: Path, *options: str) -> None:
-    # protovalidate's wheel has no validate.proto, but it has the compiled descriptor, which protoc also takes.
+    # protovalidate's wheel has no validate.proto, but it has the descriptor, which protoc also takes.
     imports = descriptor_pb2.FileDescriptorSet()
     for module in (descriptor_pb2, duration_pb2, field_mask_pb2, timestamp_pb2):
         module.DESCRIPTOR.CopyToProto(imports.file.add())

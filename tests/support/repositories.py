@@ -17,7 +17,8 @@ FILES = {
 }
 OLD_FAILURE = {
     "test_old.py": (
-        "import unittest\n\n\nclass OldTest(unittest.TestCase):\n    def test_old(self):\n        self.fail()\n"
+        "import unittest\n\n\nclass OldTest(unittest.TestCase):\n"
+        "    def test_old(self):\n        self.fail()\n"
     )
 }
 DONE = call("report_done", summary="It is done, and every test passes.")

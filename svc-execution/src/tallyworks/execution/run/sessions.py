@@ -5,6 +5,7 @@ from tallyworks.core.names import new_id
 from tallyworks.core.records import MAX_PAGE, now
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+from tallyworks.execution.run import others
 from tallyworks.execution.run.state import RunState, load_all
 from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
@@ -46,9 +47,12 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         budget_micros=request.budget_micros,
         ticket_budget_micros=request.ticket_budget_micros,
     )
+    to_do = {each.task_id for each in started.tickets if each.outcome == logged.OUTCOME_NOT_STARTED}
     async with services.db.transaction() as tx:
+        await others.refuse_overlap(tx, project.id, to_do)
+        comments = await others.comments(tx, project.id, to_do)
         await log.sessions.add(tx, session)
-        await log.append(tx, session, [log.event(started, actor=scope.actor)])
+        await log.append(tx, session, [log.event(started, actor=scope.actor), *comments])
         opening = budgets.opening(session, limit_micros=request.budget_micros)
         await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     return session
@@ -97,6 +101,22 @@ def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.Value
     return pb.SESSION_STATE_CLOSED, halt or "Its work is over."
 
 
+async def _catch_up(services: Services, scope: common.Scope, states: list[RunState]) -> None:
+    """The evidence for a ticket that an earlier run finished, and its merge, are in that run's log."""
+    wanted = list({task_id for state in states for task_id in state.done_before})
+    if not wanted:
+        return
+    holders = {task.id: task.session_id for task in await tasks_of(services, scope, wanted)}
+    earlier = await load_all(services.db, list(set(holders.values())))
+    for state in states:
+        for task_id in state.done_before:
+            theirs, ours = earlier[holders[task_id]].tickets[task_id], state.tickets[task_id]
+            if theirs.outcome in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
+                reason = ours.reason
+                ours.CopyFrom(theirs)
+                ours.reason, ours.cost_micros = reason, 0
+
+
 async def report(services: Services, session: pb.Session) -> pb.Run:
     (run,) = await reports(services, [session])
     return run
@@ -108,6 +128,7 @@ async def reports(services: Services, sessions: list[pb.Session]) -> list[pb.Run
         return []
     scope, ids = sessions[0].scope, [session.id for session in sessions]
     states = await load_all(services.db, ids)
+    await _catch_up(services, scope, [state for state in states.values() if state.resting])
     limit = (await services.work_settings.get(scope.project_id)).blocked_limit
     found = await budgets.read(services.metering, scope, BUDGET_KIND_SESSION, *ids)
     money = {budget.subject_id: budget for budget in found}
