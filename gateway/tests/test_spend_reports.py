@@ -28,7 +28,7 @@ REPORT = """query(
 MINE = """query($by: MySpendDimension!, $id: ID!) {
     mySpend(by: $by, projectId: $id) { nodes { day sessionId spend { costUsd } } total { costUsd } }
 }"""
-PERSON = "MEMBER_ROLE_DEVELOPER"
+PERSON = "the member"
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +93,10 @@ def costs(report):
 )
 async def test_each_dimension_divides_the_same_total(owner, shop, member, by, in_workspace, in_project):
     whole, part = await owner.ask(REPORT, by=by), await owner.ask(REPORT, by=by, id=shop)
+    names = {PERSON: f"person-{member.account_id}"}
+    in_workspace, in_project = (
+        [(names.get(key, key), usd) for key, usd in rows] for rows in (in_workspace, in_project)
+    )
     assert (costs(whole), whole["total"]["costUsd"]) == (in_workspace, "31.00")
     assert (costs(part), part["total"]["costUsd"]) == (in_project, "15.00")
     exported = await csv_rows(owner, "spend", by=by.lower())

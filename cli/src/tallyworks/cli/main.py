@@ -16,7 +16,9 @@ from tallyworks.cli.commands import (
     run,
     spend,
     steer,
+    team,
     tickets,
+    webhooks,
 )
 
 FEATURES = [
@@ -31,6 +33,8 @@ FEATURES = [
     models,
     spend,
     budgets,
+    team,
+    webhooks,
 ]
 
 app = typer.Typer(
