@@ -44,9 +44,9 @@ class Runtime:
         self.cleanup.push_async_callback(channel.close)
         return stub(channel)
 
-    async def serve(self, servicer: object) -> None:
+    async def serve(self, *servicers: object) -> None:
         address = self.settings.listen_address or self.settings.address_of(self.name)
-        await self.cleanup.enter_async_context(serving(self.settings, address, servicer))
+        await self.cleanup.enter_async_context(serving(self.settings, address, *servicers))
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Runs in the background until it ends or the service stops. A failure is logged."""

@@ -22,6 +22,7 @@ from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
+from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 
 COOKIE = "tallyworks"
 RECHECK_S = 5
@@ -55,6 +56,7 @@ class Gateway:
         self.spawn = runtime.spawn
         self.vault = Vault(runtime.settings)
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
+        self.planning = runtime.client(PlanningServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.execution = runtime.client(ExecutionServiceStub, "execution")

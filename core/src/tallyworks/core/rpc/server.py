@@ -140,16 +140,18 @@ class _Guard(grpc.aio.ServerInterceptor):
 
 
 @asynccontextmanager
-async def serving(settings: Settings, address: str, servicer: object) -> AsyncIterator[None]:
-    """Serves a subclass of a generated servicer, with health checks and reflection."""
-    contract = next(base for base in type(servicer).__mro__ if base.__name__.endswith("ServiceServicer"))
-    name = f"tallyworks.v1.{contract.__name__.removesuffix('Servicer')}"
+async def serving(settings: Settings, address: str, *servicers: object) -> AsyncIterator[None]:
+    """Serves subclasses of generated servicers, with health checks and reflection."""
     server = grpc.aio.server(
         interceptors=[_Guard(settings)], options=[*SIZE_OPTIONS, ("grpc.so_reuseport", 0)]
     )
-    getattr(sys.modules[contract.__module__], f"add_{contract.__name__}_to_server")(servicer, server)
+    names = [reflection.SERVICE_NAME]
+    for servicer in servicers:
+        contract = next(base for base in type(servicer).__mro__ if base.__name__.endswith("ServiceServicer"))
+        names.append(f"tallyworks.v1.{contract.__name__.removesuffix('Servicer')}")
+        getattr(sys.modules[contract.__module__], f"add_{contract.__name__}_to_server")(servicer, server)
     health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
-    reflection.enable_server_reflection([name, reflection.SERVICE_NAME], server)
+    reflection.enable_server_reflection(names, server)
     if settings.tls_key and settings.tls_certificate:
         pair = (settings.tls_key.read_bytes(), settings.tls_certificate.read_bytes())
         server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
