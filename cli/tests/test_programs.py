@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tallyworks.cli.local import jobs, programs
+from tallyworks.cli.local.environment import SANDBOX_PROGRAMS
 from tallyworks.cli.local.system import ProgramError
 
 NATS = replace(programs.NATS, folders_off_path=(), debian_package=None)
@@ -23,6 +24,8 @@ def install(folder, version, name="nats-server"):
 def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("TALLYWORKS_CACHE", str(tmp_path / "cache"))
+    for variable in SANDBOX_PROGRAMS:
+        monkeypatch.delenv(variable, raising=False)
     return tmp_path / "bin"
 
 

@@ -17,6 +17,8 @@ def typing(installation, lines, *arguments, status=0):
 
 def test_a_developer_joins_runs_a_ticket_sees_no_bill_and_is_removed(tallyworks, tmp_path):
     repository = Repository.make(tmp_path / "team")
+    for hidden in ("team-hidden-1", "team-hidden-2"):
+        tallyworks.run("project", "create", hidden)
     tallyworks.run("project", "create", "team", "--repo", repository.path)
     link = tallyworks.json("member", "invite", "--project", "team")["link"]
     with installed() as laptop, ScriptedProvider(team(write(), DONE)) as provider:

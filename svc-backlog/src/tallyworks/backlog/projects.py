@@ -76,6 +76,8 @@ async def get(db: Queries, scope: common.Scope, *, lock: bool = False) -> pb.Pro
 
 async def search(db: Database, request: pb.ListProjectsRequest) -> pb.ListProjectsResponse:
     where = [projects.c.workspace_id == request.scope.workspace_id]
+    if request.ids:
+        where.append(projects.c.id.in_(list(request.ids)))
     if request.HasField("name"):
         where.append(sa.func.lower(projects.c.name) == sa.func.lower(request.name.strip()))
     if request.HasField("repository"):

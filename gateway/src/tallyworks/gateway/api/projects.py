@@ -49,9 +49,13 @@ async def projects(
     request = pb.ListProjectsRequest(
         scope=info.context.scope(), page=page(first, after), name=name, repository=repository
     )
+    person = info.context.person
+    if not person.role_in(""):
+        request.ids.extend(filter(person.role_in, {*person.roles, person.credential.project_id}))
+        if not request.ids:
+            return connection([], "")
     found = await info.context.gateway.backlog.ListProjects(request)
-    visible = [each for each in found.projects if info.context.person.role_in(each.id) >= VIEWER]
-    return connection(visible, found.next_cursor)
+    return connection(found.projects, found.next_cursor)
 
 
 @field(Project, InWorkspace(MAINTAINER))
