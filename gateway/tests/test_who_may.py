@@ -55,6 +55,7 @@ TABLE = [
         """updateProject topUpRun updateWorkSettings merge setBudget removeBudget invitations invite setRole
         removeMember webhooks createWebhook deleteWebhook""",
     ),
+    (at_least("maintainer"), "createRepository"),
     ({"owner"}, "spend calls"),
     # The project is the token's.
     ({TOKEN}, "/v1/chat/completions /v1/embeddings /v1/models /v1/models/{model:path} /v1/{rest:path}"),

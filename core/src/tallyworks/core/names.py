@@ -7,6 +7,9 @@ import unicodedata
 
 from google.protobuf.descriptor import EnumDescriptor
 
+# Stands for a project's repository, in place of a path or a URL, when the platform keeps it.
+KEPT = "kept"
+
 
 def new_id() -> str:
     """Ids sort by time of creation. Their end is random, so a short form takes the last characters."""

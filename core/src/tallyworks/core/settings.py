@@ -60,5 +60,13 @@ class Settings(Environment):
     tls_key: Path | None = None
     tls_authority: Path | None = None
 
+    @property
+    def kept_dir(self) -> Path:
+        return self.data_dir / "repositories"
+
+    @property
+    def mirrors_dir(self) -> Path:
+        return self.data_dir / "mirrors"
+
     def address_of(self, service: str) -> str:
         return str(getattr(self, f"{service}_address"))

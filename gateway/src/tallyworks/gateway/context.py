@@ -23,6 +23,7 @@ from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Acto
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
+from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceStub
 
 COOKIE = "tallyworks"
 RECHECK_S = 5
@@ -60,6 +61,7 @@ class Gateway:
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.execution = runtime.client(ExecutionServiceStub, "execution")
+        self.repositories = runtime.client(RepositoryServiceStub, "execution")
         self.metering = runtime.client(MeteringServiceStub, "metering")
         self.throttle = Throttle(http.requests_per_s)
         # Events clear it. The lifetime is how long a revoked credential lasts while the bus is down.

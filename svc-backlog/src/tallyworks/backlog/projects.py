@@ -1,7 +1,7 @@
 """Projects."""
 
-from pathlib import PurePosixPath
-from urllib.parse import urlsplit
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
@@ -31,6 +31,9 @@ async def check_repository(settings: Settings, repository: str) -> None:
         problem = (
             "" if local else "This installation does not allow repositories on its own disk. Give a URL."
         )
+        folder = Path((unquote(url.path) if url.scheme else repository).replace("\0", "")).resolve()
+        if any(folder.is_relative_to(own.resolve()) for own in (settings.kept_dir, settings.mirrors_dir)):
+            problem = "That folder is the platform's own. Clone the repository, and name the clone."
     elif url.scheme in ("http", "https"):
         problem = "Remove the credentials from the repository's URL." if url.username else ""
     elif url.scheme == "ssh" or repository.startswith("git@"):
@@ -91,6 +94,7 @@ async def update(db: Database, request: pb.UpdateProjectRequest) -> pb.Project:
         project = await get(tx, request.scope, lock=True)
         if request.HasField("repository"):
             project.repository = request.repository
+        project.repository = project.repository or request.created_repository
         if request.HasField("detected"):
             project.detected.CopyFrom(request.detected)
         project.typed.MergeFrom(request.typed)

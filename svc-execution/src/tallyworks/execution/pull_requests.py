@@ -9,6 +9,7 @@ from tallyworks.execution import log, policy
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import GitError
+from tallyworks.execution.jobs import Job
 from tallyworks.execution.run.sessions import tasks_of
 from tallyworks.execution.services import Services
 from tallyworks.execution.steering import conflict, helm
@@ -32,6 +33,11 @@ async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
                 stored.ClearField(name)  # type: ignore[arg-type]
             stored.MergeFrom(pb.PullRequest(**fields))  # type: ignore[arg-type]
             await table.save(tx, stored)
+
+
+async def offer(services: Services, job: Job, pull_request: pb.PullRequest) -> None:
+    async with job.transaction() as tx:
+        await table.save(tx, pull_request)
 
 
 async def mark_gated(db: Database, scope: Scope, commit: str) -> None:

@@ -7,6 +7,7 @@ from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.execution import approvals, log, policy, pull_requests, steering
 from tallyworks.execution.jobs import Job, Program, Workers
+from tallyworks.execution.repositories.service import Repositories
 from tallyworks.execution.run import sessions
 from tallyworks.execution.run.program import RunProgram
 from tallyworks.execution.services import Services
@@ -143,4 +144,4 @@ async def start(runtime: Runtime) -> None:
     await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.work_settings.cache.clear())
     runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
     await Workers(runtime, services.settings.lease_s, program).start()
-    await runtime.serve(Execution(services))
+    await runtime.serve(Execution(services), Repositories(runtime, services))

@@ -1,14 +1,13 @@
 """What execution's features work with."""
 
 from tallyworks.core.runtime import Runtime
-from tallyworks.core.sealing import Vault
 from tallyworks.core.settings import Environment
 from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.git.origins import Origins
 from tallyworks.execution.roles import Roles
 from tallyworks.execution.work_settings import WorkSettingsStore
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
-from tallyworks.v1.catalog_pb2 import GetGitKeyRequest
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
@@ -38,14 +37,7 @@ class Services:
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.metering = runtime.client(MeteringServiceStub, "metering")
-        self._vault = Vault(runtime.settings)
-        self._mirrors = runtime.settings.data_dir / "mirrors"
+        self.origins = Origins(runtime, self.catalog)
 
     def mirror(self, session: Session) -> Mirror:
-        async def token() -> str:
-            key = await self.catalog.GetGitKey(
-                GetGitKeyRequest(scope=session.scope, repository=session.repository)
-            )
-            return self._vault.open(key.sealed, key.url) if key.id else ""
-
-        return Mirror(self._mirrors / f"{session.project_id}.git", session.repository, token)
+        return self.origins.mirror(session.scope, session.repository)

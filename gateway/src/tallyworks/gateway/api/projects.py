@@ -18,7 +18,7 @@ class Commands:
 class Project:
     id: strawberry.ID
     name: str = about("Unique in its workspace, in any case.")
-    repository = optional("repository", str, "An absolute path or a URL.")
+    repository = optional("repository", str, "An absolute path, a URL, or `kept` if the platform keeps it.")
     made_by_run: bool = about("Whether each run brings its own allowance.")
     commands: Commands = about("What a person typed, or else what was detected.")
     created_at: Timestamp = about("When it was created.")

@@ -3,15 +3,17 @@
 import asyncio
 import hashlib
 import re
+import tempfile
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import git_host
-from tallyworks.execution.git.process import GitError, git, with_token
+from tallyworks.execution.git.process import GitError, git, make_bare, with_token
 from tallyworks.execution.jobs import Outage
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
 
@@ -37,6 +39,8 @@ class Mirror:
     origin: str
     # Gives the token for the origin's host, or nothing. It is asked only when git is about to need it.
     token: Callable[[], Awaitable[str]] | None = None
+    # Gives the branch that work starts from and merges into, or nothing for the origin's own default.
+    work_branch: Callable[[], Awaitable[str]] | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -48,6 +52,7 @@ class Mirror:
         )
 
     async def _with_origin(self, *arguments: str) -> str:
+        await self._make()
         host = git_host(self.origin)
         token = await self.token() if host and self.token else ""
         try:
@@ -67,11 +72,15 @@ class Mirror:
                 raise Outage(error.code, error.message) from None
             raise error from None
 
+    async def _make(self) -> None:
+        if not self.path.exists():
+            await make_bare(self.path)
+
     async def default_branch(self) -> str:
-        """Makes the mirror, and names the branch that the origin's HEAD is on: none, if it is detached."""
-        async with _fetching[self.path]:
-            self.path.mkdir(parents=True, exist_ok=True)
-            await git(self.path, "init", "--quiet", "--bare", "--template=")
+        """The branch that work starts from. Empty if the origin's HEAD is detached."""
+        return (self.work_branch and await self.work_branch()) or await self.head_branch()
+
+    async def head_branch(self) -> str:
         listed = await self._with_origin("ls-remote", "--symref", "--", self.origin, "HEAD")
         if not re.search(r"^[0-9a-f]+\tHEAD$", listed, re.MULTILINE):
             message = (
@@ -144,6 +153,17 @@ class Mirror:
         feed = message.replace("\0", "").strip().encode() + b"\n"
         made = await git(self.path, "commit-tree", "--no-gpg-sign", *options, tree, feed=feed)
         return made.decode().strip()
+
+    async def with_files(self, commit: str, texts: Mapping[str, str]) -> str:
+        """The tree of a commit, or of none, with these files added where it has none of that name."""
+        present = set(await self.paths(commit)) if commit else set()
+        with tempfile.TemporaryDirectory(dir=self.path) as folder:
+            staging = partial(git, self.path, variables={"GIT_INDEX_FILE": f"{folder}/index"})
+            await staging("read-tree", commit or "--empty")
+            for path in texts.keys() - present:
+                blob = await self.text("hash-object", "-w", "--stdin", feed=texts[path].encode())
+                await staging("update-index", "--add", "--cacheinfo", "100644", blob, path)
+            return (await staging("write-tree")).decode().strip()
 
     async def combine(self, ours: str, theirs: str, message: str) -> tuple[str, list[str]]:
         """A commit that contains both, or else the files in conflict."""

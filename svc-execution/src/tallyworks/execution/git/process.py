@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
 from tallyworks.core.errors import Refusal
@@ -94,3 +94,18 @@ async def git(
     if process.returncode not in accept:
         raise GitError(arguments[0], errors.decode(errors="replace").strip()[-1000:])
     return out
+
+
+async def make_bare(path: Path, trunk: str = "main") -> None:
+    """The repository appears whole or not at all, however many processes make it at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, "draft.git")
+        await git(draft, "init", "--quiet", "--bare", "--template=", f"--initial-branch={trunk}")
+        # The receiving end of a push gets none of the sender's settings.
+        await git(draft, "config", "core.fsync", "committed")
+        try:
+            draft.rename(path)
+        except OSError:
+            if not path.exists():
+                raise

@@ -118,7 +118,7 @@ async def open_pull_request(work: Work) -> None:
         commit=change.commit,
         target=change.target,
         change=state.committed.change,
+        base=state.copy.base,
     )
-    async with work.job.transaction() as tx:
-        await pull_requests.table.save(tx, pull_request)
+    await pull_requests.offer(work.services, work.job, pull_request)
     await work.job.record(pb.PullRequestOpened(branch=change.branch, target=change.target))
