@@ -3,6 +3,9 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
 
+# Tests start the command hundreds of times, and it would compile itself each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install up down test lint format schema bench
 
 install: .venv/installed proto/src/generated
@@ -13,8 +16,9 @@ up: install
 down: install
 	$(BIN)/tallyworks down
 
+# One worker more than two cores, since many tests wait for other processes.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

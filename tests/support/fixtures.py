@@ -1,5 +1,6 @@
 """Fixtures that run services in the test's own process, on real PostgreSQL and NATS."""
 
+import gc
 import importlib
 import secrets
 import shutil
@@ -23,6 +24,11 @@ SERVICES = ("execution", "broker", "backlog", "metering", "catalog")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Every module is loaded by now and stays, so the collector need not walk them again."""
+    gc.freeze()
 
 
 class Stack:

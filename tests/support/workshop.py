@@ -16,7 +16,7 @@ from tallyworks.cli.reports import RUN_QUERY
 from tallyworks.scripted import Model, ScriptedProvider
 from tallyworks.v1.broker_pb2 import InspectSandboxesRequest
 
-SETTINGS = {"TALLYWORKS_RETRY_DELAYS_S": "[0.1, 0.1, 0.1]"}
+SETTINGS = {"TALLYWORKS_RETRY_DELAYS_S": "[0.1, 0.1, 0.1]", "TALLYWORKS_METERING_BACKOFF_S": "0.01"}
 
 
 async def start_services(stack, **settings):

@@ -108,7 +108,7 @@ async def _migrate_when_reachable(db: Database) -> None:
 
 
 def run(name: str, start: Start) -> None:
-    """A service's `__main__`: runs it until SIGTERM or SIGINT."""
+    """Runs a service until SIGTERM or SIGINT."""
 
     async def main(settings: Settings) -> None:
         task = asyncio.current_task()

@@ -1,4 +1,3 @@
-from tallyworks.core.runtime import run
-from tallyworks.gateway.service import start
+from tallyworks.core.entry import main
 
-run("gateway", start)
+main("gateway")

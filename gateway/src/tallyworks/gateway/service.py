@@ -24,6 +24,8 @@ class Server(uvicorn.Server):
 async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
     http = http or HttpSettings()
     listener = socket.create_server((http.http_host, http.http_port), backlog=2048)
+    # uvloop sets this, but asyncio's own loop does not for such a socket, and each answer would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     http.http_port = listener.getsockname()[1]
     gateway = Gateway(runtime, http)
     await runtime.bus.listen(AccessChanged, lambda event: gateway.forget_people())

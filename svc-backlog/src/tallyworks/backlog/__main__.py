@@ -1,4 +1,3 @@
-from tallyworks.backlog.service import start
-from tallyworks.core.runtime import run
+from tallyworks.core.entry import main
 
-run("backlog", start)
+main("backlog")

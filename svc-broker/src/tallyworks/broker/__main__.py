@@ -1,4 +1,3 @@
-from tallyworks.broker.service import start
-from tallyworks.core.runtime import run
+from tallyworks.core.entry import main
 
-run("broker", start)
+main("broker")

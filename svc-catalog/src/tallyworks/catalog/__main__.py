@@ -1,4 +1,3 @@
-from tallyworks.catalog.service import start
-from tallyworks.core.runtime import run
+from tallyworks.core.entry import main
 
-run("catalog", start)
+main("catalog")

@@ -1,4 +1,3 @@
-from tallyworks.core.runtime import run
-from tallyworks.execution.service import start
+from tallyworks.core.entry import main
 
-run("execution", start)
+main("execution")

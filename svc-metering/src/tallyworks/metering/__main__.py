@@ -1,4 +1,3 @@
-from tallyworks.core.runtime import run
-from tallyworks.metering.service import start
+from tallyworks.core.entry import main
 
-run("metering", start)
+main("metering")
