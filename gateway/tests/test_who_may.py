@@ -55,6 +55,10 @@ TABLE = [
         """updateProject topUpRun updateWorkSettings merge setBudget removeBudget invitations invite setRole
         removeMember webhooks createWebhook deleteWebhook""",
     ),
+    (
+        at_least("viewer") | {TOKEN},
+        "repositoryTree repositoryFile repositorySearch repositoryBranches pullRequest pullRequestDiff",
+    ),
     (at_least("maintainer"), "createRepository"),
     ({"owner"}, "spend calls"),
     # The project is the token's.

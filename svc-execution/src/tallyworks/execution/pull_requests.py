@@ -7,6 +7,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.records import Condition, Records
 from tallyworks.execution import log, policy
 from tallyworks.execution.failures import failure_of
+from tallyworks.execution.git import diffs
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import GitError
 from tallyworks.execution.jobs import Job
@@ -17,9 +18,20 @@ from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
 from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, BranchChange, Decision, Proposal
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, Scope
+from tallyworks.v1.browsing_pb2 import Diff
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_NOT_FOUND, Scope
 
 table = Records(pb.PullRequest, "pull_requests", key="project_id task_id", columns="state")
+
+
+def of_task(scope: Scope) -> Condition:
+    return (table.c.project_id == scope.project_id) & (table.c.task_id == scope.task_id)
+
+
+async def get(db: Database, scope: Scope) -> pb.PullRequest:
+    if pull_request := await table.find(db, of_task(scope)):
+        return pull_request
+    raise Refusal(ERROR_CODE_NOT_FOUND, "That ticket has no pull request yet.")
 
 
 async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
@@ -56,6 +68,14 @@ async def _mirror(services: Services, scope: Scope) -> Mirror:
     return services.mirror(await log.session_of(services.db, scope))
 
 
+async def diff(services: Services, scope: Scope, path: str) -> Diff:
+    pull_request = await get(services.db, scope)
+    mirror = await _mirror(services, _scope_of(pull_request, scope))
+    if not await mirror.recover(pull_request.commit, pull_request.branch, pull_request.target):
+        raise conflict(f"The commit {pull_request.commit[:12]} is no longer in the repository.")
+    return await diffs.diff(mirror, pull_request.base, pull_request.commit, path)
+
+
 async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     """Notices merges made by hand, and marks the branches that now conflict with their target."""
     tips: dict[str, str] = {}
@@ -66,14 +86,15 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     for pull_request in waiting:
         own_scope = _scope_of(pull_request, scope)
         mirror = mirrors[pull_request.session_id]
-        if pull_request.target not in tips:
-            try:
+        try:
+            if pull_request.target not in tips:
                 tips[pull_request.target] = await mirror.fetch(pull_request.target)
-            except Refusal:
-                # The list is still worth showing while the repository is out of reach.
-                return
-        if not (tip := tips[pull_request.target]):
-            continue
+            tip = tips[pull_request.target]
+            if not tip or not await mirror.recover(pull_request.commit, pull_request.branch):
+                continue
+        except Refusal:
+            # The list is still worth showing while the repository is out of reach.
+            return
         if pull_request.gated and await mirror.contains(tip, pull_request.commit):
             own_scope.actor.CopyFrom(log.PLATFORM)
             await _record_merge(services, own_scope, pull_request)

@@ -4,11 +4,14 @@ from typing import Any
 
 import strawberry
 
+from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
 from tallyworks.gateway.api.runs import ChangeSize
 from tallyworks.gateway.api.tickets import ticket_scope
 from tallyworks.v1 import execution_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
+from tallyworks.v1.repositories_pb2 import BrowseRequest
 
 # Both may fetch from a remote, and a merge pushes to it.
 GIT_TIMEOUT_S = 110
@@ -24,6 +27,8 @@ class PullRequest:
     summary: str = about("The developer's own words.")
     branch: str = about("The branch that holds the work.")
     commit: str = about("The commit on offer. Give it to `merge` to merge no other.")
+    session_id: strawberry.ID = about("The run that offered that commit.", name="runId")
+    url = optional("url", str, "Its page on GitHub or GitLab. Null if only the platform keeps it.")
     target = optional("target", str, "Null if its run started from a detached HEAD.")
     change: ChangeSize = about("Its size against its base.")
     gated: bool = about("Whether the commit has passed every gate but the merge.")
@@ -43,6 +48,18 @@ async def pull_requests(
     return connection(found.pull_requests, found.next_cursor)
 
 
+@field(PullRequest | None, InProject(VIEWER))
+async def pull_request(info: Info, project_id: strawberry.ID, ticket: str) -> pb.PullRequest | None:
+    """A ticket's pull request, as it stands now. Null until it has one."""
+    request = BrowseRequest(scope=await ticket_scope(info, project_id, ticket))
+    try:
+        return await info.context.gateway.repositories.GetPullRequest(request, timeout=GIT_TIMEOUT_S)
+    except Refusal as refusal:
+        if refusal.code != ERROR_CODE_NOT_FOUND:
+            raise
+        return None
+
+
 @field(PullRequest, InProject(MAINTAINER))
 async def merge(info: Info, project_id: strawberry.ID, ticket: str, commit: str = "") -> pb.PullRequest:
     """Merges a ticket's gated commit, once. With `commit`, only if that is still the pull request's."""
@@ -51,5 +68,5 @@ async def merge(info: Info, project_id: strawberry.ID, ticket: str, commit: str 
     return await info.context.gateway.execution.MergePullRequest(request, timeout=GIT_TIMEOUT_S)
 
 
-QUERIES = [pull_requests]
+QUERIES = [pull_request, pull_requests]
 MUTATIONS = [merge]

@@ -12,7 +12,7 @@ from tallyworks.v1.log_pb2 import ChangeSize
 
 MAX_CHANGE_BYTES = 100 * 1024 * 1024
 TOO_LARGE = f"The changed files are larger than {MAX_CHANGE_BYTES >> 20} MiB together."
-_DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
+DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Change:
 
 
 async def changes(mirror: Mirror, base: str, commit: str) -> list[Change]:
-    fields = iter((await mirror.text(*_DIFF, "-z", base, commit)).split("\0")[:-1])
+    fields = iter((await mirror.text(*DIFF, "-z", base, commit)).split("\0")[:-1])
     entries = []
     for header in fields:
         old_mode, new_mode, old, new, status = header.removeprefix(":").split()
@@ -67,7 +67,7 @@ def for_scanning(changed: list[Change]) -> list[ChangedFile]:
 
 
 async def size(mirror: Mirror, base: str, commit: str) -> ChangeSize:
-    rows = [row.split("\t") for row in (await mirror.text(*_DIFF, "--numstat", base, commit)).splitlines()]
+    rows = [row.split("\t") for row in (await mirror.text(*DIFF, "--numstat", base, commit)).splitlines()]
     insertions, deletions = (
         sum(int(row[column]) for row in rows if row[column].isdigit()) for column in (0, 1)
     )
@@ -75,7 +75,7 @@ async def size(mirror: Mirror, base: str, commit: str) -> ChangeSize:
 
 
 async def patch(mirror: Mirror, base: str, commit: str) -> str:
-    return await mirror.text(*_DIFF, "--patch", base, commit)
+    return await mirror.text(*DIFF, "--patch", base, commit)
 
 
 async def paths(mirror: Mirror, base: str, commit: str) -> list[str]:

@@ -90,6 +90,11 @@ class Mirror:
         named = re.search(r"^ref: refs/heads/(.+)\tHEAD$", listed, re.MULTILINE)
         return named[1] if named else ""
 
+    async def branches(self) -> dict[str, str]:
+        """The origin's, with their commits."""
+        listed = await self._with_origin("ls-remote", "--heads", "--", self.origin)
+        return {name: tip for tip, name in re.findall(r"^(\w+)\trefs/heads/(.+)$", listed, re.MULTILINE)}
+
     async def fetch(self, branch: str) -> str:
         """The commit of one of the origin's branches, or of its HEAD. Empty if there is no such branch."""
         source = f"refs/heads/{branch}" if branch else "HEAD"
@@ -129,6 +134,17 @@ class Mirror:
     async def resolve(self, name: str) -> str:
         """Empty if there is no such thing."""
         return await self.text("rev-parse", "--quiet", "--verify", name)
+
+    async def has(self, commit: str) -> bool:
+        return self.path.exists() and bool(await self.resolve(f"{commit}^{{commit}}"))
+
+    async def recover(self, commit: str, *branches: str) -> bool:
+        """Whether the mirror has a commit, if need be after fetching the branches that may hold it."""
+        for branch in branches:
+            if await self.has(commit):
+                return True
+            await self.fetch(branch)
+        return await self.has(commit)
 
     async def keep(self, commit: str) -> str:
         """Gives a commit a ref, which protects it from collection and lets it go in a bundle."""

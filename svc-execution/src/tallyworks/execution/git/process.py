@@ -3,8 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -19,12 +19,14 @@ _CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsync=committed",
     "core.filesRefLockTimeout=10000",
+    "diff.suppressBlankEmpty=false",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
 )
 _VARIABLES = {
     "LC_ALL": "C",
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
     "GIT_ALLOW_PROTOCOL": "file:http:https:ssh",
     "GIT_HTTP_LOW_SPEED_LIMIT": "1",
     "GIT_HTTP_LOW_SPEED_TIME": "120",
@@ -57,6 +59,57 @@ def with_token(host: str, token: str) -> dict[str, str]:
     }
 
 
+@asynccontextmanager
+async def running(
+    mirror: Path,
+    *arguments: str,
+    feed: bytes | IO[bytes] = b"",
+    accept: Collection[int] = (0,),
+    variables: Mapping[str, str] | None = None,
+) -> AsyncIterator[asyncio.StreamReader]:
+    """git's output. If that is read to its end, a failure is raised; if not, git is stopped."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
+    with ExitStack() as files:
+        # Not pipes: uvloop raises on a write to one whose process has ended, and a full one would stall git.
+        errors = files.enter_context(TemporaryFile())
+        if feed and isinstance(feed, bytes):
+            given, feed = feed, files.enter_context(TemporaryFile())
+            feed.write(given)
+            feed.seek(0)
+        process = await asyncio.create_subprocess_exec(
+            "git",
+            *(word for setting in _CONFIG for word in ("-c", setting)),
+            f"--git-dir={mirror}",
+            *arguments,
+            stdin=asyncio.subprocess.DEVNULL if isinstance(feed, bytes) else feed,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=errors,
+            env={**inherited, **_VARIABLES, **(variables or {})},
+            # With no terminal, ssh fails where it would have asked.
+            start_new_session=True,
+        )
+        assert process.stdout
+        overdue = asyncio.get_running_loop().call_later(TIMEOUT_S, _stop, process)
+        try:
+            with suppress(asyncio.IncompleteReadError):
+                yield process.stdout
+            if process.stdout.at_eof() and await process.wait() not in accept:
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 100_000))
+                said = errors.read().decode(errors="replace").strip()
+                late = overdue.when() <= asyncio.get_running_loop().time()
+                raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s." if late else said[-1000:])
+        finally:
+            overdue.cancel()
+            _stop(process)
+            # A pipe that is never read to its end is never closed.
+            await process.stdout.read()
+
+
+def _stop(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.terminate()
+
+
 async def git(
     mirror: Path,
     *arguments: str,
@@ -64,36 +117,18 @@ async def git(
     accept: Collection[int] = (0,),
     variables: Mapping[str, str] | None = None,
 ) -> bytes:
-    if feed and isinstance(feed, bytes):
-        # Not a pipe: uvloop raises on a write to one whose process has already ended.
-        with TemporaryFile() as file:
-            file.write(feed)
-            file.seek(0)
-            return await git(mirror, *arguments, feed=file, accept=accept, variables=variables)
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
-    process = await asyncio.create_subprocess_exec(
-        "git",
-        *(word for setting in _CONFIG for word in ("-c", setting)),
-        f"--git-dir={mirror}",
-        *arguments,
-        stdin=asyncio.subprocess.DEVNULL if isinstance(feed, bytes) else feed,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        env={**inherited, **_VARIABLES, **(variables or {})},
-        # With no terminal, ssh fails where it would have asked.
-        start_new_session=True,
-    )
-    try:
-        async with asyncio.timeout(TIMEOUT_S):
-            out, errors = await process.communicate()
-    except TimeoutError:
-        raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s.") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.terminate()
-    if process.returncode not in accept:
-        raise GitError(arguments[0], errors.decode(errors="replace").strip()[-1000:])
-    return out
+    async with running(mirror, *arguments, feed=feed, accept=accept, variables=variables) as output:
+        return await output.read()
+
+
+async def beginning(mirror: Path, max_bytes: int, *arguments: str) -> tuple[bytes, bool]:
+    """The start of git's output, and whether there was more."""
+    async with running(mirror, *arguments) as output:
+        try:
+            read = await output.readexactly(max_bytes + 1)
+        except asyncio.IncompleteReadError as short:
+            read = short.partial
+    return read[:max_bytes], len(read) > max_bytes
 
 
 async def make_bare(path: Path, trunk: str = "main") -> None:
