@@ -44,6 +44,7 @@ TABLE = [
         """me project ticket tickets questions run runs events eventCursor projectEvents pendingActions
         workSettings pullRequests mySpend budgets bindings modelChain prepareModel""",
     ),
+    (at_least("viewer") | {TOKEN}, "sandboxes"),
     (at_least("viewer"), "tokens createToken members checkCommand"),
     (
         at_least("developer") | {TOKEN},

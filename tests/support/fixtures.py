@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import secrets
 import shutil
 import tempfile
@@ -21,6 +22,9 @@ from tallyworks.core.settings import Settings
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
 
 SERVICES = ("execution", "broker", "backlog", "metering", "catalog")
+
+# Left to choose, a broker might look for the container engine of whoever runs the tests.
+os.environ["TALLYWORKS_SANDBOX"] = "bubblewrap"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

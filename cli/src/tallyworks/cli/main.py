@@ -14,6 +14,7 @@ from tallyworks.cli.commands import (
     projects,
     providers,
     run,
+    sandboxes,
     spend,
     steer,
     team,
@@ -35,6 +36,7 @@ FEATURES = [
     budgets,
     team,
     webhooks,
+    sandboxes,
 ]
 
 app = typer.Typer(

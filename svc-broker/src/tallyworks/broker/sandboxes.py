@@ -78,9 +78,14 @@ class Sandboxes:
             await records.delete(self._db, records.c.id == sandbox_id)
             await self._backend.remove(sandbox_id)
 
-    async def inspect(self, project_id: str) -> list[pb.Sandbox]:
-        found = await records.all(self._db, records.c.project_id == project_id)
-        return [await self._describe(record) for record in found]
+    async def inspect(self, request: pb.InspectSandboxesRequest) -> pb.InspectSandboxesResponse:
+        of_project = records.c.project_id == request.project_id
+        if request.HasField("page"):
+            found, next_cursor = await records.page(self._db, request.page, of_project)
+        else:
+            found, next_cursor = await records.all(self._db, of_project), ""
+        described = await asyncio.gather(*map(self._describe, found))
+        return pb.InspectSandboxesResponse(sandboxes=described, next_cursor=next_cursor)
 
     async def setup_command(self, sandbox_id: str) -> str:
         record = await records.get(self._db, records.c.id == sandbox_id)

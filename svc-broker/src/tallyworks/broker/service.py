@@ -37,7 +37,7 @@ class Broker(BrokerServiceServicer):
     async def InspectSandboxes(
         self, request: pb.InspectSandboxesRequest, context: Context
     ) -> pb.InspectSandboxesResponse:
-        return pb.InspectSandboxesResponse(sandboxes=await self.sandboxes.inspect(request.project_id))
+        return await self.sandboxes.inspect(request)
 
     def Exec(self, frames: AsyncIterator[pb.ExecRequest], context: Context) -> AsyncIterator[pb.ExecResponse]:
         return self.execs.serve(frames)

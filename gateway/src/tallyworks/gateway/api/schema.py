@@ -26,6 +26,7 @@ from tallyworks.gateway.api import (
     pull_requests,
     repositories,
     runs,
+    sandboxes,
     spend,
     tickets,
     webhooks,
@@ -53,6 +54,7 @@ FEATURES = [
     spend,
     budgets,
     webhooks,
+    sandboxes,
 ]
 
 
