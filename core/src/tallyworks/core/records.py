@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import not_found
@@ -52,6 +52,9 @@ class EnumName(sa.TypeDecorator[int]):
 
 
 def _column_type(field: FieldDescriptor) -> sa.types.TypeEngine[Any]:
+    if field.is_repeated:
+        assert field.type == field.TYPE_STRING, f"{field.name} belongs in the body"
+        return ARRAY(sa.Text)
     if field.enum_type:
         return EnumName(field)
     if field.message_type:
@@ -94,6 +97,8 @@ class Records(Generic[M]):
             value = getattr(record, field.name)
             if field.has_presence and not record.HasField(field.name):
                 value = None
+            elif field.is_repeated:
+                value = list(value)
             elif field.message_type:
                 value = value.ToDatetime(UTC)
             row[field.name] = value

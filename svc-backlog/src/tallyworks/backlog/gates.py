@@ -6,6 +6,7 @@ from itertools import pairwise
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ORIGIN_CODE, Failure
+from tallyworks.v1.planning_pb2 import STORY_STATE_DRAFT, Story
 
 CORRECTIONS = 3
 
@@ -25,10 +26,21 @@ def has_passed(task: pb.Task) -> bool:
     return at_merge or task.state == pb.TASK_STATE_DONE
 
 
-def obstacle(task: pb.Task, session_id: str, dependencies: Sequence[pb.Task]) -> str:
+def is_under_way(task: pb.Task) -> bool:
+    working = task.state in (pb.TASK_STATE_IN_PROGRESS, pb.TASK_STATE_IN_REVIEW)
+    return working and not task.HasField("blocked")
+
+
+def obstacle(
+    task: pb.Task, session_id: str, dependencies: Sequence[pb.Task], story: Story | None = None
+) -> str:
     """Why the session cannot claim the task, or nothing."""
     if task.state == pb.TASK_STATE_DONE:
         return "It has been merged."
+    if task.archived:
+        return "It has been archived."
+    if story and story.state == STORY_STATE_DRAFT:
+        return f"Its story, {story.key}, is a draft. Promote that first."
     if task.session_id not in ("", session_id) and not task.HasField("blocked"):
         return f"Another run has it. `tallyworks report --run {task.session_id}` shows where it stands."
     for dependency in dependencies:

@@ -95,6 +95,10 @@ async def update(db: Database, request: pb.UpdateProjectRequest) -> pb.Project:
         if request.HasField("repository"):
             project.repository = request.repository
         project.repository = project.repository or request.created_repository
+        if request.HasField("language"):
+            project.language = " ".join(request.language.split())
+        if request.HasField("manual_promotion"):
+            project.manual_promotion = request.manual_promotion
         if request.HasField("detected"):
             project.detected.CopyFrom(request.detected)
         project.typed.MergeFrom(request.typed)

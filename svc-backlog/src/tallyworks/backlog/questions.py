@@ -1,57 +1,132 @@
-"""Questions for a person. An answer is a decision, which outranks the ticket."""
+"""Questions for a person, from a gate or in a form. An answer is a decision, which outranks requirements."""
 
-from tallyworks.backlog.tables import questions, tasks
-from tallyworks.core.database import Database, Queries
+from collections.abc import Sequence
+
+from tallyworks.backlog import checks, references
+from tallyworks.backlog.changes import Change
+from tallyworks.backlog.tables import count, current, questions, tasks
+from tallyworks.backlog.ticket_files.limits import invalid
+from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
+from tallyworks.core.records import Condition
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
+from tallyworks.v1.planning_pb2 import FormAnswered
 
-DECISIONS_IN_CONTEXT = 10
+LATEST = 10
+MAX_ANSWER = 1500
 
 
-async def ask(db: Queries, task: pb.Task, judgement: pb.Judgement) -> None:
+def unanswered(project_id: str) -> Condition:
+    return current(questions, project_id) & questions.c.answer.is_(None)
+
+
+async def record(change: Change, question: pb.Question) -> None:
+    question.project_id = change.project.id
+    question.session_id = change.scope.session_id
+    question.key = await change.key("Q")
+    question.agent = change.scope.actor.id if change.by_agent else ""
+    question.folded_text = checks.folded(question.text)
+    await questions.add(change.tx, question)
+    await change.announce(f"Asked {question.key}: {checks.cut(question.text, 300)}")
+
+
+async def ask_at_gate(change: Change, task: pb.Task, judgement: pb.Judgement) -> None:
     question = pb.Question(
         id=task.question_id,
-        project_id=task.project_id,
-        session_id=task.session_id,
         task_id=task.id,
-        text=judgement.question,
-        suggestion=judgement.suggestion,
+        text=judgement.question.replace("\0", ""),
+        suggestion=checks.cut(judgement.suggestion.replace("\0", ""), MAX_ANSWER),
+        affects=[task.key],
     )
-    await questions.add(db, question)
+    await record(change, question)
 
 
-async def decisions(db: Queries, task: pb.Task) -> list[pb.Question]:
-    answered = questions.table.select().where(
-        questions.c.project_id == task.project_id, questions.c.answer.is_not(None)
+async def decisions(db: Queries, project_id: str, touching: Sequence[str] = ()) -> list[pb.Question]:
+    """The latest, with those that affect any of these keys first."""
+    answered = questions.table.select().where(current(questions, project_id), questions.c.answer.is_not(None))
+    ordered = answered.order_by(questions.c.affects.overlap(list(touching)).desc(), questions.c.id.desc())
+    return await questions.fetch(db, ordered.limit(LATEST))
+
+
+async def latest_open(db: Queries, project_id: str) -> list[pb.Question]:
+    waiting = questions.table.select().where(unanswered(project_id))
+    return await questions.fetch(db, waiting.order_by(questions.c.id.desc()).limit(LATEST))
+
+
+async def still_open(db: Queries, project_id: str) -> list[str]:
+    """As warnings."""
+    found = await latest_open(db, project_id)
+    warnings = [f"{each.key} is still open: {checks.cut(each.text, 200)}" for each in found]
+    if len(found) == LATEST and (total := await count(db, questions, unanswered(project_id))) > LATEST:
+        warnings.append(f"{total:,} questions are open in all.")
+    return warnings
+
+
+async def cited(db: Queries, project_id: str, reference: str) -> pb.Question:
+    name = reference.strip()
+    named = (
+        (questions.c.id == name)
+        | (questions.c.key == name.upper())
+        | (questions.c.folded_text == checks.folded(name))
     )
-    ordered = answered.order_by((questions.c.task_id == task.id).desc(), questions.c.id.desc())
-    return await questions.fetch(db, ordered.limit(DECISIONS_IN_CONTEXT))
+    if question := await questions.find(db, current(questions, project_id), named):
+        return question
+    known = [*await latest_open(db, project_id), *await decisions(db, project_id)]
+    names = ", ".join(f"{each.key} {checks.cut(each.text, 50)!r}" for each in known)
+    raise references.unknown(
+        "question", name, f"The latest are {names}." if known else "None has been asked."
+    )
 
 
-async def search(db: Database, request: pb.ListQuestionsRequest) -> pb.ListQuestionsResponse:
-    where = [questions.c.project_id == request.scope.project_id]
-    if request.open_only:
-        where.append(questions.c.answer.is_(None))
+async def search(db: Queries, request: pb.ListQuestionsRequest) -> pb.ListQuestionsResponse:
+    project_id = request.scope.project_id
+    where = [unanswered(project_id) if request.open_only else current(questions, project_id)]
+    if request.form_id:
+        where.append(questions.c.form_id == request.form_id)
     found, next_cursor = await questions.page(db, request.page, *where)
     return pb.ListQuestionsResponse(questions=found, next_cursor=next_cursor)
 
 
-async def answer(db: Database, request: pb.AnswerQuestionRequest) -> pb.Question:
-    async with db.transaction() as tx:
-        in_project = questions.c.project_id == request.scope.project_id
-        question = await questions.get(tx, in_project, questions.c.id == request.question_id, lock=True)
-        if question.HasField("answer"):
-            raise Refusal(ERROR_CODE_CONFLICT, f"That question has been answered: {question.answer}")
-        question.answer = request.answer.strip() or question.suggestion
-        if not question.answer:
-            raise Refusal(ERROR_CODE_INVALID, "That question has no suggested answer. Write one.")
-        question.answered_by.CopyFrom(request.scope.actor)
-        await questions.save(tx, question)
+def as_option(question: pb.Question, words: str) -> str | None:
+    return next((each for each in question.options if checks.folded(each) == checks.folded(words)), None)
 
-        task = await tasks.get(tx, tasks.c.id == question.task_id, lock=True)
-        if task.question_id == question.id:
-            task.question_id = ""
-            await tasks.save(tx, task)
-            await tx.publish(pb.QuestionAnswered(question=question), question.project_id)
+
+async def decide(change: Change, question: pb.Question, words: str) -> None:
+    """A person may answer a choice in their own words, as none of a model's options need be right."""
+    if question.HasField("answer"):
+        raise Refusal(ERROR_CODE_CONFLICT, f"{question.key} has been answered: {question.answer}")
+    words = checks.text(f"The answer to {question.key}", words, MAX_ANSWER, least=0) or question.suggestion
+    if not words:
+        raise invalid(f"{question.key} has no suggested answer. Write one.")
+    question.answer = as_option(question, words) or words
+    question.answered_by.CopyFrom(change.scope.actor)
+    await questions.save(change.tx, question)
+    await change.announce(f"Answered {question.key}: {checks.cut(question.answer, 300)}")
+
+
+async def of_form(db: Queries, project_id: str, form_id: str) -> list[pb.Question]:
+    return await questions.all(db, current(questions, project_id), questions.c.form_id == form_id)
+
+
+async def close_form(change: Change, form: Sequence[pb.Question]) -> None:
+    """Tells the agent that asked, if no question of the form is left open."""
+    if all(question.HasField("answer") for question in form):
+        event = FormAnswered(form_id=form[0].form_id, scope=change.scope, agent=form[0].agent, questions=form)
+        event.scope.session_id = form[0].session_id
+        await change.tx.publish(event, change.project.id)
+
+
+async def answer(change: Change, request: pb.AnswerQuestionRequest) -> pb.Question:
+    tx, project_id = change.tx, change.project.id
+    question = await cited(tx, project_id, request.question_id)
+    await decide(change, question, request.answer)
+    if question.form_id:
+        await close_form(change, await of_form(tx, project_id, question.form_id))
+        return question
+    task = await tasks.get(tx, tasks.c.id == question.task_id)
+    if task.question_id == question.id:
+        task.question_id = ""
+        await tasks.save(tx, task)
+        await tx.publish(pb.QuestionAnswered(question=question), project_id)
     return question

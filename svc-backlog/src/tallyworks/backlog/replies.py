@@ -6,7 +6,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from google.protobuf.message import Message
 
-from tallyworks.core.database import Database, Transaction
+from tallyworks.core.database import Database, Queries, Transaction
 
 M = TypeVar("M", bound=Message)
 
@@ -17,9 +17,12 @@ _replies = sa.table("replies", sa.column("request_id"), sa.column("reply"), sa.c
 async def earlier(tx: Transaction, request_id: str, kind: type[M]) -> M | None:
     """Waits for a twin that is still under way."""
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(request_id, 0))))
-    reply = (
-        await tx.execute(sa.select(_replies.c.reply).where(_replies.c.request_id == request_id))
-    ).scalar()
+    return await stored(tx, request_id, kind)
+
+
+async def stored(db: Queries, request_id: str, kind: type[M]) -> M | None:
+    found = await db.execute(sa.select(_replies.c.reply).where(_replies.c.request_id == request_id))
+    reply = found.scalar()
     return None if reply is None else kind.FromString(reply)
 
 

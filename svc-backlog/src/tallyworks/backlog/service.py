@@ -1,6 +1,7 @@
 """The backlog's gRPC surface."""
 
-from tallyworks.backlog import gates, projects, questions, replies, tasks, tickets
+from tallyworks.backlog import changes, claims, gates, projects, questions, replies, tasks, tickets
+from tallyworks.backlog.planning import Planning
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import backlog_pb2 as pb
@@ -43,7 +44,7 @@ class Backlog(BacklogServiceServicer):
         return await tasks.search(self.db, request)
 
     async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> pb.ClaimTaskResponse:
-        return await tasks.claim(self.db, request)
+        return await claims.claim(self.db, request)
 
     async def MoveTask(self, request: pb.MoveTaskRequest, context: Context) -> pb.Task:
         return await tasks.move(self.db, request)
@@ -61,9 +62,9 @@ class Backlog(BacklogServiceServicer):
         return await questions.search(self.db, request)
 
     async def AnswerQuestion(self, request: pb.AnswerQuestionRequest, context: Context) -> pb.Question:
-        return await questions.answer(self.db, request)
+        return await changes.make(self.db, request, questions.answer)
 
 
 async def start(runtime: Runtime) -> None:
     runtime.every(3600, lambda: replies.forget_old(runtime.db))
-    await runtime.serve(Backlog(runtime))
+    await runtime.serve(Backlog(runtime), Planning(runtime))

@@ -1,7 +1,42 @@
 """The tables that several features share."""
 
-from tallyworks.core.records import Records
-from tallyworks.v1 import backlog_pb2 as pb
+from collections.abc import Iterable
+from typing import Any
 
-tasks = Records(pb.Task, "tasks", columns="project_id key title branch state session_id")
-questions = Records(pb.Question, "questions", columns="project_id task_id answer")
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from tallyworks.core.database import Queries
+from tallyworks.core.records import Condition, Records
+from tallyworks.v1.backlog_pb2 import Question, Task
+from tallyworks.v1.planning_pb2 import Rule, Story
+
+tasks = Records(
+    Task,
+    "tasks",
+    columns="project_id key title kind path story_id module first_in_module depends_on archived "
+    "state session_id branch commit started_at merged_at",
+)
+questions = Records(Question, "questions", columns="project_id key form_id folded_text affects answer")
+rules = Records(Rule, "rules", columns="project_id key title folded_title")
+stories = Records(
+    Story, "stories", columns="project_id key title folded_title rule_keys modules state proposed archived"
+)
+# The sessions that have claimed a task.
+claimers = sa.table("claimers", sa.column("project_id"), sa.column("session_id"))
+
+
+def among(column: sa.ColumnElement[Any], values: Iterable[str]) -> Condition:
+    """One parameter however many values there are, where `IN` takes one for each."""
+    return column == sa.any_(sa.literal(list(values), ARRAY(sa.Text)))
+
+
+def current(records: Records[Any], project_id: str) -> Condition:
+    """The project's rows, less the archived ones."""
+    in_project = records.c.project_id == project_id
+    return in_project & ~records.c.archived if "archived" in records.c else in_project
+
+
+async def count(db: Queries, records: Records[Any], *where: Condition) -> int:
+    counted = await db.execute(sa.select(sa.func.count()).select_from(records.table).where(*where))
+    return int(counted.scalar_one())

@@ -1,12 +1,13 @@
-"""Finding, claiming and moving tasks."""
+"""Finding and moving tasks."""
 
 import sqlalchemy as sa
 
-from tallyworks.backlog import gates, questions, replies
-from tallyworks.backlog.tables import tasks
+from tallyworks.backlog import changes, gates, promotion, questions, replies
+from tallyworks.backlog.tables import among, tasks
 from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
+from tallyworks.core.records import now
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 
@@ -29,32 +30,11 @@ async def find(db: Database, scope: common.Scope, reference: str) -> pb.Task:
 async def search(db: Database, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
     where = [tasks.c.project_id == request.scope.project_id]
     if request.ids:
-        where.append(tasks.c.id.in_(list(request.ids)))
+        where.append(among(tasks.c.id, request.ids))
+    else:
+        where.append(~tasks.c.archived)
     found, next_cursor = await tasks.page(db, request.page, *where)
     return pb.ListTasksResponse(tasks=found, next_cursor=next_cursor)
-
-
-async def claim(db: Database, request: pb.ClaimTaskRequest) -> pb.ClaimTaskResponse:
-    in_project = tasks.c.project_id == request.scope.project_id
-    obstacles = {}
-    async with db.transaction() as tx:
-        if reply := await replies.earlier(tx, request.request_id, pb.ClaimTaskResponse):
-            return reply
-        # Locked in the order of their ids, so that two claimers cannot wait for each other.
-        locking = tasks.select(in_project, tasks.c.id.in_(list(request.candidate_ids))).with_for_update()
-        candidates = {task.id: task for task in await tasks.fetch(tx, locking)}
-        needed = {task_id for task in candidates.values() for task_id in task.depends_on}
-        others = {task.id: task for task in await tasks.all(tx, in_project, tasks.c.id.in_(needed))}
-        for task in filter(None, map(candidates.get, request.candidate_ids)):
-            dependencies = [others[task_id] for task_id in task.depends_on]
-            obstacles[task.id] = gates.obstacle(task, request.scope.session_id, dependencies)
-            if not obstacles[task.id]:
-                gates.claim(task, request.scope.session_id)
-                await tasks.save(tx, task)
-                decisions = await questions.decisions(tx, task)
-                reply = pb.ClaimTaskResponse(task=task, dependencies=dependencies, decisions=decisions)
-                return await replies.remember(tx, request.request_id, reply)
-    return pb.ClaimTaskResponse(obstacles=obstacles)
 
 
 async def move(db: Database, request: pb.MoveTaskRequest) -> pb.Task:
@@ -62,9 +42,8 @@ async def move(db: Database, request: pb.MoveTaskRequest) -> pb.Task:
     async with db.transaction() as tx:
         if reply := await replies.earlier(tx, request.request_id, pb.Task):
             return reply
-        task = await tasks.get(
-            tx, tasks.c.project_id == scope.project_id, tasks.c.id == scope.task_id, lock=True
-        )
+        change = await changes.begin(tx, scope)
+        task = await tasks.get(tx, tasks.c.project_id == scope.project_id, tasks.c.id == scope.task_id)
         if task.session_id != scope.session_id:
             raise Refusal(common.ERROR_CODE_CONFLICT, "Another run has taken this task over.")
         task.branch = request.branch or task.branch
@@ -74,18 +53,22 @@ async def move(db: Database, request: pb.MoveTaskRequest) -> pb.Task:
             case "judge":
                 gates.judge(task, request.judge, new_id())
                 if task.question_id:
-                    await questions.ask(tx, task, request.judge)
+                    await questions.ask_at_gate(change, task, request.judge)
             case "block":
                 gates.block(task, request.block)
             case "merge":
                 gates.merge(task, request.merge)
+                task.merged_at.CopyFrom(now())
         await tasks.save(tx, task)
+        if request.HasField("merge"):
+            await promotion.follow(change, task)
         return await replies.remember(tx, request.request_id, task)
 
 
 async def release(db: Database, scope: common.Scope) -> None:
     held = tasks.select(tasks.c.session_id == scope.session_id, tasks.c.state == pb.TASK_STATE_IN_PROGRESS)
     async with db.transaction() as tx:
-        for task in await tasks.fetch(tx, held.with_for_update()):
+        await changes.begin(tx, scope)
+        for task in await tasks.fetch(tx, held):
             gates.block(task, ABANDONED)
             await tasks.save(tx, task)

@@ -1,17 +1,17 @@
 """Tickets become tasks."""
 
 import asyncio
-import graphlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+
+import sqlalchemy as sa
 
 from tallyworks.backlog import gates, projects
+from tallyworks.backlog.checks import refuse_cycle
 from tallyworks.backlog.tables import tasks
 from tallyworks.backlog.ticket_files import read_tickets, ticket_from_text
 from tallyworks.core.database import Database
-from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 from tallyworks.v1.tickets_pb2 import Ticket, TicketFile
 
 
@@ -25,6 +25,13 @@ def typed_again(ticket: Ticket, known: Mapping[str, pb.Task]) -> Ticket:
         if (task.title, task.description) == (ticket.title, ticket.description) and is_free(task):
             return Ticket(key=task.key, title=task.title, description=task.description)
     return Ticket(key=new_id()[-8:], title=ticket.title, description=ticket.description)
+
+
+def apart_from(planned: Collection[str], tickets: Sequence[Ticket]) -> None:
+    """Renames each ticket whose key a planned task has, and the references to it."""
+    for ticket in tickets:
+        ticket.key = f"{ticket.key}-ticket" if ticket.key in planned else ticket.key
+        ticket.depends_on[:] = [f"{name}-ticket" if name in planned else name for name in ticket.depends_on]
 
 
 def merged(
@@ -52,18 +59,11 @@ def merged(
                 notes.append(
                     f"{ticket.title!r} depends on {name!r}, which is not here. It will not wait for it."
                 )
-    _refuse_cycle(list(known.values()))
+    waiting = {task.id: task.depends_on for task in known.values() if not gates.has_passed(task)}
+    refuse_cycle(
+        waiting, {task.id: task.title for task in known.values()}, "These tickets wait for each other"
+    )
     return [known[ticket.key] for ticket in tickets], notes
-
-
-def _refuse_cycle(project_tasks: Sequence[pb.Task]) -> None:
-    graph = {task.id: task.depends_on for task in project_tasks if not gates.has_passed(task)}
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError as error:
-        titles = {task.id: task.title for task in project_tasks}
-        circle = " → ".join(titles[task_id] for task_id in error.args[1])
-        raise Refusal(ERROR_CODE_INVALID, f"These tickets wait for each other: {circle}.") from None
 
 
 async def take_in(db: Database, request: pb.ImportTicketsRequest) -> pb.ImportTicketsResponse:
@@ -80,8 +80,11 @@ async def take_in(db: Database, request: pb.ImportTicketsRequest) -> pb.ImportTi
         )
     async with db.transaction() as tx:
         project = await projects.get(tx, request.scope, lock=True)
-        existing = tasks.select(tasks.c.project_id == project.id).with_for_update()
-        known = {task.key: task for task in await tasks.fetch(tx, existing)}
+        in_project = tasks.c.project_id == project.id
+        is_ticket = (tasks.c.story_id == "") & (tasks.c.kind == pb.TASK_KIND_UNSPECIFIED)
+        known = {task.key: task for task in await tasks.all(tx, in_project, is_ticket)}
+        planned = await tx.execute(sa.select(tasks.c.key).where(in_project, ~is_ticket))
+        apart_from(set(planned.scalars()), found.tickets)
         before = len(known)
         tickets = [typed_again(found.tickets[0], known)] if request.HasField("text") else found.tickets
         imported, notes = merged(project.id, tickets, known)

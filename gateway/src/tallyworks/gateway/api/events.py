@@ -29,6 +29,7 @@ from tallyworks.gateway.spend import notices
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, ActorKind
 from tallyworks.v1.execution_pb2 import ListEventsRequest
 from tallyworks.v1.log_pb2 import SessionEvent, TextStreamed
+from tallyworks.v1.planning_pb2 import PlanningChanged
 
 _ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
 
@@ -79,9 +80,14 @@ def _noticed(event: notices.Notice) -> Event:
     )
 
 
+def _planned(event: PlanningChanged) -> Event:
+    return Event(type="planning_changed", text=event.text, actor=_named(event.actor))
+
+
 # The events that members may see, and how each is shown. Any other stays inside the platform.
 SHOWN: dict[Any, Callable[[Any], Event]] = {
     SessionEvent: _logged,
+    PlanningChanged: _planned,
     **dict.fromkeys(notices.TYPES, _noticed),
 }
 

@@ -1,0 +1,161 @@
+"""Moving stories: promotion, return, modules, and following their tasks and the map."""
+
+from collections.abc import Collection, Sequence
+
+from tallyworks.backlog import checks, module_map, questions, references, story_states, story_store
+from tallyworks.backlog.changes import Change
+from tallyworks.backlog.story_states import DONE, DRAFT
+from tallyworks.backlog.tables import among, current, stories, tasks
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id
+from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1.backlog_pb2 import Task
+from tallyworks.v1.common_pb2 import ERROR_CODE_TASK_UNDER_WAY
+
+MAX_AT_ONCE = 5000
+MAX_REASON = 1500
+
+
+async def _advance(change: Change, drafts: Collection[pb.Story], modules: Collection[str]) -> list[str]:
+    """Promotes or proposes drafts that are complete. Returns the warnings."""
+    if not drafts:
+        return []
+    only_propose = change.by_agent and change.project.manual_promotion
+    for story in drafts:
+        story_states.promote(story, modules, only_propose=only_propose)
+    await story_store.save(change, drafts)
+    keys = checks.listed([story.key for story in drafts])
+    await change.announce(f"Proposed {keys} for promotion." if only_propose else f"Promoted {keys}.")
+    return await questions.still_open(change.tx, change.project.id)
+
+
+async def promote(change: Change, request: pb.PromoteStoriesRequest) -> pb.PromoteStoriesResponse:
+    tx, project_id = change.tx, change.project.id
+    checks.amount("stories in one request", request.stories, MAX_AT_ONCE)
+    modules = await story_store.module_names(tx, project_id)
+    drafts = current(stories, project_id) & (stories.c.state == DRAFT)
+    wanted = references.named(stories, request.stories) if request.stories else drafts
+    found = await stories.all(tx, stories.c.project_id == project_id, wanted)
+    await story_store.fill(tx, found, modules)
+
+    known, valid = references.Index(found), ""
+    outcomes: list[tuple[str, pb.Story | None, Refusal | None]] = []
+    complete = {}
+    for reference in request.stories or [story.key for story in found]:
+        story, refusal = known.find(reference), None
+        try:
+            if story is None:
+                valid = valid or await references.choices(tx, project_id, stories)
+                raise references.unknown("story", reference, valid)
+            story_states.require_promotable(story, modules)
+            if story.state == DRAFT:
+                complete[story.id] = story
+        except Refusal as error:
+            refusal = error
+        outcomes.append((reference, story, refusal))
+    return _response(outcomes, await _advance(change, complete.values(), modules))
+
+
+def _response(
+    outcomes: Sequence[tuple[str, pb.Story | None, Refusal | None]], warnings: Sequence[str]
+) -> pb.PromoteStoriesResponse:
+    results = [
+        pb.StoryResult(reference=reference, story=story, error=refusal.error if refusal else None)
+        for reference, story, refusal in outcomes
+    ]
+    return pb.PromoteStoriesResponse(results=results, warnings=warnings)
+
+
+def _place(story: pb.Story, task_id: str, module: str, modules: Collection[str]) -> bool:
+    """Gives the module to one task, or to all that can move. Returns whether any did."""
+    story_states.require_current(story)
+    module_map.require_module(module, modules)
+    moving = [task for task in story.tasks if task_id in ("", task.id) and task.module != module]
+    stuck = [task.key for task in moving if not story_states.place(task, module, modules)]
+    if stuck and task_id:
+        message = f"{stuck[0]} is under way or merged, so it stays in {moving[0].module}."
+        raise Refusal(ERROR_CODE_TASK_UNDER_WAY, message)
+    return len(stuck) < len(moving)
+
+
+async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.PromoteStoriesResponse:
+    tx, project_id = change.tx, change.project.id
+    checks.amount("assignments in one request", request.assignments, MAX_AT_ONCE, least=1)
+    modules = await story_store.module_names(tx, project_id)
+    names = [assignment.reference for assignment in request.assignments]
+    named_tasks = await tasks.all(
+        tx, current(tasks, project_id), tasks.c.story_id != "", references.named(tasks, names)
+    )
+    wanted = references.named(stories, names) | among(stories.c.id, {task.story_id for task in named_tasks})
+    found = await stories.all(tx, stories.c.project_id == project_id, wanted)
+    await story_store.fill(tx, found, modules)
+
+    known_stories, known_tasks, valid = references.Index(found), references.Index(named_tasks), ""
+    outcomes: list[tuple[str, pb.Story | None, Refusal | None]] = []
+    placed, moved = {}, {}
+    for assignment in request.assignments:
+        story, refusal = known_stories.find(assignment.reference), None
+        try:
+            task = None if story else known_tasks.find(assignment.reference)
+            story = known_stories.find(task.story_id) if task else story
+            if story is None:
+                valid = valid or await references.choices(tx, project_id, stories, tasks)
+                raise references.unknown("story or task of a story", assignment.reference, valid)
+            if _place(story, task.id if task else "", assignment.module.strip(), modules):
+                moved[story.id] = story
+            placed[story.id] = story
+        except Refusal as error:
+            refusal = error
+        outcomes.append((assignment.reference, story, refusal))
+
+    if moved:
+        for story in moved.values():
+            story_states.settle(story, modules)
+        await story_store.save_versions(change, moved.values())
+        await change.announce(f"Gave modules to {checks.listed([story.key for story in moved.values()])}.")
+    due = [
+        each
+        for each in placed.values()
+        if each.state == DRAFT and not (each.missing or each.returned_because)
+    ]
+    return _response(outcomes, await _advance(change, due if change.by_agent else [], modules))
+
+
+async def send_back(change: Change, request: pb.ReturnStoryRequest) -> pb.Story:
+    modules = await story_store.module_names(change.tx, change.project.id)
+    story = await story_store.get(change, request.story, modules)
+    story_states.send_back(story, checks.text("The reason", request.reason, MAX_REASON))
+    await story_store.save(change, [story])
+    await change.tx.publish(pb.StoryReturned(id=new_id(), scope=change.scope, story=story), story.project_id)
+    await change.announce(f"Returned story {story.key}: {story.returned_because}")
+    return story
+
+
+async def _settle(change: Change, found: Sequence[pb.Story], modules: Collection[str]) -> list[pb.Story]:
+    """Returns those whose state changed."""
+    await story_store.fill(change.tx, found, modules)
+    changed = []
+    for story in found:
+        before = (story.state, story.proposed)
+        story_states.settle(story, modules)
+        if (story.state, story.proposed) != before:
+            changed.append(story)
+    await story_store.save(change, changed)
+    return changed
+
+
+async def follow(change: Change, task: Task) -> None:
+    """After a task's claim or merge has been saved."""
+    if task.story_id:
+        found = await stories.all(change.tx, stories.c.id == task.story_id)
+        for story in await _settle(change, found, await story_store.module_names(change.tx, task.project_id)):
+            await change.announce(f"Story {story.key} is {story_states.NAMES[story.state]}: {story.title}")
+
+
+async def follow_map(change: Change, modules: Sequence[str]) -> list[str]:
+    """Returns the keys of the stories that lost a module, and went back to draft."""
+    stranded = ~stories.c.modules.contained_by(list(modules))
+    found = await stories.all(
+        change.tx, current(stories, change.project.id), stories.c.state != DONE, stranded
+    )
+    return [story.key for story in await _settle(change, found, modules)]

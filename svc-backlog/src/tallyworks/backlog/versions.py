@@ -1,0 +1,55 @@
+"""The history of artifacts. Rows are only ever added, and an artifact's highest number is its current one."""
+
+from tallyworks.backlog import checks
+from tallyworks.backlog.changes import Change
+from tallyworks.core.database import Queries
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id
+from tallyworks.core.records import Records, now
+from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
+
+BRIEF, MAP, SYSTEM, CONTRACT = "brief", "map", "system", "contract:"
+
+versions = Records(pb.Version, "versions", columns="project_id artifact number")
+
+
+def following(change: Change, last: pb.Provenance) -> pb.Provenance:
+    scope = change.scope
+    return pb.Provenance(version=last.version + 1, author=scope.actor, session_id=scope.session_id, at=now())
+
+
+async def next_of(change: Change, artifact: str) -> pb.Provenance:
+    return following(change, (await latest(change.tx, change.project.id, artifact)).provenance)
+
+
+async def append(change: Change, *written: pb.Version) -> None:
+    """Each has its artifact, its provenance and its content."""
+    for version in written:
+        version.id = new_id()
+        version.project_id = change.project.id
+        version.number = version.provenance.version
+    await versions.save_all(change.tx, written)
+
+
+async def latest(db: Queries, project_id: str, artifact: str) -> pb.Version:
+    """An empty one if the artifact has never been written."""
+    history = versions.table.select().where(
+        versions.c.project_id == project_id, versions.c.artifact == artifact
+    )
+    found = await versions.fetch(db, history.order_by(versions.c.number.desc()).limit(1))
+    return found[0] if found else pb.Version()
+
+
+async def search(db: Queries, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+    artifact = request.artifact.strip()
+    spellings = versions.c.artifact.in_([artifact.lower(), artifact.upper()])
+    in_project = versions.c.project_id == request.scope.project_id
+    found, next_cursor = await versions.page(db, request.page, in_project, spellings)
+    if not found and not request.page.after:
+        raise Refusal(
+            ERROR_CODE_NOT_FOUND,
+            f"Nothing has been written under {checks.cut(artifact, 100)!r}. "
+            "An artifact is brief, map, system, contract:MODULE, or the key of a rule or a story.",
+        )
+    return pb.ListVersionsResponse(versions=found, next_cursor=next_cursor)
