@@ -134,6 +134,20 @@ async def test_the_same_message_is_tried_until_it_arrives_or_is_given_up(project
     assert sent == sent[:1] * len(answers)
 
 
+async def test_a_receiver_that_asks_for_a_pause_gets_it(project):
+    await project.add()
+    project.receiver.answers.append(429)
+    project.receiver.headers["Retry-After"] = "3600"
+    await project.publish(project.finished)
+
+    async def refused():
+        delivery = (await project.webhooks())[0]["lastDelivery"]
+        return delivery and delivery["httpStatus"] and delivery
+
+    due = datetime.fromisoformat((await eventually(refused))["nextAttemptAt"])
+    assert 3500 < (due - datetime.now(UTC)).total_seconds() < 4000
+
+
 async def test_a_repeated_event_is_sent_once_and_an_earlier_one_never(project):
     earlier = Envelope(new_id(), datetime.now(UTC))
     await project.add()

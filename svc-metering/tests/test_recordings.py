@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tallyworks.core.outbound import retry_after_s
 from tallyworks.metering import embeddings, failures
 from tallyworks.metering.dialects import DIALECTS
 from tallyworks.v1 import common_pb2 as common
@@ -104,9 +105,7 @@ def test_an_answer(entry):
 def test_an_error(entry):
     complaint = failures.read_response(entry["status"], (FOLDER / entry["file"]).read_bytes())
     assert complaint.message.startswith(entry["expected"]["error"]["message"])
-    after_s = failures.retry_after_s(
-        {name.title(): value for name, value in entry.get("headers", {}).items()}
-    )
+    after_s = retry_after_s({name.title(): value for name, value in entry.get("headers", {}).items()})
     failure = failures.classify(complaint, "acme", "a-key", after_s)
     code = ERROR_CODES.get(entry["status"], "CONTEXT_TOO_LONG")
     assert common.ErrorCode.Name(failure.code) == f"ERROR_CODE_{code}"

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.metering import TERMINAL, rates, result, user
+from tallyworks.core.outbound import retry_after_s
 from tallyworks.metering import embeddings, failures, pricing, sizing
 from tallyworks.metering.admission import output_limit
 from tallyworks.metering.dialects.ollama import window_tokens
@@ -173,7 +174,7 @@ def test_a_providers_words_lose_keys_ids_and_amounts(private):
     ("header", "seconds"), [("2.5", 2.5), ("-1", 0), ("soon", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", 86_400)]
 )
 def test_retry_after_is_seconds_or_a_date(header, seconds):
-    assert failures.retry_after_s({"Retry-After": header}) == seconds
+    assert retry_after_s({"Retry-After": header}) == seconds
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,14 @@ class Receiver:
         self.requests = []
         # The statuses to give before the usual 204. None stands for no answer.
         self.answers = []
+        self.headers = {"Location": "/elsewhere"}
 
     async def handle(self, request):
         self.requests.append((dict(request.headers), await request.read()))
         status = self.answers.pop(0) if self.answers else 204
         if status is None:
             await asyncio.Future()
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
+        return web.Response(status=status, headers=self.headers)
 
 
 @asynccontextmanager

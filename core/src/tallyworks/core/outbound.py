@@ -7,8 +7,13 @@ Through the operator's proxy, which makes the connection itself, call `check_url
 
 import asyncio
 import errno
+import re
 import socket
 import urllib.request
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Any
@@ -20,6 +25,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Settings
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
 
+MAX_RETRY_AFTER_S = 24 * 3600
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Both carry an IPv4 address in their last 32 bits: mapped addresses, and those of NAT64.
 _CARRIERS = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))
@@ -86,3 +92,15 @@ async def check_url(settings: Settings, url: str) -> None:
         return
     if not any(is_allowed(settings, str(address[0])) for *_, address in found):
         raise PrivateAddress().refusal
+
+
+def retry_after_s(headers: Mapping[str, str]) -> float:
+    """How long an answer asks its caller to wait: 0 if it does not say, and a day at most."""
+    value = headers.get("Retry-After", "").strip()
+    seconds = 0.0
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        seconds = float(value)
+    else:
+        with suppress(ValueError, TypeError):
+            seconds = (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
+    return min(max(0, seconds), MAX_RETRY_AFTER_S)

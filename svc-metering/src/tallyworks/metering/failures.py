@@ -1,10 +1,6 @@
 """Providers' errors, as codes and sentences that are safe to show."""
 
 import re
-from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,7 +9,6 @@ from tallyworks.core.errors import Refusal
 from tallyworks.v1 import common_pb2 as common
 
 MAX_QUOTE = 400
-MAX_RETRY_AFTER_S = 24 * 3600
 
 _TOO_LONG = re.compile(
     r"prompt is too long|maximum (context|prompt) length|context_length_exceeded|exceed_context_size"
@@ -90,17 +85,6 @@ def read_response(status: int, body: bytes) -> Complaint:
     except orjson.JSONDecodeError:
         # A page from a proxy says no more than its status does.
         return Complaint(status, "" if b"<" in body else body.decode(errors="replace"))
-
-
-def retry_after_s(headers: Mapping[str, str]) -> float:
-    value = headers.get("Retry-After", "").strip()
-    seconds = 0.0
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        seconds = float(value)
-    else:
-        with suppress(ValueError, TypeError):
-            seconds = (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
-    return min(max(0, seconds), MAX_RETRY_AFTER_S)
 
 
 def scrub(text: str, *secrets: str) -> str:

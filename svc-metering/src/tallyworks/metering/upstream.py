@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from tallyworks.core import outbound
+from tallyworks.core.outbound import retry_after_s
 from tallyworks.core.settings import Settings
 from tallyworks.metering import failures
 from tallyworks.metering.dialects.reading import MALFORMED
@@ -92,9 +93,7 @@ class Upstream:
                     exchange.billable = False
                     body = await read_until(response.content, MAX_ERROR_BYTES)
                     complaint = failures.read_response(response.status, body)
-                    raise failures.classify(
-                        complaint, name, route.key, failures.retry_after_s(response.headers)
-                    )
+                    raise failures.classify(complaint, name, route.key, retry_after_s(response.headers))
                 yield response.content
         except NEVER_SENT as error:
             exchange.billable = False

@@ -27,6 +27,7 @@ class Outcome:
     error: str = ""
     http_status: int = 0
     worth_retrying: bool = True
+    retry_after_s: float = 0
 
 
 async def enqueue(db: Database, source: messages.Source, envelope: Envelope) -> None:
@@ -66,7 +67,7 @@ async def settle(db: Database, delivery: pb.Delivery, outcome: Outcome, delays_s
     if not outcome.error:
         delivery.state = pb.DELIVERY_STATE_DELIVERED
     elif outcome.worth_retrying and delivery.attempts <= len(delays_s):
-        delay_s = delays_s[delivery.attempts - 1] * random.uniform(1, 1 + JITTER)
+        delay_s = max(delays_s[delivery.attempts - 1], outcome.retry_after_s) * random.uniform(1, 1 + JITTER)
         due_at = sa.func.now() + timedelta(seconds=delay_s)
     else:
         delivery.state = pb.DELIVERY_STATE_FAILED

@@ -34,12 +34,13 @@ class WebhookSettings(Environment):
     webhook_retry_delays_s: list[NonNegativeFloat] = [5, 60, 300, 1800, 7200, 18000, 57600]  # noqa: RUF012
 
 
-def answered(status: int) -> Outcome:
+def answered(status: int, retry_after_s: float) -> Outcome:
     if 200 <= status < 300:
         return Outcome(http_status=status)
     if 300 <= status < 400:
         return Outcome("The receiver redirected the request. Add the URL that it redirects to.", status)
-    return Outcome(f"The receiver answered with status {status}.", status, worth_retrying=status != 410)
+    error = f"The receiver answered with status {status}."
+    return Outcome(error, status, worth_retrying=status != 410, retry_after_s=retry_after_s)
 
 
 class Sender:
@@ -93,7 +94,7 @@ class Sender:
         timeout_s = self._limits.webhook_timeout_s
         try:
             async with asyncio.timeout(timeout_s):
-                return answered(await self._post(webhook, delivery))
+                return await self._post(webhook, delivery)
         except Refusal as refusal:
             return Outcome(refusal.message, worth_retrying=refusal.code != ERROR_CODE_FORBIDDEN)
         except TimeoutError:
@@ -105,8 +106,8 @@ class Sender:
                 return Outcome(private.message, worth_retrying=False)
             return Outcome("The receiver could not be reached, or did not answer in HTTP.")
 
-    async def _post(self, webhook: pb.Webhook, delivery: pb.Delivery) -> int:
-        """Returns the answer's status. Its body is never read."""
+    async def _post(self, webhook: pb.Webhook, delivery: pb.Delivery) -> Outcome:
+        """The answer's body is never read."""
         settings = self._runtime.settings
         if not webhook.made_by_owner:
             settings = settings.model_copy(update={"local": False})
@@ -118,4 +119,4 @@ class Sender:
             aiohttp.ClientSession(connector=connector, proxy=proxy, auto_decompress=False) as http,
             http.post(webhook.url, data=delivery.payload, headers=headers, allow_redirects=False) as response,
         ):
-            return response.status
+            return answered(response.status, outbound.retry_after_s(response.headers))
