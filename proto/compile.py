@@ -39,6 +39,21 @@ def plugin(folder: Path, name: str, function: str) -> str:
     return f"--plugin=protoc-gen-{name}={script}"
 
 
+def enum_comments(image: Path) -> dict[str, str]:
+    """By the value's name. The descriptors in generated modules have no comments."""
+    values = (
+        descriptor_pb2.FileDescriptorProto.ENUM_TYPE_FIELD_NUMBER,
+        descriptor_pb2.EnumDescriptorProto.VALUE_FIELD_NUMBER,
+    )
+    found = {}
+    for file in descriptor_pb2.FileDescriptorSet.FromString(image.read_bytes()).file:
+        for place in file.source_code_info.location:
+            if len(place.path) == 4 and tuple(place.path[::2]) == values and place.leading_comments:
+                value = file.enum_type[place.path[1]].value[place.path[3]]
+                found[value.name] = " ".join(place.leading_comments.split())
+    return found
+
+
 def python() -> None:
     package = HERE / "src" / "tallyworks" / "v1"
     package.mkdir(parents=True, exist_ok=True)
@@ -52,8 +67,12 @@ def python() -> None:
             f"--grpc_python_out={out}",
             f"--mypy_out=quiet:{out}",
             f"--mypy_grpc_out=quiet,only_async:{out}",
+            "--include_source_info",
+            f"-o{out / 'image'}",
             VALIDATE,
         )
+        comments = f"ENUM_VALUES: dict[str, str] = {enum_comments(out / 'image')!r}\n"
+        (out / "tallyworks/v1/comments.py").write_text(comments)
         for file in [*out.glob("tallyworks/v1/*"), out / "buf/validate/validate_pb2.py"]:
             # Kept inside our package, so that the wheel claims no top-level `buf`.
             code = file.read_text().replace("from buf.validate import", "from tallyworks.v1 import")

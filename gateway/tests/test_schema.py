@@ -19,7 +19,8 @@ def test_every_type_is_described():
 def test_every_field_is_described():
     bare = [
         f"{kind.name}.{name}"
-        for kind in filter(graphql.is_object_type, own_types())
+        for kind in own_types()
+        if graphql.is_object_type(kind) or graphql.is_input_object_type(kind)
         for name, field in kind.fields.items()
         # A field with declared access says what it needs, even when it has no words of its own.
         if name not in SELF_EVIDENT and (field.description or "None").partition("\n")[0] == "None"
@@ -42,3 +43,8 @@ def test_every_connection_is_paged_in_the_same_way():
         holds = set(getattr(graphql.get_named_type(field.type), "fields", ()))
         parts = {"nodes", "pageInfo"} & holds | {"first", "after"} & set(field.args)
         assert len(parts) in (0, 4), name
+
+
+def test_an_enum_s_values_are_described_by_the_contract_s_comments():
+    assert "whole bill" in api().type_map["Role"].values["OWNER"].description
+    assert [name for name, code in api().type_map["ErrorCode"].values.items() if not code.description] == []

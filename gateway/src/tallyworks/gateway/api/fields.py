@@ -16,6 +16,7 @@ from tallyworks.core.names import enum_names
 from tallyworks.core.records import MAX_PAGE
 from tallyworks.gateway.access import Access
 from tallyworks.gateway.context import RECHECK_S, Context
+from tallyworks.v1.comments import ENUM_VALUES
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
 
 T = TypeVar("T")
@@ -111,11 +112,17 @@ def optional(attribute: str, returns: Any, description: str, *, name: str | None
 
 
 def enum(values: EnumDescriptor, description: str, *, name: str | None = None) -> Any:
-    """A protobuf enum without its prefix and its zero. Annotate the result as `Any` to use it as a type."""
-    names = enum_names(values)
-    members = {member.upper(): number for number, member in names.items() if number}
+    """A protobuf enum without its prefix and its zero. Annotate the result as `Any` to use it as a type.
+
+    A value's description is its comment in the contract.
+    """
+    members = {member.upper(): number for number, member in enum_names(values).items() if number}
     make: Any = IntEnum
-    return strawberry.enum(make(name or values.name, members), description=description)
+    made = strawberry.enum(make(name or values.name, members), description=description)
+    # `strawberry.enum_value` does not fit an IntEnum, whose members protobuf takes as they are.
+    for value in made.__strawberry_definition__.values:
+        value.description = ENUM_VALUES.get(values.values_by_number[value.value].name)
+    return made
 
 
 @strawberry.type(description="Where a list goes on.")

@@ -115,27 +115,27 @@ class SyncLine:
 
 @strawberry.input(description="US dollars per million tokens. A cache rate left out is the input rate.")
 class RatesInput:
-    input: Money
-    output: Money
-    cache_read: Money | None = None
-    cache_write: Money | None = None
+    input: Money = about("For input that no cache has.")
+    output: Money = about("For output, reasoning included.")
+    cache_read: Money | None = about("For input that is read from a cache.", default=None)
+    cache_write: Money | None = about("For input that is written to a cache.", default=None)
 
 
 @strawberry.input(description="Abilities to declare or to filter on.")
 class AbilitiesInput:
-    tools: bool | None = None
-    reads_images: bool | None = None
-    makes_images: bool | None = None
-    reasoning: bool | None = None
-    embedding: bool | None = None
+    tools: bool | None = about("It calls tools, which agents need.", default=None)
+    reads_images: bool | None = about("It takes images as input.", default=None)
+    makes_images: bool | None = about("It answers with images.", default=None)
+    reasoning: bool | None = about("It can reason before it answers.", default=None)
+    embedding: bool | None = about("It turns text into vectors.", default=None)
 
 
 @strawberry.input(description="Facts that hold in your workspace only. Whatever is left out stays.")
 class FactsInput:
-    price: RatesInput | None = None
-    context_tokens: int | None = None
-    max_output_tokens: int | None = None
-    abilities: AbilitiesInput | None = None
+    price: RatesInput | None = about("What its calls cost.", default=None)
+    context_tokens: int | None = about("The size of its context window.", default=None)
+    max_output_tokens: int | None = about("The longest answer that it gives.", default=None)
+    abilities: AbilitiesInput | None = about("What it can do.", default=None)
 
 
 def _typed(model_id: str, facts: FactsInput | None) -> pb.Model:

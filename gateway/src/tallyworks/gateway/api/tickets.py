@@ -32,8 +32,8 @@ class Ticket:
 
 @strawberry.input(description="Markdown, CSV, JSON, or one ticket a line.")
 class TicketFile:
-    content: Base64
-    filename: str = ""
+    content: Base64 = about("The file's bytes.")
+    filename: str = about("A hint at its format.", default="")
     title_column: str = about("Needed if the column's name is unusual.", default="")
     encoding: str = about("UTF-8 by default.", default="")
 
