@@ -66,6 +66,26 @@ async def test_a_huge_body_is_refused(gateway):
     assert response.status == 413
 
 
+async def test_variables_with_too_many_values_are_refused(gateway):
+    with pytest.raises(Problem, match="50,000 values"):
+        await gateway.caller("").ask("{ me { id } }", many={"lists": [[1] * 300] * 300})
+
+
+@pytest.mark.parametrize("body", [b"null", b"[" * 100_000, b'"\xff"'], ids=["null", "deep", "not UTF-8"])
+async def test_a_body_that_is_no_request_is_the_sender_s_fault(gateway, body):
+    response = await gateway.http.post("/graphql", data=body, headers={"Content-Type": "application/json"})
+    assert response.status == 400
+
+
+async def test_an_unreadable_origin_is_refused(gateway):
+    assert (await gateway.http.post("/graphql", json={}, headers={"Origin": "http://["})).status == 403
+
+
+async def test_a_subscription_in_a_plain_request_is_told_how_to_stream(gateway):
+    with pytest.raises(Problem, match="text/event-stream"):
+        await gateway.caller("").ask('subscription { projectEvents(projectId: "p") { type } }')
+
+
 async def test_rapid_requests_are_refused_for_their_sender_alone(stack, monkeypatch):
     monkeypatch.setenv("TALLYWORKS_REQUESTS_PER_S", "0.5")
     gateway = await start_gateway(stack)

@@ -1,7 +1,8 @@
 """The ASGI application."""
 
+import json
 from collections.abc import Sequence
-from urllib.parse import urlsplit
+from contextlib import suppress
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
@@ -31,6 +32,13 @@ class Api(GraphQL[Context, None]):
     async def get_context(self, request: Request | WebSocket, response: Response | WebSocket) -> Context:
         return Context(request.app.state.gateway, request)
 
+    def decode_json(self, data: str | bytes) -> object:
+        """Strawberry answers a `JSONDecodeError` with status 400, and any other with 500."""
+        with suppress(ValueError, RecursionError):
+            if isinstance(decoded := json.loads(data), dict | list):
+                return decoded
+        raise json.JSONDecodeError("Not a request", "", 0)
+
 
 class SameOrigin:
     """Refuses what a page from elsewhere sends, since a browser would attach the person's cookie to it."""
@@ -41,7 +49,7 @@ class SameOrigin:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         origin = headers.get("origin")
-        if origin is None or urlsplit(origin).netloc == headers.get("host"):
+        if origin is None or origin.partition("://")[2] == headers.get("host"):
             await self.app(scope, receive, send)
         else:
             await PlainTextResponse("Requests from other origins are refused.\n", 403)(scope, receive, send)

@@ -22,6 +22,7 @@ MAX_FIELDS = 400
 MAX_ROOT_FIELDS = 20
 # Fields in the answer, if every page is full.
 MAX_COST = 30_000
+MAX_VALUES = 50_000
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,19 @@ def parse_within_limits(query: str) -> graphql.DocumentNode:
     return document
 
 
+def check_variables(variables: object) -> None:
+    values = [variables]
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) > MAX_VALUES:
+                raise _too_large(f"{MAX_VALUES:,} values in its variables")
+            values += value.values() if isinstance(value, dict) else value
+
+
 class Limits(SchemaExtension):
     async def on_parse(self) -> AsyncIterator[None]:
         operation = self.execution_context
         await operation.context.admit()
         operation.graphql_document = parse_within_limits(operation.query or "")
+        check_variables(operation.variables)
         yield

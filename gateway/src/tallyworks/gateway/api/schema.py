@@ -8,7 +8,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from graphql import GraphQLError
 from strawberry.extensions import ValidationCache
 from strawberry.schema.config import StrawberryConfig
+from strawberry.schema.exceptions import InvalidOperationTypeError
 from strawberry.tools import create_type
+from strawberry.types import ExecutionResult
+from strawberry.types.graphql import OperationType
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.money import format_usd, parse_usd
@@ -87,6 +90,15 @@ SCALARS: dict[object, Any] = {
 
 
 class Schema(strawberry.Schema):
+    async def execute(self, *arguments: Any, **options: Any) -> ExecutionResult:
+        """Strawberry would run a subscription that is sent as a plain request, and fail on its result."""
+        options["allowed_operation_types"] = (OperationType.QUERY, OperationType.MUTATION)
+        try:
+            return await super().execute(*arguments, **options)
+        except InvalidOperationTypeError:
+            message = "A subscription needs a WebSocket, or the header `Accept: text/event-stream`."
+            return ExecutionResult(None, [GraphQLError(message, extensions={"code": "INVALID"})])
+
     def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
         """`CodedErrors` logs what needs it, but never sees a request that is refused before it is parsed."""
         for error in errors:
