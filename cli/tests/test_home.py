@@ -103,3 +103,12 @@ def test_services_inherit_settings_but_no_keys(name, is_passed):
 def test_the_user_cannot_move_the_gateway_off_loopback(home, monkeypatch):
     monkeypatch.setenv("TALLYWORKS_HTTP_HOST", "0.0.0.0")
     assert environment.for_services(home, Addresses.choose(home, 0))["TALLYWORKS_HTTP_HOST"] == LOOPBACK
+
+
+def test_the_port_that_was_last_asked_for_is_used_again(tmp_path):
+    home = Home(tmp_path / "home")
+    home.create()
+    asked = Addresses.choose(home, 0).http_port
+    addresses.release(home)
+    assert Addresses.choose(home, None).http_port == asked
+    addresses.release(home)

@@ -125,6 +125,8 @@ async def test_a_project_s_member_has_that_project_alone_and_is_never_the_worksp
         None,
     ]
     assert await person.ask("{ projects { nodes { name } } }") == {"nodes": [{"name": "p"}]}
+    later = await joined(gateway, await invitation(owner, "VIEWER", other))
+    assert await later.ask("{ projects(first: 1) { nodes { name } } }") == {"nodes": [{"name": "other"}]}
     assert await code_of(person.ask("{ workspaceSummary { __typename } }")) == "FORBIDDEN"
 
 
@@ -132,7 +134,8 @@ async def test_one_account_in_two_workspaces_sees_one_at_a_time(gateway, owner):
     person = await joined(gateway, await invitation(owner))
     elsewhere = await gateway.person()
     code = await invitation(elsewhere, "VIEWER")
-    assert await code_of(joined(gateway, code, person.name, "not the password")) == "UNAUTHENTICATED"
+    with pytest.raises(Problem, match="That name is taken"):
+        await joined(gateway, code, person.name, "not the password")
     there = await joined(gateway, code, person.name.upper())
     assert there.account_id == person.account_id
     assert await code_of(role_of(there, owner.project_id)) == "NOT_FOUND"
@@ -160,11 +163,41 @@ async def test_a_new_password_needs_the_old_one_and_ends_other_sign_ins(gateway,
     person = await joined(gateway, await invitation(owner))
     other = gateway.caller(await gateway.caller("").ask(SIGN_IN, name=person.name, password=PASSWORD))
     change = 'mutation($old: String!) { setPassword(password: "another long password", current: $old) }'
-    assert await code_of(person.ask(change, old="a wrong guess")) == "UNAUTHENTICATED"
+    assert await code_of(person.ask(change, old="a wrong guess")) == "FORBIDDEN"
     await person.ask(change, old=PASSWORD)
     assert await code_of(role_of(other)) == "UNAUTHENTICATED"
     assert await person.ask("mutation { signOut }")
     assert await code_of(role_of(person)) == "UNAUTHENTICATED"
+
+
+async def test_a_reset_link_sets_a_password_once_and_ends_sign_ins_and_a_lock_out(
+    stack, gateway, owner, monkeypatch
+):
+    person, stranger = await joined(gateway, await invitation(owner)), gateway.caller("")
+    monkeypatch.setattr("tallyworks.gateway.passwords.MAX_TRIES", 1)
+    assert await code_of(stranger.ask(SIGN_IN, name=person.name, password="a guess")) == "UNAUTHENTICATED"
+    operator = gateway.caller(stack.settings.service_token.get_secret_value())
+    make = "mutation($name: String!) { createResetLink(name: $name) }"
+    code, spare = [(await operator.ask(make, name=person.name)).partition("code=")[2] for _ in range(2)]
+    assert await code_of(role_of(gateway.caller(code))) == "UNAUTHENTICATED"
+
+    reset = "mutation($code: String!, $new: String!) { resetPassword(code: $code, password: $new) }"
+    assert await code_of(stranger.ask(reset, code=code, new="short")) == "INVALID"
+    assert await stranger.ask(reset, code=code, new="another long password") == person.name
+    for useless in (code, spare, await invitation(owner)):
+        assert await code_of(stranger.ask(reset, code=useless, new=PASSWORD)) == "UNAUTHENTICATED"
+    assert await code_of(role_of(person)) == "UNAUTHENTICATED"
+    assert await stranger.ask(SIGN_IN, name=person.name, password="another long password")
+
+
+async def test_a_refusal_says_whether_the_role_or_the_token_falls_short(gateway, owner):
+    with pytest.raises(Problem, match="maintainer role in the project, and yours is viewer"):
+        await invitation(await gateway.person(VIEWER, beside=owner), project_id=owner.project_id)
+    made = await owner.ask(
+        "mutation($in: ID) { createToken(projectId: $in) { token } }", **{"in": owner.project_id}
+    )
+    with pytest.raises(Problem, match="more than a token for one project"):
+        await gateway.caller(made["token"]).ask("{ workspaceSummary { __typename } }")
 
 
 async def test_a_maintainer_revokes_a_project_s_token_at_once_on_every_gateway(

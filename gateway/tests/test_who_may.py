@@ -27,7 +27,8 @@ TABLE = [
         {*PEOPLE, "stranger", "service"},
         "signIn acceptInvitation /healthz / /sign-in /join /sign-in/{host} /sign-in/{host}/callback",
     ),
-    ({"service"}, "signInLocalOwner createFirstAccount rewrapKeys"),
+    ({"service"}, "signInLocalOwner createFirstAccount rewrapKeys createResetLink"),
+    ({*PEOPLE, "stranger", "service"}, "resetPassword"),
     # What concerns only the caller's own account or workspace.
     (PEOPLE, "signOut projects gates models priceHistory"),
     (PEOPLE - {TOKEN}, "workspaces createSignInLink setPassword revokeToken /token providers keys deleteKey"),

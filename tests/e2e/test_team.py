@@ -40,8 +40,13 @@ def test_a_developer_joins_runs_a_ticket_sees_no_bill_and_is_removed(tallyworks,
 
         laptop.run("logout")
         typing(laptop, "not the password\n", "login", tallyworks.url, "--name", "dev1", status=2)
-        typing(laptop, "a long enough password\n", "login", tallyworks.url, "--name", "dev1")
+        assert "not a token" in typing(laptop, "tw_\u2026\n", "login", tallyworks.url, "--token", status=2)
+        reset = tallyworks.json("member", "reset-password", "dev1")["link"]
+        assert "dev1" in typing(laptop, "a newer long password\n", "login", reset)
+        assert "own machine" in laptop.run("key", "rotate-master", status=2).stderr
+        mistyped = laptop.run("run", "A note", "--project", "taem", "--budget", "1", status=2)
+        assert "no project named 'taem'" in mistyped.stderr
         tallyworks.run("member", "set", "dev1", "maintainer", "--project", "team")
         assert laptop.json("report")["spent_usd"]
         tallyworks.run("member", "remove", "dev1")
-        assert "expired" in laptop.run("whoami", status=2).stderr
+        assert "tallyworks login" in laptop.run("whoami", status=2).stderr

@@ -23,7 +23,11 @@ class Client:
     def ask(self, query: str, **variables: object) -> Any:
         """Runs a query or mutation with one root field, and returns that field's value."""
         with self._post(query, variables, "application/json") as response:
-            return _value(json.load(response))
+            try:
+                answer = json.load(response)
+            except ValueError:
+                raise Problem(f"{self.url} does not answer as Tallyworks does. Check the address.") from None
+            return self._value(answer)
 
     def nodes(self, query: str, *path: str, **variables: object) -> Iterator[Any]:
         """Every node of a connection, at `path` below the root field. The query takes `$after`."""
@@ -43,7 +47,7 @@ class Client:
                 if line.startswith(b":"):
                     yield None
                 elif line.startswith(b"data: {"):
-                    yield _value(json.loads(line.removeprefix(b"data: ")))
+                    yield self._value(json.loads(line.removeprefix(b"data: ")))
 
     def find_project(self, **filters: str) -> Any:
         query = """query($name: String, $repository: String) {
@@ -82,21 +86,25 @@ class Client:
                 connection.request(method, path, body, headers)
                 response = connection.getresponse()
                 if response.status != 200:
-                    raise Problem(f"The gateway refused the request: {response.read(500).decode().strip()}")
+                    said = response.read(500).decode(errors="replace").strip() or f"status {response.status}"
+                    raise Problem(f"The gateway refused the request: {said}")
                 yield response
         except (OSError, http.client.HTTPException) as error:
-            message = f"The gateway at {self.url} does not answer ({error}). See `tallyworks status`."
+            advice = "Check the address, or ask its operator." if self.remote else "See `tallyworks status`."
+            message = f"The gateway at {self.url} does not answer ({error}). {advice}"
             raise Problem(message, UNAVAILABLE) from error
 
-
-def _value(answer: dict[str, Any]) -> Any:
-    for error in answer.get("errors", ()):
-        code = error.get("extensions", {}).get("code", "")
-        # An amount that this person may not see is null, and the rest of the answer stands.
-        if code != "FORBIDDEN" or len(error.get("path") or ()) < 2 or not answer["data"]:
-            raise Problem(error["message"], code)
-    (value,) = answer["data"].values()
-    return value
+    def _value(self, answer: dict[str, Any]) -> Any:
+        for error in answer.get("errors", ()):
+            code = error.get("extensions", {}).get("code", "")
+            if self.remote and self._token and code == "UNAUTHENTICATED":
+                advice = f"Run `tallyworks login {self.url} --name NAME`, or `tallyworks logout`."
+                raise Problem(f"Your sign-in has expired or was revoked. {advice}", code)
+            # An amount that this person may not see is null, and the rest of the answer stands.
+            if code != "FORBIDDEN" or len(error.get("path") or ()) < 2 or not answer["data"]:
+                raise Problem(error["message"], code)
+        (value,) = answer["data"].values()
+        return value
 
 
 def connect() -> Client:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
 from tallyworks.core.rpc.server import is_service_token
-from tallyworks.gateway.accounts import unauthenticated
+from tallyworks.gateway.accounts import Person, effective, unauthenticated
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
@@ -63,7 +63,7 @@ class InWorkspace(Access):
 
     async def check(self, context: Context, project_id: str) -> None:
         person = await context.authenticate()
-        _require(self, person.role_in("") >= self.role)
+        _require(person, self.role, "")
         if project_id:
             await context.check_project(project_id)
 
@@ -84,7 +84,7 @@ class InProject(Access):
             message = "This needs a project. Make a token for one: tallyworks token create --project NAME"
             raise Refusal(ERROR_CODE_FORBIDDEN, message)
         await context.check_project(project_id)
-        _require(self, person.role_in(project_id) >= self.role)
+        _require(person, self.role, project_id)
 
     def __str__(self) -> str:
         return f"the {_ROLE_NAMES[self.role]} role in the project"
@@ -101,11 +101,12 @@ class InPerson(Access):
 
     async def check(self, context: Context, project_id: str) -> None:
         person = await context.authenticate()
-        _require(self, not person.credential.project_id)
+        if person.credential.project_id:
+            raise _limited()
         if project_id:
             await InProject(self.role or VIEWER).check(context, project_id)
         else:
-            _require(self, person.role_in("") >= self.role)
+            _require(person, self.role, "")
 
     def __str__(self) -> str:
         if not self.role:
@@ -113,6 +114,24 @@ class InPerson(Access):
         return f"the {_ROLE_NAMES[self.role]} role in the project, or else in the workspace"
 
 
-def _require(access: Access, met: bool) -> None:
-    if not met:
-        raise Refusal(ERROR_CODE_FORBIDDEN, f"This needs {access}, and a token that is not limited to less.")
+def _limited() -> Refusal:
+    message = "This needs more than a token for one project. Sign in, or use a token without that limit."
+    return Refusal(ERROR_CODE_FORBIDDEN, message)
+
+
+def _require(person: Person, role: int, project_id: str) -> None:
+    if person.role_in(project_id) >= role:
+        return
+    held = effective(person.roles, project_id)
+    if held >= role:
+        raise _limited()
+    needed = f"This needs the {_ROLE_NAMES[role]} role in the {'project' if project_id else 'workspace'}"
+    if held or project_id:
+        advice = f"Ask {'an owner' if role == OWNER else 'a maintainer'}."
+        yours = f"yours is {_ROLE_NAMES[held]}" if held else "you have none there"
+    else:
+        yours, advice = (
+            "you belong only to some of its projects",
+            "Name one, if this can be done for a project.",
+        )
+    raise Refusal(ERROR_CODE_FORBIDDEN, f"{needed}, and {yours}. {advice}")

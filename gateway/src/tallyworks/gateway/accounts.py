@@ -19,10 +19,11 @@ from tallyworks.v1 import common_pb2 as common
 
 LIFETIMES = {
     pb.CREDENTIAL_KIND_LINK: timedelta(minutes=15),
+    pb.CREDENTIAL_KIND_RESET: timedelta(days=1),
     pb.CREDENTIAL_KIND_INVITATION: timedelta(days=7),
     pb.CREDENTIAL_KIND_SIGN_IN: timedelta(days=30),
 }
-# The others are only ever exchanged for a sign-in.
+# The others are only ever exchanged for something else.
 OPENING = (pb.CREDENTIAL_KIND_TOKEN, pb.CREDENTIAL_KIND_SIGN_IN)
 
 accounts = Records(pb.Account, "accounts", columns="name")
@@ -154,7 +155,7 @@ async def workspaces_of(db: Queries, account_id: str) -> list[pb.Workspace]:
 async def sign_in(db: Queries, account_id: str, workspace: str = "") -> str:
     """The secret of a new sign-in, to the workspace with that id or name, or else the person's first."""
     for each in await workspaces_of(db, account_id):
-        if workspace in ("", each.id, each.name):
+        if workspace.lower() in ("", each.id, each.name.lower()):
             kind = pb.CREDENTIAL_KIND_SIGN_IN
             return await issue(db, pb.Credential(kind=kind, account_id=account_id, workspace_id=each.id))
     raise Refusal(common.ERROR_CODE_FORBIDDEN, "You are not a member there. Ask for an invitation.")

@@ -7,9 +7,10 @@ from datetime import timedelta
 import argon2
 import sqlalchemy as sa
 
-from tallyworks.core.database import Database
+from tallyworks.core.database import Database, Transaction
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway import accounts
+from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.accounts_pb2 import Account
 
@@ -21,6 +22,8 @@ WINDOW = timedelta(minutes=15)
 _hasher = argon2.PasswordHasher()
 # Each hash takes 64 MiB.
 _threads = ThreadPoolExecutor(2)
+_ENDED_BY_A_CHANGE = (pb.CREDENTIAL_KIND_SIGN_IN, pb.CREDENTIAL_KIND_LINK, pb.CREDENTIAL_KIND_RESET)
+_FORGIVE = sa.text("DELETE FROM password_tries WHERE name = lower(:name)")
 _COUNT = sa.text("""
     INSERT INTO password_tries VALUES (lower(:name), 1, now()) ON CONFLICT (name) DO UPDATE SET
         tries = CASE WHEN password_tries.since < now() - CAST(:window AS interval) THEN 1
@@ -48,7 +51,7 @@ def _matches(password_hash: str, password: str) -> bool:
         return False
 
 
-async def check(db: Database, name: str, password: str) -> Account:
+async def check(db: Database, name: str, password: str, wrong: Refusal | None = None) -> Account:
     name, password = name[:200], password[: MAX_LENGTH + 1]
     if (await db.execute(_COUNT, {"name": name, "window": WINDOW})).scalar_one() > MAX_TRIES:
         raise Refusal(common.ERROR_CODE_RATE_LIMITED, "Too many tries for that name. Wait 15 minutes.")
@@ -56,9 +59,21 @@ async def check(db: Database, name: str, password: str) -> Account:
     if not await asyncio.get_running_loop().run_in_executor(
         _threads, _matches, account.password_hash, password
     ):
-        raise Refusal(common.ERROR_CODE_UNAUTHENTICATED, "The name or the password is wrong.")
-    await db.execute(sa.text("DELETE FROM password_tries WHERE name = lower(:name)"), {"name": name})
+        raise wrong or Refusal(common.ERROR_CODE_UNAUTHENTICATED, "The name or the password is wrong.")
+    await db.execute(_FORGIVE, {"name": name})
     return account
+
+
+async def replace(tx: Transaction, account: Account, password_hash: str, keep_id: str = "") -> None:
+    """Also ends the account's links and sign-ins, but for the one to keep. Personal tokens stay."""
+    account.password_hash = password_hash
+    await accounts.accounts.save(tx, account)
+    await tx.execute(_FORGIVE, {"name": account.name})
+    held = accounts.credentials.c
+    await accounts.credentials.delete(
+        tx, held.account_id == account.id, held.id != keep_id, held.kind.in_(_ENDED_BY_A_CHANGE)
+    )
+    await tx.publish(pb.AccessChanged())
 
 
 async def forget_old_tries(db: Database) -> None:

@@ -14,7 +14,9 @@ app = typer.Typer()
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return once it is up, and leave it running.")]
 Port = Annotated[
     int | None,
-    typer.Option(min=0, max=65535, help="The gateway's port; 0 picks a free one. By default 7420, if free."),
+    typer.Option(
+        min=0, max=65535, help="The gateway's port; 0 picks one. By default the last given, or 7420."
+    ),
 ]
 
 

@@ -66,6 +66,11 @@ def run(
     if client.remote and not project and (repository or "").startswith("/"):
         raise Problem(f"You are signed in to {client.url}. Give --project, or --repo with a URL.")
     found = client.find_project(name=project) if project else client.find_project(repository=repository or "")
+    if client.remote and not (repository or (found and found["repository"])):
+        raise Problem(
+            f"You have no project named {project!r} with a repository at {client.url}. "
+            "Check `tallyworks project list`, or give --repo with a URL."
+        )
     repository = repository or (found and found["repository"]) or options.repository(".")
     if found and found["repository"] not in (None, repository):
         raise Problem(

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import sys
 from enum import StrEnum
 from typing import Annotated, Any
@@ -41,10 +42,15 @@ def _secret(prompt: str, *, twice: bool = False) -> str:
 
 
 def _origin(url: str) -> str:
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise Problem(f"{url!r} is not a URL.") from None
     on_this_machine = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1")
     if not parts.hostname or not (parts.scheme == "https" or on_this_machine):
-        raise Problem("Give an https URL. Plain http would show your password, so it is for localhost only.")
+        raise Problem(
+            "Begin the address with https://. http:// shows your password, so it is for localhost only."
+        )
     return f"{parts.scheme}://{parts.netloc}"
 
 
@@ -58,9 +64,41 @@ def _show_me(client: Client, as_json: bool) -> None:
     )
 
 
+def _token() -> str:
+    token = _secret("Token").strip()
+    if not re.fullmatch(r"tw_[\w-]+", token, re.ASCII):
+        raise Problem("That is not a token. One begins with tw_ and has only letters, digits, _ and -.")
+    return token
+
+
+def _sign_in(stranger: Client, url: str, name: str, in_workspace: str) -> str:
+    link = urlsplit(url)
+    code = parse_qs(link.query).get("code", [""])[0]
+    if code and link.path == "/sign-in":
+        raise Problem("That link is for a browser. Give the address alone, with --name or --token.")
+    if code and link.path == "/reset-password":
+        password = _secret("New password", twice=True)
+        query = "mutation($code: String!, $new: String!) { resetPassword(code: $code, password: $new) }"
+        name = stranger.ask(query, code=code, new=password)
+        output.note(f"The password of {name} is set.")
+    elif not name:
+        raise Problem("Give your name with --name, or use --token.")
+    elif code:
+        query = """mutation($code: String!, $name: String!, $password: String!) {
+            acceptInvitation(code: $code, name: $name, password: $password)
+        }"""
+        return str(stranger.ask(query, code=code, name=name, password=_secret("Password", twice=True)))
+    else:
+        password = _secret("Password")
+    query = """mutation($name: String!, $password: String!, $workspace: String!) {
+        signIn(name: $name, password: $password, workspace: $workspace)
+    }"""
+    return str(stranger.ask(query, name=name, password=password, workspace=in_workspace))
+
+
 @app.command()
 def login(
-    url: Annotated[str, typer.Argument(help="The installation's address, or an invitation's link.")],
+    url: Annotated[str, typer.Argument(help="The installation's address, or an invitation or reset link.")],
     name: Annotated[str, typer.Option(help="Yours there. With an invitation, it may be new.")] = "",
     in_workspace: Annotated[str, typer.Option("--workspace", help="The default is your first.")] = "",
     token: Annotated[bool, typer.Option("--token", help="Give a personal token, not a password.")] = False,
@@ -71,21 +109,7 @@ def login(
     from tallyworks.cli.local import Connection
 
     origin = _origin(url)
-    stranger = Client(origin, "")
-    if token:
-        secret = _secret("Token").strip()
-    elif not name:
-        raise Problem("Give your name with --name, or use --token.")
-    elif code := parse_qs(urlsplit(url).query).get("code"):
-        query = """mutation($code: String!, $name: String!, $password: String!) {
-            acceptInvitation(code: $code, name: $name, password: $password)
-        }"""
-        secret = stranger.ask(query, code=code[0], name=name, password=_secret("Password", twice=True))
-    else:
-        query = """mutation($name: String!, $password: String!, $workspace: String!) {
-            signIn(name: $name, password: $password, workspace: $workspace)
-        }"""
-        secret = stranger.ask(query, name=name, password=_secret("Password"), workspace=in_workspace)
+    secret = _token() if token else _sign_in(Client(origin, "", remote=True), url, name, in_workspace)
     _show_me(Client(origin, secret), as_json)
     remote.remember(Connection(origin, secret))
 
@@ -199,6 +223,12 @@ def remove(name: str, project: Where = None, as_json: Json = False) -> None:
     output.result(as_json, {"name": name}, done)
 
 
+def _machine(url: str) -> Client:
+    if not (token := os.environ.get("TALLYWORKS_SERVICE_TOKEN")):
+        raise Problem("Set TALLYWORKS_SERVICE_TOKEN to that installation's service token.")
+    return Client(_origin(url), token)
+
+
 @member.command()
 def first(
     name: str,
@@ -206,9 +236,32 @@ def first(
     as_json: Json = False,
 ) -> None:
     """For operators: make the first account, with TALLYWORKS_SERVICE_TOKEN. `up` does this by itself."""
-    machine = Client(_origin(url), os.environ.get("TALLYWORKS_SERVICE_TOKEN", ""))
-    made = machine.ask("mutation($name: String!) { createFirstAccount(name: $name) { token } }", name=name)
+    made = _machine(url).ask(
+        "mutation($name: String!) { createFirstAccount(name: $name) { token } }", name=name
+    )
     output.result(as_json, made, made["token"])
+
+
+@member.command("reset-password")
+def reset_password(
+    name: str,
+    url: Annotated[
+        str | None, typer.Option(help="A gateway's own address, with TALLYWORKS_SERVICE_TOKEN.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """For operators: print a link with which someone sets a new password, once, within a day."""
+    from tallyworks.cli import remote
+    from tallyworks.cli.local import Home, ensure_up
+
+    if url:
+        machine = _machine(url)
+    else:
+        remote.require_local()
+        machine = Client(ensure_up().url, Home.default().secrets().service_token)
+    link = machine.ask("mutation($name: String!) { createResetLink(name: $name) }", name=name)
+    output.note(f"Send this to {name} alone, who runs `tallyworks login LINK`.")
+    output.result(as_json, {"link": link}, link)
 
 
 @workspace.command("create")

@@ -25,7 +25,11 @@ class Addresses:
 
     @classmethod
     def choose(cls, home: Home, port: int | None) -> Self:
-        chosen = cls(_http_port(port), free_port(), _socket_folder(home))
+        """A port that was asked for is preferred from then on, since members have signed in to it."""
+        http_port = _http_port(port, home.recall("port") or DEFAULT_PORT)
+        if port is not None:
+            home.remember("port", http_port)
+        chosen = cls(http_port, free_port(), _socket_folder(home))
         home.remember("addresses", asdict(chosen))
         return chosen
 
@@ -52,10 +56,10 @@ def release(home: Home) -> None:
     home.forget("addresses")
 
 
-def _http_port(wanted: int | None) -> int:
+def _http_port(wanted: int | None, usual: int) -> int:
     if wanted is None:
         with suppress(OSError):
-            return free_port(DEFAULT_PORT)
+            return free_port(usual)
     try:
         return free_port(wanted or 0)
     except OSError as error:

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
+from tallyworks.cli import remote
 from tallyworks.cli.client import Client
 from tallyworks.cli.local import launcher
 from tallyworks.cli.local.addresses import Addresses
@@ -13,6 +14,7 @@ from tallyworks.cli.local.system import locked
 
 def rotate_master_key(home: Home, rewrap: str) -> Any:
     """Restarts the platform and runs the `rewrap` mutation. If cut short, it resumes when it is run again."""
+    remote.require_local()
     with launcher.explained(home):
         home.create()
         with locked(home.run / "rotation.lock"):

@@ -159,14 +159,44 @@ async def set_password(info: Info, password: str, current: str = "") -> bool:
     db, person = info.context.gateway.db, info.context.person
     account = await accounts.accounts.get(db, accounts.accounts.c.id == person.account.id)
     if account.password_hash:
-        await passwords.check(db, account.name, current)
-    account.password_hash = await passwords.hashed(password)
-    await accounts.accounts.save(db, account)
-    others = (credentials.c.account_id == account.id, credentials.c.id != person.credential.id)
-    await _revoke(
-        info, *others, credentials.c.kind.in_((pb.CREDENTIAL_KIND_SIGN_IN, pb.CREDENTIAL_KIND_LINK))
-    )
+        # Not UNAUTHENTICATED, which tells a client that its sign-in has ended.
+        wrong = Refusal(ERROR_CODE_FORBIDDEN, "The current password is wrong.")
+        await passwords.check(db, account.name, current, wrong)
+    password_hash = await passwords.hashed(password)
+    async with db.transaction() as tx:
+        await passwords.replace(tx, account, password_hash, person.credential.id)
+    info.context.gateway.forget_people()
     return True
+
+
+@field(str, ServiceToken())
+async def create_reset_link(info: Info, name: str) -> str:
+    """A link that sets someone's password, once, within a day.
+
+    No role may make one: it opens all of that person's workspaces, and what is theirs alone.
+    """
+    gateway = info.context.gateway
+    if not (account := await accounts.named(gateway.db, name)):
+        raise not_found("account")
+    # A credential needs a workspace, and someone who was removed has none.
+    anywhere = await accounts.workspaces.get(gateway.db)
+    reset = pb.Credential(kind=pb.CREDENTIAL_KIND_RESET, account_id=account.id, workspace_id=anywhere.id)
+    return f"{gateway.http.url}/reset-password?code={await accounts.issue(gateway.db, reset)}"
+
+
+@field(str, Anyone())
+async def reset_password(info: Info, code: str, password: str) -> str:
+    """Sets a password with a reset link's code, and ends the person's sign-ins. Returns their name."""
+    gateway = info.context.gateway
+    # First, so that a stranger cannot make the gateway hash.
+    await accounts.waiting(gateway.db, pb.CREDENTIAL_KIND_RESET, code)
+    password_hash = await passwords.hashed(password)
+    async with gateway.db.transaction() as tx:
+        reset = await accounts.redeem(tx, pb.CREDENTIAL_KIND_RESET, code)
+        account = await accounts.accounts.get(tx, accounts.accounts.c.id == reset.account_id)
+        await passwords.replace(tx, account, password_hash)
+    gateway.forget_people()
+    return account.name
 
 
 @field(Workspace, InWorkspace(OWNER))
@@ -176,7 +206,8 @@ async def create_workspace(info: Info, name: str) -> pb.Workspace:
     account_id = info.context.person.account.id
     async with info.context.gateway.db.transaction() as tx:
         joined = await accounts.workspaces_of(tx, account_id)
-        if not name.strip() or name in (each.name for each in joined) or len(joined) >= MAX_WORKSPACES:
+        taken = name.lower() in (each.name.lower() for each in joined)
+        if not name.strip() or taken or len(joined) >= MAX_WORKSPACES:
             message = f"Give it a name that none of your workspaces has. You can be in {MAX_WORKSPACES}."
             raise Refusal(ERROR_CODE_INVALID, message)
         return await accounts.create_workspace(tx, name, account_id)
@@ -223,6 +254,8 @@ MUTATIONS = [
     sign_out,
     create_sign_in_link,
     set_password,
+    create_reset_link,
+    reset_password,
     create_workspace,
     create_token,
     revoke_token,

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 import strawberry
 
+from tallyworks.core.errors import Refusal
 from tallyworks.gateway import accounts, passwords
 from tallyworks.gateway import members as rules
 from tallyworks.gateway.access import MAINTAINER, VIEWER, Anyone, InPerson
@@ -10,6 +11,7 @@ from tallyworks.gateway.accounts import credentials, effective, memberships
 from tallyworks.gateway.api.accounts import Credential, Role
 from tallyworks.gateway.api.fields import Connection, Info, connection, field, page
 from tallyworks.v1 import accounts_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_UNAUTHENTICATED
 
 ProjectId = strawberry.ID | None
 
@@ -80,7 +82,9 @@ async def accept_invitation(info: Info, code: str, name: str, password: str) -> 
     gateway = info.context.gateway
     # First, so that nobody without an invitation learns which names exist.
     await accounts.waiting(gateway.db, pb.CREDENTIAL_KIND_INVITATION, code)
-    known = await accounts.named(gateway.db, name) and await passwords.check(gateway.db, name, password)
+    if known := await accounts.named(gateway.db, name):
+        taken = "That name is taken. Choose another or, if it is yours, give its password."
+        await passwords.check(gateway.db, name, password, Refusal(ERROR_CODE_UNAUTHENTICATED, taken))
     password_hash = "" if known else await passwords.hashed(password)
     async with gateway.db.transaction() as tx:
         invitation = await accounts.redeem(tx, pb.CREDENTIAL_KIND_INVITATION, code)
