@@ -62,6 +62,14 @@ TABLE = [
         "repositoryTree repositoryFile repositorySearch repositoryBranches pullRequest pullRequestDiff",
     ),
     (at_least("maintainer"), "createRepository"),
+    (
+        at_least("viewer") | {TOKEN},
+        "backlog rules story stories artifactVersions architecture deliveryMetrics",
+    ),
+    (
+        at_least("developer") | {TOKEN},
+        "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
+    ),
     ({"owner"}, "spend calls"),
     # The project is the token's.
     ({TOKEN}, "/v1/chat/completions /v1/embeddings /v1/models /v1/models/{model:path} /v1/{rest:path}"),

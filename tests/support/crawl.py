@@ -41,6 +41,8 @@ def _literals(name, argument, known):
         return [json.dumps(known[name])]
     if graphql.is_enum_type(kind):
         return list(kind.values)
+    if graphql.is_input_object_type(kind) and graphql.is_list_type(graphql.get_nullable_type(argument.type)):
+        return ["[]"]
     return [json.dumps(PLAIN.get(kind.name, "x"))] if graphql.is_required_argument(argument) else []
 
 

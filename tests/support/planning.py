@@ -71,8 +71,7 @@ class Plan:
         )
 
     async def story(self, reference):
-        (found,) = (await self.ListStories(references=[reference])).stories
-        return found
+        return await self.GetStory(story=reference)
 
     async def claim(self, *keys, session_id="run"):
         ids = [(await self.FindTask(reference=key)).id for key in keys]

@@ -17,6 +17,7 @@ from tallyworks.backlog import (
     replies,
     rules,
     stories,
+    story_store,
     tables,
     versions,
 )
@@ -88,6 +89,11 @@ class Planning(PlanningServiceServicer):
 
     async def ArchiveStory(self, request: pb.ArchiveStoryRequest, context: Context) -> pb.Story:
         return await make_once(self.db, request, pb.Story, stories.archive)
+
+    async def GetStory(self, request: pb.GetStoryRequest, context: Context) -> pb.Story:
+        project = await projects.get(self.db, request.scope)
+        modules = await story_store.module_names(self.db, project.id)
+        return await story_store.get(self.db, project.id, request.story, modules)
 
     async def ListStories(self, request: pb.ListStoriesRequest, context: Context) -> pb.ListStoriesResponse:
         await projects.get(self.db, request.scope)

@@ -123,7 +123,7 @@ async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.Promote
 
 async def send_back(change: Change, request: pb.ReturnStoryRequest) -> pb.Story:
     modules = await story_store.module_names(change.tx, change.project.id)
-    story = await story_store.get(change, request.story, modules)
+    story = await story_store.get(change.tx, change.project.id, request.story, modules)
     story_states.send_back(story, checks.text("The reason", request.reason, MAX_REASON))
     await story_store.save(change, [story])
     await change.tx.publish(pb.StoryReturned(id=new_id(), scope=change.scope, story=story), story.project_id)

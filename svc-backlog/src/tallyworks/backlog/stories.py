@@ -40,7 +40,7 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
     modules = await story_store.module_names(tx, project_id)
     cited = await questions.cited(tx, project_id, request.question) if request.question else None
     if request.story:
-        story = await story_store.get(change, request.story, modules)
+        story = await story_store.get(tx, project_id, request.story, modules)
         story_states.require_editable(story, cited)
     else:
         story = pb.Story(
@@ -72,7 +72,7 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
 
 async def archive(change: Change, request: pb.ArchiveStoryRequest) -> pb.Story:
     modules = await story_store.module_names(change.tx, change.project.id)
-    story = await story_store.get(change, request.story, modules)
+    story = await story_store.get(change.tx, change.project.id, request.story, modules)
     story_states.archive(story)
     await story_store.save(change, [story])
     freed = await story_store.save_retired(change, [task for task in story.tasks if task.archived])

@@ -62,7 +62,7 @@ async def save_retired(change: Change, retired: Sequence[Task]) -> list[str]:
     return [task.key for task in waiting]
 
 
-async def get(change: Change, reference: str, modules: Collection[str]) -> pb.Story:
-    story = await references.get(change.tx, stories, change.project.id, reference)
-    await fill(change.tx, [story], modules)
+async def get(db: Queries, project_id: str, reference: str, modules: Collection[str]) -> pb.Story:
+    story = await references.get(db, stories, project_id, reference)
+    await fill(db, [story], modules)
     return story

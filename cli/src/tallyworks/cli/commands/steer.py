@@ -144,7 +144,7 @@ def _actions(client: Client, project_id: str) -> Any:
 
 def _questions(client: Client, project_id: str) -> Any:
     query = """query($project: ID!, $after: String) { questions(projectId: $project, after: $after) {
-        nodes { id ticket_id: ticketId text suggestion } pageInfo { endCursor }
+        nodes { id key ticket_id: ticketId text suggestion options } pageInfo { endCursor }
     } }"""
     return list(client.nodes(query, project=project_id))
 
@@ -171,10 +171,16 @@ def inbox(project: ProjectHere = None, as_json: Json = False) -> None:
     actions, questions = _actions(client, project_id), _questions(client, project_id)
     entries = [(each, each["what"], each["why"], "approve") for each in actions]
     entries += [
-        (each, each["text"], f"Suggested: {each['suggestion'] or 'nothing'}", "answer") for each in questions
+        (
+            each,
+            "\n- ".join([each["text"], *each["options"]]),
+            f"Suggested: {each['suggestion'] or 'nothing'}",
+            "answer",
+        )
+        for each in questions
     ]
     text = "\n\n".join(
-        f"[{each['ticket_id'][-8:]}] tallyworks {verb} {each['id']}\n"
+        f"[{(each['ticket_id'] or each['key'])[-8:]}] tallyworks {verb} {each['id']}\n"
         + textwrap.indent(f"{output.exact(what)}\n{why}", "  ")
         for each, what, why, verb in entries
     )
@@ -222,12 +228,12 @@ def answer(
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
-    """Answer a question, which resumes the gate that asked."""
+    """Answer a question, which resumes what waited for it."""
     client = connect()
     project_id = project_here(client, project)
     answered = _mutate(client, project_id, "answerQuestion", "{ ticketId }", id=question, answer=text)
-    going_on = _going_on(client, project_id, answered["ticketId"])
-    output.result(as_json, {"id": question}, f"Answered. {going_on}")
+    going_on = _going_on(client, project_id, answered["ticketId"]) if answered["ticketId"] else ""
+    output.result(as_json, {"id": question}, f"Answered. {going_on}".strip())
 
 
 @app.command()

@@ -21,6 +21,8 @@ class Project:
     repository = optional("repository", str, "An absolute path, a URL, or `kept` if the platform keeps it.")
     made_by_run: bool = about("Whether each run brings its own allowance.")
     commands: Commands = about("What a person typed, or else what was detected.")
+    manual_promotion: bool = about("Whether agents only propose stories, and a person promotes them.")
+    language = optional("language", str, "What its artifacts are written in. Null means that of the idea.")
     created_at: Timestamp = about("When it was created.")
 
     agent_network = strawberry.field(
@@ -84,6 +86,8 @@ async def update_project(
     test: str | None = None,
     image: str = "",
     agent_network: bool | None = None,
+    language: str | None = None,
+    manual_promotion: bool | None = None,
 ) -> pb.Project:
     """Changes what is given. A typed command replaces the detected one, and an empty one means none."""
     if repository:
@@ -92,6 +96,8 @@ async def update_project(
     request = pb.UpdateProjectRequest(
         scope=info.context.scope(project_id),
         repository=repository,
+        language=language,
+        manual_promotion=manual_promotion,
         typed=pb.Commands(setup=setup, test=test),
         sandbox=pb.SandboxSpec(image=image, network=networks[agent_network]),
     )

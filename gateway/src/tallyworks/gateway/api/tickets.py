@@ -1,25 +1,43 @@
 """Tickets, the gates that they pass, and the questions that they raise."""
 
+from enum import IntEnum
 from typing import Any
 
 import strawberry
+from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry.scalars import Base64
 
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
+from tallyworks.gateway.api.provenance import named
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+from tallyworks.v1.planning_pb2 import AnswerFormRequest
 
 TicketState: Any = enum(pb.TaskState.DESCRIPTOR, "How far a ticket has come.", name="TicketState")
 Gate: Any = enum(pb.Gate.DESCRIPTOR, "A check between a pushed branch and its merge.")
 
 
+@strawberry.enum(description="A change to the product, its container and CI files, or one document.")
+class TicketKind(IntEnum):
+    CHANGE = pb.TASK_KIND_UNSPECIFIED
+    INFRA = pb.TASK_KIND_INFRA
+    DOCUMENT = pb.TASK_KIND_DOCUMENT
+
+
+@strawberry.enum(description="What sort of answer a question expects.")
+class QuestionKind(IntEnum):
+    TEXT = pb.QUESTION_KIND_UNSPECIFIED
+    LONG_TEXT = pb.QUESTION_KIND_LONG_TEXT
+    CHOICE = pb.QUESTION_KIND_CHOICE
+
+
 @strawberry.type(description="A piece of work that ends in one branch.")
 class Ticket:
     id: strawberry.ID
-    key: str = about("The tracker's key, or one derived from the title.")
+    key: str = about("The tracker's key, one derived from the title, or T1, T2 and so on if it was planned.")
     title: str = about("One line that names the work.")
     description: str = about("What the developer is asked to do.")
     depends_on: list[strawberry.ID] = about("The tickets that it builds on.")
@@ -28,6 +46,14 @@ class Ticket:
     blocked = optional("blocked", Failure, "Why it is blocked, if it is.")
     branch = optional("branch", str, "Null until work on it has begun.")
     run_id = optional("session_id", strawberry.ID, "The run that took it up last.")
+    kind: TicketKind = about("What sort of work it is.")
+    first_in_module: bool = about("It builds its module's skeleton, so the module's other tasks wait for it.")
+    archived: bool = about("Its story was archived, or was edited to do without it.")
+    story_id = optional("story_id", strawberry.ID, "The story that it is a task of, if any.")
+    module = optional("module", str, "The module that it belongs to, if any.")
+    path = optional("path", str, "A document's place in the repository.")
+    started_at = optional("started_at", Timestamp, "When it was first taken up.")
+    merged_at = optional("merged_at", Timestamp, "When it was merged.")
 
 
 @strawberry.input(description="Markdown, CSV, JSON, or one ticket a line.")
@@ -58,10 +84,30 @@ class GateInfo:
 @strawberry.type(description="Something that only a person can decide.")
 class Question:
     id: strawberry.ID
-    task_id: strawberry.ID = about("The ticket that waits for the answer.", name="ticketId")
+    key: str = about("Q1, Q2 and so on.")
+    task_id = optional(
+        "task_id", strawberry.ID, "The ticket whose gate waits for the answer.", name="ticketId"
+    )
+    form_id = optional("form_id", strawberry.ID, "The form that it is part of. Null for a gate's question.")
+    session_id = optional("session_id", strawberry.ID, "The session in which it was asked.")
+    agent = optional("agent", str, "The agent that asked.")
+    kind: QuestionKind = about("What sort of answer it expects.")
+    options: list[str] = about("For a choice. An answer in other words is taken too.")
+    affects: list[str] = about("The keys of the rules, stories and tasks that it concerns.")
     text: str = about("What is asked.")
     suggestion: str = about("What an empty answer stands for.")
     answer = optional("answer", str, "Null while it is open.")
+    answered_by = strawberry.field(
+        lambda root: named(root.answered_by) if root.HasField("answered_by") else None,
+        graphql_type=str | None,
+        description="`user:ID`. Null while it is open.",
+    )
+
+
+@strawberry.input(description="The answer to one question of a form.")
+class AnswerInput:
+    question: strawberry.ID = about("Its id or key.")
+    answer: str = about("Empty takes the suggestion.", default="")
 
 
 async def _find(info: Info, project_id: str, reference: str) -> pb.Task:
@@ -99,11 +145,18 @@ async def gates(info: Info) -> list[pb.GateInfo]:
 
 @field(Connection[Question], InProject(VIEWER))
 async def questions(
-    info: Info, project_id: strawberry.ID, open_only: bool = True, first: int = 50, after: str | None = None
+    info: Info,
+    project_id: strawberry.ID,
+    open_only: bool = True,
+    form_id: strawberry.ID | None = None,
+    first: int = 50,
+    after: str | None = None,
 ) -> Connection[Question]:
     """A project's questions, oldest first."""
     scope = info.context.scope(project_id)
-    request = pb.ListQuestionsRequest(scope=scope, page=page(first, after), open_only=open_only)
+    request = pb.ListQuestionsRequest(
+        scope=scope, page=page(first, after), open_only=open_only, form_id=form_id or ""
+    )
     found = await info.context.gateway.backlog.ListQuestions(request)
     return connection(found.questions, found.next_cursor)
 
@@ -127,10 +180,20 @@ async def import_tickets(
 async def answer_question(
     info: Info, project_id: strawberry.ID, id: strawberry.ID, answer: str = ""
 ) -> pb.Question:
-    """Answers once, and resumes the gate that asked. An empty answer takes the suggestion."""
+    """Answers once, by id or key, and resumes what waited. An empty answer takes the suggestion."""
     request = pb.AnswerQuestionRequest(scope=info.context.scope(project_id), question_id=id, answer=answer)
     return await info.context.gateway.backlog.AnswerQuestion(request)
 
 
+@field(list[Question], InProject(DEVELOPER))
+async def answer_form(
+    info: Info, project_id: strawberry.ID, form_id: strawberry.ID, answers: list[AnswerInput]
+) -> list[pb.Question]:
+    """Answers every open question of a form, or none. One that is left out takes its suggestion."""
+    given: dict[str, str] = {each.question: each.answer for each in answers}
+    request = AnswerFormRequest(scope=info.context.scope(project_id), form_id=form_id, answers=given)
+    return list((await info.context.gateway.planning.AnswerForm(request)).questions)
+
+
 QUERIES = [ticket, tickets, gates, questions]
-MUTATIONS = [import_tickets, answer_question]
+MUTATIONS = [import_tickets, answer_question, answer_form]
