@@ -1,15 +1,19 @@
 """A person's way through the backlog, over GraphQL and with the command."""
 
+import asyncio
 import json
 
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
 from support.crawl import operations
 from support.gateway import start_gateway
 from support.planning import Plan
 from support.spend import book, new_project, scope_of
 from support.workshop import literal
+from tallyworks.cli import main, remote
+from tallyworks.cli.local import Connection
 from tallyworks.cli.output import Problem
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
 
@@ -157,3 +161,43 @@ async def test_more_stories_and_rules_cost_no_more_statements(stack, owner, plan
     for name in "ABC":
         await plan.add_story(name, rules=[(await plan.add_rule(name)).rule.key])
     assert await statements() == few != []
+
+
+@pytest.fixture
+def run(gateway, owner, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALLYWORKS_HOME", str(tmp_path))
+    remote.remember(Connection(gateway.url, owner.token))
+
+    async def run(words, status=0):
+        arguments = [*words.split(), "--project", "Links"]
+        ran = await asyncio.to_thread(CliRunner().invoke, main.app, arguments, catch_exceptions=False)
+        assert ran.exit_code == status, ran.output
+        return ran.stdout
+
+    return run
+
+
+async def test_the_command_takes_a_story_from_draft_to_done(plan, run):
+    assert "language: German\npromotion: manual" in await run(
+        "project set --language German --promotion manual"
+    )
+    assert "promotion: manual" in await run("project set")
+    assert "lacks a module" in await run("story promote --all", status=1)
+    await plan.assign(S1="web")
+    assert "S1     proposed  0/1     web      Shorten" in await run("backlog --state proposed")
+    assert await run("story return S1 Later") == "S1 (returned): Shorten\n"
+    await run("story assign T1 store")
+    assert "Later\nEpic:\n  Links" in await run("story show shorten")
+    assert await run("story promote S1") == "S1 (ready): Shorten\n"
+    await plan.deliver("T1")
+    assert len(json.loads(await run("backlog --state done --json"))["stories"]) == 1
+    assert "1 merged" in await run("metrics")
+
+    await plan.add_story("Spare", rules=[(await plan.add_rule("Spare")).rule.key])
+    await run("story archive S2")
+    assert (await run("rules")).endswith("R2    none     Spare\n1 of 2 uncovered.\n")
+    assert "web: Does web\n  uses: store\n  no contract yet" in await run("architecture")
+    assert (await run("architecture --diagram container")).startswith("C4Container\n")
+
+    await plan.AskQuestions(questions=[{"text": "Port?", "options": ["80", "81"]}])
+    assert await run("answer Q1 81") == "Answered.\n"

@@ -6,6 +6,7 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.commands import (
+    backlog,
     budgets,
     demo,
     models,
@@ -17,6 +18,7 @@ from tallyworks.cli.commands import (
     sandboxes,
     spend,
     steer,
+    stories,
     team,
     tickets,
     webhooks,
@@ -27,6 +29,8 @@ FEATURES = [
     demo,
     steer,
     tickets,
+    backlog,
+    stories,
     policy,
     platform,
     projects,

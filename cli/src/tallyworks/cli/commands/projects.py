@@ -1,6 +1,6 @@
 """Projects and their tokens."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -25,11 +25,13 @@ def create_project(client: Client, name: str, repository: str, budget: str | Non
 
 def update_project(client: Client, project_id: str, **changes: object) -> Any:
     query = """mutation(
-        $id: ID!, $repository: String, $setup: String, $test: String, $image: String! = "", $network: Boolean
+        $id: ID!, $repository: String, $setup: String, $test: String, $image: String! = "", $network: Boolean,
+        $language: String, $manual: Boolean
     ) { updateProject(
         projectId: $id, repository: $repository, setup: $setup, test: $test, image: $image,
-        agentNetwork: $network
-    ) { name repository agent_network: agentNetwork commands { setup test } } }"""
+        agentNetwork: $network, language: $language, manualPromotion: $manual
+    ) { name repository agent_network: agentNetwork language manual_promotion: manualPromotion
+        commands { setup test } } }"""
     return client.ask(query, id=project_id, **changes)
 
 
@@ -57,16 +59,25 @@ def change(
     test: Test = None,
     image: Image = "",
     network: Annotated[bool | None, typer.Option(help="Let agents' commands reach the network.")] = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What agents write in. Empty means the idea's.")
+    ] = None,
+    promotion: Annotated[
+        Literal["auto", "manual"] | None, typer.Option(help="With manual, agents only propose stories.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Change a project, and show it."""
     changes = {"repository": repo and options.repository(repo), "setup": setup, "test": test, "image": image}
+    planning = {"language": language, "manual": promotion and promotion == "manual"}
     client = connect()
-    changed = update_project(client, project_here(client, project), network=network, **changes)
+    changed = update_project(client, project_here(client, project), network=network, **changes, **planning)
     facts = {
         "repository": changed["repository"],
         **changed["commands"],
         "agent network": changed["agent_network"],
+        "language": changed["language"],
+        "promotion": "manual" if changed["manual_promotion"] else "auto",
     }
     output.result(as_json, changed, "\n".join(f"{name}: {value or 'none'}" for name, value in facts.items()))
 

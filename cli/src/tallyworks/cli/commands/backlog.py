@@ -1,0 +1,140 @@
+"""Reading what the team has planned: the backlog, the rules, the architecture and the metrics."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+import typer
+
+from tallyworks.cli import output
+from tallyworks.cli.client import connect
+from tallyworks.cli.commands.stories import STANDING, standing
+from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.output import Json, Problem
+
+app = typer.Typer()
+
+
+@app.command()
+def backlog(
+    project: ProjectHere = None,
+    state: Annotated[
+        Literal["draft", "proposed", "ready", "in-progress", "done", "archived"] | None,
+        typer.Option(help="Only these stories."),
+    ] = None,
+    rule: Annotated[str, typer.Option(metavar="KEY", help="Only the stories that cite this rule.")] = "",
+    as_json: Json = False,
+) -> None:
+    """List a project's stories."""
+    query = f"""query(
+        $project: ID!, $after: String, $states: [StoryState!], $rule: String!, $proposed: Boolean!,
+        $archived: Boolean!
+    ) {{ stories(
+        projectId: $project, first: 200, after: $after, states: $states, rule: $rule, proposedOnly: $proposed,
+        archived: $archived
+    ) {{ nodes {{ key title epic modules {STANDING} tasks {{ state }} }} pageInfo {{ endCursor }} }} }}"""
+    flags = {"proposed": state == "proposed", "archived": state == "archived"}
+    states = [state.upper().replace("-", "_")] if state and state not in flags else None
+    client = connect()
+    found = list(
+        client.nodes(query, project=project_here(client, project), states=states, rule=rule, **flags)
+    )
+    rows = (
+        [each["key"], standing(each), _merged(each), ", ".join(each["modules"]), each["title"]]
+        for each in found
+    )
+    text = output.table(["Story", "State", "Merged", "Modules", "Title"], rows) if found else "No stories."
+    output.result(as_json, {"stories": found}, text)
+
+
+def _merged(story: Any) -> str:
+    return f"{sum(task['state'] == 'DONE' for task in story['tasks'])}/{len(story['tasks'])}"
+
+
+@app.command()
+def rules(
+    project: ProjectHere = None,
+    uncovered: Annotated[bool, typer.Option("--uncovered", help="Only those that no story cites.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List a project's business rules, and the stories that cover each."""
+    query = """query($project: ID!, $after: String, $uncovered: Boolean!) {
+        rules(projectId: $project, first: 200, after: $after, uncoveredOnly: $uncovered) {
+            nodes { key title description story_keys: storyKeys story_count: storyCount }
+            pageInfo { endCursor }
+        }
+    }"""
+    client = connect()
+    found = list(client.nodes(query, project=project_here(client, project), uncovered=uncovered))
+    table = output.table(
+        ["Rule", "Stories", "Title"], ([each["key"], _cover(each), each["title"]] for each in found)
+    )
+    bare = sum(not each["story_count"] for each in found)
+    text = f"{table}\n{bare} of {len(found)} uncovered." if found else "No rules."
+    output.result(as_json, {"rules": found, "uncovered": bare}, text)
+
+
+def _cover(rule: Any) -> str:
+    named = rule["story_keys"][:4]
+    more = rule["story_count"] - len(named)
+    return (", ".join(named) or "none") + (f" +{more}" if more else "")
+
+
+@app.command()
+def architecture(
+    project: ProjectHere = None,
+    diagram: Annotated[
+        Literal["context", "container"] | None, typer.Option(help="Print this C4 diagram, as Mermaid.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a project's modules, their contracts and its decision records."""
+    query = """query($project: ID!) { architecture(projectId: $project) {
+        modules { name purpose stack uses image } decisions { path title }
+        contracts { module offers { kind signature description } }
+        orphaned_contracts: orphanedContracts { module offers { kind signature description } }
+        context_diagram: contextDiagram container_diagram: containerDiagram
+    } }"""
+    client = connect()
+    found = client.ask(query, project=project_here(client, project))
+    if diagram and not found["modules"]:
+        raise Problem("There is no diagram until the architect has written a module map.")
+    output.result(as_json, found, found[f"{diagram}_diagram"].rstrip() if diagram else _described(found))
+
+
+def _described(found: Any) -> str:
+    offers = {each["module"]: each["offers"] for each in found["contracts"]}
+    parts = []
+    for module in found["modules"]:
+        facts = {"stack": module["stack"], "uses": ", ".join(module["uses"]), "image": module["image"]}
+        lines = [f"{name}: {value}" for name, value in facts.items() if value]
+        offered = [f"{each['kind'].lower()} {each['signature']}" for each in offers.get(module["name"], ())]
+        parts.append([f"{module['name']}: {module['purpose']}", *lines, *(offered or ["no contract yet"])])
+    if orphans := [each["module"] for each in found["orphaned_contracts"]]:
+        parts.append(["Contracts of modules that have left the map:", *orphans])
+    if found["decisions"]:
+        parts.append(
+            ["Decision records:", *(f"{each['path']}  {each['title']}" for each in found["decisions"])]
+        )
+    return "\n\n".join("\n  ".join(part) for part in parts) or "No module map yet."
+
+
+@app.command()
+def metrics(project: ProjectHere = None, as_json: Json = False) -> None:
+    """Show how work gets from a claim to a merge, how fast, and at what cost."""
+    query = """query($project: ID!) { deliveryMetrics(projectId: $project) {
+        sessions started committed pull_requests: pullRequests merged lead_time_s: leadTimeSeconds
+        merges_per_day: mergesPerDay cost_per_merged_usd: costPerMergedUsd not_measured: notMeasured
+    } }"""
+    client = connect()
+    found = client.ask(query, project=project_here(client, project))
+    lines = [
+        f"Runs: {found['sessions']}",
+        f"Tasks: {found['started']} started, {found['committed']} committed, "
+        f"{found['pull_requests']} in pull requests, {found['merged']} merged",
+    ]
+    if found["merged"]:
+        lines.append(f"Median lead time: {timedelta(seconds=found['lead_time_s'])}")
+        lines.append(f"Merges per day: {found['merges_per_day']:.2f}")
+    if found["cost_per_merged_usd"] is not None:
+        lines.append(f"Cost per merged task: ${found['cost_per_merged_usd']}")
+    output.result(as_json, found, "\n".join([*lines, "\n  ".join(["Not measured:", *found["not_measured"]])]))
