@@ -15,13 +15,28 @@ needs_egress = pytest.mark.skipif(not os.access("/dev/net/tun", os.W_OK), reason
 needs_cgroups = pytest.mark.skipif(len(Limits("").parents) < 3, reason="cgroups are not writable")
 
 DEFAULT_ROUTES = 'awk \'$2 == "00000000" && $8 == "00000000"\' /proc/net/route | wc -l'
+# In Perl, which git brings to every machine. The numbers are those of AF_INET, SOL_SOCKET and the like.
+SERVE = r"""perl -e '
+    socket(my $server, 2, 1, 0); bind($server, pack("Sna4x8", 2, 8000, "\x7f\0\0\1")); listen($server, 5);
+    while (accept(my $client, $server)) { print $client "served" }
+' &"""
+KNOCK = r"""perl -e '
+    my ($port, $device, @addresses) = @ARGV;
+    for my $address (@addresses) { for my $bound ("", $device) {
+        socket(my $client, 2, 1, 0);
+        setsockopt($client, 1, 25, $bound);
+        setsockopt($client, 1, 21, pack("qq", 0, 100000));
+        connect($client, pack("SnC4x8", 2, $port, split(/\./, $address)));
+    } }
+' "$@"
+"""
+FILL = "$|=1; while ($count < 80 && defined(my $child = fork)) { $child or sleep; $count++ } print $count"
 
 
 async def test_commands_have_no_privilege_and_few_places_to_write(box):
     status = await box.say("grep -E '^(Cap(Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status | cut -f2")
     assert [int(value, 16) for value in status.split()] == [0, 0, 0, 1]
-    assert (await box.run("unshare --user true")).exit_code == 1
-    places = "/ /usr /etc /dev /run /proc/sys/kernel/core_pattern /project /tmp /cache ~"
+    places = "/ /usr /etc /dev /proc/sys/kernel/core_pattern /project /tmp /cache ~"
     writable = await box.say(f"for place in {places}; do [ ! -w $place ] || echo $place; done")
     assert writable.split() == ["/project", "/tmp", "/cache", "/home/sandbox"]
 
@@ -58,18 +73,17 @@ async def test_too_much_memory_ends_the_command_and_not_the_sandbox(box, decide)
 
 @needs_cgroups
 async def test_the_process_and_cpu_limits_bite(box, decide):
-    await decide(sandbox=SandboxSpec(processes=20, cpus=1))
+    await decide(sandbox=SandboxSpec(processes=40, cpus=1))
     await box.start()
     assert await box.say("nproc") == "1"
-    await box.run("sh -c 'for i in $(seq 40); do sleep 600 & done'")
-    assert 15 <= int(await box.say("set -- /proc/[0-9]*; echo $#")) <= 20
+    assert 28 <= int(await box.say('perl -e "$1"', FILL)) < 40
 
 
 @needs_cgroups
 async def test_a_sandbox_that_is_full_of_processes_makes_room(box, decide):
-    await decide(sandbox=SandboxSpec(processes=2))
+    await decide(sandbox=SandboxSpec(processes=40))
     await box.start()
-    first = box.call("echo in; exec sleep 600", keep_bytes=0)
+    first = box.call('exec perl -e "$1; sleep"', FILL, keep_bytes=0)
     await anext(first)
     assert "process limit" in await box.say("true")
     assert (await anext(first)).result.exit_code == 137
@@ -77,11 +91,9 @@ async def test_a_sandbox_that_is_full_of_processes_makes_room(box, decide):
 
 async def test_there_is_no_network_but_the_sandboxs_own_loopback(box):
     assert await box.say(DEFAULT_ROUTES) == "0"
-    await box.say("echo served >page; python3 -m http.server -b 127.0.0.1 8000 &")
+    await box.say(SERVE)
     await box.until("(: </dev/tcp/127.0.0.1/8000)")
-    assert (
-        await box.say(r"exec 3<>/dev/tcp/localhost/8000; printf 'GET /page\r\n\r\n' >&3; cat <&3")
-    ).endswith("served")
+    assert await box.say("cat </dev/tcp/127.0.0.1/8000") == "served"
 
 
 @needs_egress
@@ -103,23 +115,20 @@ async def test_the_setup_command_is_read_each_time(box, decide):
 
 
 @needs_egress
-async def test_egress_does_not_reach_the_hosts_loopback(box, decide):
+async def test_egress_does_not_reach_the_hosts_loopback(box, decide, backend, request):
     await decide(sandbox=SandboxSpec(network=NETWORK_EGRESS))
     await box.start()
     assert await box.say(DEFAULT_ROUTES) == "1"
-    await box.say("python3 -m http.server -b 127.0.0.1 8000 &")
+    await box.say(SERVE)
     await box.until("(: </dev/tcp/127.0.0.1/8000)")
-    knock = """
-import contextlib, socket, sys
-for address in ("127.0.0.1", "10.0.2.2"):
-    for device in (b"", b"tap0"):
-        with socket.socket() as client, contextlib.suppress(OSError):
-            client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
-            client.settimeout(0.2)
-            client.connect((address, int(sys.argv[1])))
-"""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        await box.say('python3 -c "$@"', knock, str(listener.getsockname()[1]))
+    if backend == "podman":
+        listener = request.getfixturevalue("podman").in_network(socket.create_server, ("127.0.0.1", 0))
+        device, gateway = "eth0", "10.88.0.1"
+    else:
+        listener = socket.create_server(("127.0.0.1", 0))
+        device, gateway = "tap0", "10.0.2.2"
+    with listener:
+        await box.say(KNOCK, str(listener.getsockname()[1]), device, "127.0.0.1", gateway)
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

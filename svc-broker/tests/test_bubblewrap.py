@@ -30,6 +30,11 @@ RECORD = pb.SandboxRecord(id="one", project_id="project")
 
 
 @pytest.fixture(scope="module")
+def backend():
+    return "bubblewrap"
+
+
+@pytest.fixture(scope="module")
 def variables():
     return {"TALLYWORKS_SLIRP4NETNS": "/nonexistent/slirp4netns"}
 
@@ -156,10 +161,11 @@ async def test_without_a_usable_bubblewrap_starting_is_refused(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("usable", [True, False])
-def test_the_doctor_needs_no_settings(usable):
+def test_the_doctor_needs_no_installation(usable):
     provide_programs()
     variables = {
         "PATH": os.defpath,
+        "TALLYWORKS_SANDBOX": "bubblewrap",
         "TALLYWORKS_BWRAP": os.environ["TALLYWORKS_BWRAP"] if usable else "false",
     }
     printed = subprocess.check_output([sys.executable, "-m", "tallyworks.broker.doctor"], env=variables)
@@ -190,6 +196,10 @@ async def test_egress_has_rules_against_link_local_and_the_hosts_own_addresses(t
 async def test_without_cgroups_memory_is_still_limited_for_each_process(tmp_path):
     async with direct(tmp_path, effective(SandboxSpec(memory_mib=64)), cgroups=False) as say:
         assert "memory exhausted" in await say("head -c 300M /dev/zero | tail")
+
+
+async def test_no_user_namespace_can_be_made(box):
+    assert (await box.run("unshare --user true")).exit_code == 1
 
 
 async def test_running_as_root_gives_nothing_more(box):

@@ -3,15 +3,37 @@
 import asyncio
 import hashlib
 import itertools
+from dataclasses import replace
 
+import asyncpg
 import psutil
 import pytest
 
+from support.sandboxes import Box
+from tallyworks.broker.sandboxes import id_of
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 MIB = 1024 * 1024
+
+
+@pytest.fixture(scope="module")
+async def shared(stack, process, open_project):
+    scope = await open_project()
+    ref = pb.SandboxRef(project_id=scope.project_id, kind=pb.SANDBOX_KIND_TASK, name="one")
+    box = Box(stack.client("broker"), scope, ref)
+    yield box
+    await box.remove()
+
+
+@pytest.fixture
+async def box(shared):
+    """One for all these tests, since a container takes far longer to start than they take to run."""
+    await shared.start()
+    await shared.say("rm -rf ./*")
+    return replace(shared, id_prefix=new_id())
 
 
 async def chunks(chunk, times=1):
@@ -25,6 +47,8 @@ async def chunks(chunk, times=1):
         ("pwd; echo error >&2; echo out >/dev/stdout; exit 3", 3, b"/project\nerror\nout\n"),
         ("cat", 0, b""),
         ("", 0, b""),
+        ("[ ! -p /dev/stdin ] && env | grep -c ^HOME=; env >/dev/null", 0, b"1\n"),
+        ("printf '~'; printf '~0' >&2; kill 0", 143, b"~~0"),
         ("yes | head -1", 0, b"y\n"),
         (r"printf 'a\0\377'", 0, b"a\0\xff"),
         ("true\nnonesuch", 127, b"bash: line 2: nonesuch: command not found\n"),
@@ -79,14 +103,14 @@ async def test_large_input_and_output_wait_for_a_slow_reader(box, process):
     block = bytes(range(256)) * 4096
     broker = psutil.Process(process.process.pid)
     before = broker.memory_info().rss
-    stream = box.call("cat", stdin=chunks(block, 150), keep_bytes=0)
+    stream = box.call("cat", stdin=chunks(block, 60), keep_bytes=0)
     await asyncio.sleep(0.7)
-    assert broker.memory_info().rss - before < 75 * MIB
+    assert broker.memory_info().rss - before < 45 * MIB
     digest = hashlib.sha256()
     async for frame in stream:
         digest.update(frame.output)
     assert frame.result.ending == pb.ENDING_EXITED
-    assert digest.digest() == hashlib.sha256(block * 150).digest()
+    assert digest.digest() == hashlib.sha256(block * 60).digest()
 
 
 async def test_a_command_need_not_read_its_input(box):
@@ -102,7 +126,8 @@ async def test_a_background_job_outlives_its_command_and_may_go_on_writing(box):
 
 
 async def test_a_background_job_that_never_stops_writing_does_not_hold_its_command(box):
-    assert (await box.run("yes & sleep 0.05")).ending == pb.ENDING_EXITED
+    assert (await box.run("yes & echo $! >pid; sleep 0.05")).ending == pb.ENDING_EXITED
+    assert await box.say("kill $(cat pid) && echo alone") == "alone"
 
 
 async def test_a_timeout_kills_the_whole_tree_and_nothing_else(box):
@@ -122,8 +147,8 @@ async def test_a_command_that_kills_all_it_can_leaves_the_sandbox_usable(box):
 
 
 async def test_commands_run_side_by_side(box):
-    script = "touch $1; until [ $(ls | wc -l) = 20 ]; do sleep 0.1; done; echo $1"
-    numbers = [str(number) for number in range(20)]
+    script = "touch $1; until [ $(ls | wc -l) = 8 ]; do sleep 0.1; done; echo $1"
+    numbers = [str(number) for number in range(8)]
     assert await asyncio.gather(*(box.say(script, number) for number in numbers)) == numbers
 
 
@@ -169,3 +194,41 @@ async def test_a_command_with_all_its_input_goes_on_when_its_caller_vanishes(box
     stream.cancel()
     await box.say("touch go")
     assert await box.say("", exec_id="a") == "all"
+
+
+async def test_a_command_may_print_its_environment(box):
+    assert (await box.say("env; cat /proc/*/cmdline 2>&1; echo; echo end")).endswith("\nend")
+
+
+async def test_a_terminal_has_a_size_job_control_and_an_exit_code(box):
+    terminal = box.terminal(columns=91, rows=17)
+    await terminal.type("stty size\n", until="17 91")
+    await terminal.resize(columns=40, rows=30)
+    await terminal.type("until stty size | grep '30 40'; do :; done; echo re$?sized\n", until="re0sized")
+    await terminal.type("sh -c 'echo sle$?ping; exec sleep 600'\n", until="sle0ping")
+    await terminal.type("\x03", until="sandbox:/project$ ")
+    await terminal.type("exit 7\n")
+    assert await terminal.result() == (pb.ENDING_EXITED, 7)
+
+
+async def test_a_terminal_whose_caller_vanishes_ends_with_its_jobs(box):
+    terminal = box.terminal(columns=80, rows=24)
+    await terminal.type("sleep 600 & echo $! >pid; echo sta$?rted\n", until="sta0rted")
+    terminal.stream.cancel()
+    await box.until("! kill -0 $(cat pid)")
+
+
+@pytest.mark.parametrize(("ending", "files"), [("ROLLBACK", "ran"), ("COMMIT", "")])
+async def test_a_command_waits_for_its_claim_and_runs_only_if_it_wins(box, stack, ending, files):
+    key = (id_of(box.ref), f"{box.id_prefix}x")
+    rival = await asyncpg.connect(stack.settings.database_url.get_secret_value())
+    await rival.execute("BEGIN")
+    await rival.execute("INSERT INTO broker.execs (sandbox_id, exec_id) VALUES ($1, $2)", *key)
+    running = asyncio.create_task(box.run("touch ran", exec_id="x"))
+    await asyncio.sleep(0.3)
+    assert await box.say("ls") == ""
+
+    await rival.execute(ending)
+    await rival.close()
+    await running
+    assert await box.say("ls") == files

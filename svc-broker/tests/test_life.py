@@ -2,12 +2,11 @@
 
 import asyncio
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from tallyworks.broker import journal
-from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.v1 import broker_pb2 as pb
@@ -16,6 +15,16 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
 
 RUNNING, STOPPED = pb.SANDBOX_STATE_RUNNING, pb.SANDBOX_STATE_STOPPED
 SLEEPERS = "cat /proc/*/comm | grep -cx sleep || true"
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def is_a_sandboxs(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.uids().real == 1000
 
 
 async def test_starting_again_disturbs_nothing(box):
@@ -63,36 +72,29 @@ async def test_another_workspace_cannot_start_a_projects_sandbox(new_box, scope)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "terminated"])
-async def test_a_restart_keeps_files_and_results_and_runs_nothing_twice(box, process, number):
+async def test_a_restart_keeps_files_and_results_and_runs_nothing_twice(
+    new_box, process, backend, request, number
+):
+    box = new_box("main", pb.SANDBOX_KIND_PROJECT)
+    await box.start()
     await box.say("setsid sleep 600 & echo done", exec_id="finished")
     script = "echo once >>log; sleep 600"
     flying = asyncio.create_task(box.run(script, exec_id="flying"))
     await box.until("[ -s log ]")
-    started = process.descendants()
+    parent = request.getfixturevalue("podman") if backend == "podman" else process.process
+    started = psutil.Process(parent.pid).children(recursive=True)
+    if backend == "podman":
+        started = [each for each in started if is_a_sandboxs(each)]
+    assert started
 
     await process.end(number)
     await asyncio.gather(flying, return_exceptions=True)
-    _, alive = await asyncio.to_thread(psutil.wait_procs, started, 1)
-    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    async with asyncio.timeout(30):
+        while any(map(is_alive, started)):
+            await asyncio.sleep(0.02)
 
     process.start()
     assert await box.states() == (RUNNING, STOPPED)
     assert (await box.run(script, exec_id="flying")).ending == pb.ENDING_UNKNOWN
     assert await box.say("false", exec_id="finished") == "done"
     assert (await box.say(f"cat log; {SLEEPERS}")).split() == ["once", "0"]
-
-
-async def test_the_journal_drops_results_first_and_ids_much_later(box, stack):
-    db = Database(stack.settings.database_url.get_secret_value(), "broker")
-    stack.cleanup.push_async_callback(db.close)
-    execs = journal.execs
-    for exec_id, age in {"aged": journal.RESULTS_KEPT, "ancient": journal.IDS_KEPT}.items():
-        await box.say("echo first", exec_id=exec_id)
-        await db.execute(
-            execs.update().where(execs.c.exec_id == exec_id).values(started_at=execs.c.started_at - age)
-        )
-    await box.say("echo first", exec_id="recent")
-    await journal.prune(db)
-    assert await box.say("echo second", exec_id="recent") == "first"
-    assert (await box.run("echo second", exec_id="aged")).ending == pb.ENDING_UNKNOWN
-    assert await box.say("echo second", exec_id="ancient") == "second"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyworks.broker.bubblewrap import environment
+from tallyworks.broker import environment
 from tallyworks.broker.bubblewrap.limits import Parent, find_parents
 from tallyworks.broker.spec import effective
 from tallyworks.broker.streams import Excerpt

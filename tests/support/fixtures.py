@@ -14,6 +14,7 @@ import hypothesis
 import pytest
 from yarl import URL
 
+from support import podman as containers
 from support import servers
 from tallyworks.core.names import new_id
 from tallyworks.core.rpc.client import Channel
@@ -61,6 +62,12 @@ def postgres_url():
         yield url
 
 
+@pytest.fixture(scope="session")
+def podman():
+    with containers.serving() as service:
+        yield service
+
+
 @pytest.fixture(scope="module")
 def nats_url():
     with servers.nats() as url:
@@ -92,6 +99,10 @@ async def stack(postgres_url, nats_url):
 
 @pytest.fixture
 def scope():
+    return new_scope()
+
+
+def new_scope():
     """The owner of a new workspace, so that tests which share a stack do not meet."""
     owner = new_id()
     return Scope(workspace_id=new_id(), payer_id=owner, actor=Actor(kind=ACTOR_KIND_USER, id=owner))

@@ -62,6 +62,8 @@ class Box:
     broker: object
     scope: object
     ref: pb.SandboxRef
+    # Keeps apart the exec ids of tests that share a sandbox.
+    id_prefix: str = ""
 
     async def start(self):
         return await self.broker.StartSandbox(pb.StartSandboxRequest(scope=self.scope, sandbox=self.ref))
@@ -89,6 +91,7 @@ class Box:
             else {"command": pb.Command(script=script, arguments=arguments)}
         )
         options = {"exec_id": new_id(), "timeout_s": 60, "keep_bytes": 32768} | options
+        options["exec_id"] = self.id_prefix + options["exec_id"]
         start = pb.ExecStart(sandbox=self.ref, has_input=stdin is not None, **what, **options)
 
         async def frames():
@@ -110,3 +113,35 @@ class Box:
 
     async def until(self, condition):
         await self.say(f"until {condition}; do sleep 0.02; done", timeout_s=20)
+
+    def terminal(self, **size):
+        start = pb.ExecStart(sandbox=self.ref, exec_id=new_id(), has_input=True, timeout_s=60)
+        start.terminal.CopyFrom(pb.Window(**size))
+        return Terminal(self.broker, start)
+
+
+class Terminal:
+    def __init__(self, broker, start):
+        self._frames = asyncio.Queue()
+        self._frames.put_nowait(pb.ExecRequest(start=start))
+        self.stream = broker.Exec(self._sent())
+
+    async def _sent(self):
+        while frame := await self._frames.get():
+            yield frame
+
+    async def type(self, keys, until=""):
+        self._frames.put_nowait(pb.ExecRequest(input=keys.encode()))
+        screen = b""
+        while until.encode() not in screen:
+            screen += (await anext(self.stream)).output
+
+    async def resize(self, **size):
+        self._frames.put_nowait(pb.ExecRequest(resize=pb.Window(**size)))
+
+    async def result(self):
+        async for frame in self.stream:
+            if frame.HasField("result"):
+                self._frames.put_nowait(None)
+                return frame.result.ending, frame.result.exit_code
+        return None

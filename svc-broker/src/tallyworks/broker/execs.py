@@ -1,20 +1,18 @@
 """Runs each command at most once, whatever becomes of its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from weakref import WeakValueDictionary
 
 from tallyworks.broker import journal
-from tallyworks.broker.backend import Backend, Job
 from tallyworks.broker.sandboxes import Sandboxes, id_of
-from tallyworks.broker.streams import Conduit, Excerpt
+from tallyworks.broker.streams import Conduit
 from tallyworks.core.database import is_outage
 from tallyworks.core.errors import Refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-ERRORS_KEPT_BYTES = 4096
 UNREAD_INPUT_GRACE_S = 5
 RETRY_S = 0.25
 
@@ -25,8 +23,8 @@ class Call:
     def __init__(self, start: pb.ExecStart) -> None:
         self.start = start
         self.key = (id_of(start.sandbox), start.exec_id)
-        self.input = Conduit()
-        self.output = Conduit()
+        self.input: Conduit[bytes | pb.Window] = Conduit()
+        self.output: Conduit[bytes] = Conduit()
         self.heard = asyncio.Event()
         if any("\0" in text for text in (start.command.script, *start.command.arguments)):
             raise Refusal(ERROR_CODE_INVALID, "A command cannot hold a NUL character. Remove it.")
@@ -34,7 +32,9 @@ class Call:
     async def receive(self, frames: AsyncIterator[pb.ExecRequest]) -> None:
         try:
             async for frame in frames:
-                await self.input.write(frame.input)
+                await self.input.write(frame.resize if frame.HasField("resize") else frame.input)
+            if self.start.HasField("terminal"):
+                return self.input.cut()
             # gRPC shows a vanished caller as an ordinary end of input. Only a write tells the two apart.
             await self.output.write(b"")
             await self.heard.wait()
@@ -44,10 +44,9 @@ class Call:
 
 
 class Execs:
-    def __init__(self, runtime: Runtime, sandboxes: Sandboxes, backend: Backend) -> None:
+    def __init__(self, runtime: Runtime, sandboxes: Sandboxes) -> None:
         self._runtime = runtime
         self._sandboxes = sandboxes
-        self._backend = backend
         self._turns: WeakValueDictionary[journal.Key, asyncio.Lock] = WeakValueDictionary()
 
     async def serve(self, frames: AsyncIterator[pb.ExecRequest]) -> AsyncIterator[pb.ExecResponse]:
@@ -92,14 +91,15 @@ class Execs:
 
     async def _once(self, call: Call) -> pb.ExecResult:
         db, sandbox_id = self._runtime.db, call.key[0]
-        command = call.start.command
-        if await self._sandboxes.resume(sandbox_id):
+        if backend := await self._sandboxes.resume(sandbox_id):
+            order = pb.Order(sandbox_id=sandbox_id, start=call.start)
             if call.start.HasField("setup"):
-                command = pb.Command(script=await self._sandboxes.setup_command(sandbox_id))
+                order.start.command.script = await self._sandboxes.setup_command(sandbox_id)
+                order.setup = bool(order.start.command.script.strip())
             claimed = asyncio.create_task(journal.claim(db, call.key))
             # A setup needs namespaces of its own, which are too much to prepare for a repeat.
             if not call.start.HasField("setup") or await claimed:
-                result = await self._run(call, command, claimed)
+                result = await backend.execute(order, call.input, call.output.write, claimed)
                 if await claimed:
                     if call.start.keep_bytes:
                         await self._store(call.key, result)
@@ -115,21 +115,3 @@ class Execs:
                 if not is_outage(error):
                     raise
             await asyncio.sleep(RETRY_S)
-
-    async def _run(self, call: Call, command: pb.Command, claimed: Awaitable[bool]) -> pb.ExecResult:
-        start, keep = call.start, call.start.keep_bytes
-        kept = Excerpt(keep - keep // 2, keep // 2) if keep else Excerpt(0, ERRORS_KEPT_BYTES)
-        job = Job(
-            command,
-            start.timeout_s,
-            output=kept.write if keep else call.output.write,
-            errors=None if keep else kept.write,
-            input=call.input if start.has_input else None,
-            setup=start.HasField("setup") and bool(command.script.strip()),
-            claimed=claimed,
-        )
-        result = await self._backend.run(call.key[0], job)
-        head, tail = kept.parts()
-        result.head, result.tail = (head, tail) if keep else (head + tail, b"")
-        result.total_bytes = kept.total_bytes if keep else call.output.total_bytes
-        return result

@@ -53,14 +53,14 @@ class Sandboxes:
                 raise
             return await self._describe(record)
 
-    async def resume(self, sandbox_id: str) -> bool:
-        """Starts a sandbox that lost its processes. False if its files are gone."""
+    async def resume(self, sandbox_id: str) -> Backend | None:
+        """Starts a sandbox that lost its processes, and returns where it runs. None if its files are gone."""
         async with self._lock(sandbox_id):
             observed = await self._backend.observe(sandbox_id)
             if observed == pb.SANDBOX_STATE_STOPPED and (record := await self._find(sandbox_id)):
                 await self._start(record)
-                return True
-            return observed == pb.SANDBOX_STATE_RUNNING
+                return self._backend
+            return self._backend if observed == pb.SANDBOX_STATE_RUNNING else None
 
     async def stop(self, ref: pb.SandboxRef) -> pb.Sandbox:
         sandbox_id = id_of(ref)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from tallyworks.broker import journal
 from tallyworks.broker.backend import Backend
-from tallyworks.broker.bubblewrap.backend import Bubblewrap
+from tallyworks.broker.choice import choose
 from tallyworks.broker.execs import Execs
 from tallyworks.broker.sandboxes import Sandboxes
 from tallyworks.core.rpc.server import Context
@@ -22,7 +22,7 @@ PRUNE_EVERY_S = 3600
 class Broker(BrokerServiceServicer):
     def __init__(self, runtime: Runtime, backend: Backend) -> None:
         self.sandboxes = Sandboxes(runtime.db, runtime.client(BacklogServiceStub, "backlog"), backend)
-        self.execs = Execs(runtime, self.sandboxes, backend)
+        self.execs = Execs(runtime, self.sandboxes)
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
         return await asyncio.shield(self.sandboxes.start(request.scope, request.sandbox))
@@ -44,7 +44,7 @@ class Broker(BrokerServiceServicer):
 
 
 async def start(runtime: Runtime) -> None:
-    backend = Bubblewrap(runtime.settings.data_dir, runtime.settings.installation_id)
+    backend = choose(runtime.settings.data_dir, runtime.settings.installation_id)
     broker = Broker(runtime, backend)
     runtime.every(SWEEP_EVERY_S, broker.sandboxes.sweep)
     runtime.every(PRUNE_EVERY_S, lambda: journal.prune(runtime.db))

@@ -1,9 +1,15 @@
 """Ways to hold a command's input and output in bounded memory."""
 
 import asyncio
-from typing import Self
+from collections.abc import Awaitable, Callable
+from typing import Generic, Self, TypeVar
 
-from tallyworks.broker.backend import InputLost
+T = TypeVar("T")
+Sink = Callable[[bytes], Awaitable[None]]
+
+
+class InputLost(Exception):
+    """The caller left before the end of a command's input."""
 
 
 class Excerpt:
@@ -30,17 +36,15 @@ class Excerpt:
         return bytes(self._head), bytes(self._tail)
 
 
-class Conduit:
+class Conduit(Generic[T]):
     """Chunks from one writer to one reader. The writer waits for the reader, unless either has left."""
 
     def __init__(self) -> None:
-        self._queue: asyncio.Queue[bytes | InputLost | None] = asyncio.Queue(2)
+        self._queue: asyncio.Queue[T | InputLost | None] = asyncio.Queue(2)
         self._abandoned = False
-        self.total_bytes = 0
 
-    async def write(self, chunk: bytes | None) -> None:
+    async def write(self, chunk: T | None) -> None:
         """None is the end."""
-        self.total_bytes += len(chunk or b"")
         if not self._abandoned:
             await self._queue.put(chunk)
 
@@ -58,8 +62,8 @@ class Conduit:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> bytes:
+    async def __anext__(self) -> T:
         item = await self._queue.get()
-        if isinstance(item, bytes):
-            return item
-        raise item or StopAsyncIteration
+        if item is None or isinstance(item, InputLost):
+            raise item or StopAsyncIteration
+        return item

@@ -41,7 +41,10 @@ def prepare(home: Home, addresses: Addresses) -> list[Job]:
 
 def sandbox_programs() -> tuple[dict[str, str], dict[str, str]]:
     """By variable: the paths of the programs at hand, and the reasons why the others are not."""
-    found, missing = {}, {}
+    found: dict[str, str] = {}
+    missing: dict[str, str] = {}
+    if sys.platform != "linux" or os.environ.get("TALLYWORKS_SANDBOX") == "docker":
+        return found, missing
     for variable, program in environment.SANDBOX_PROGRAMS.items():
         try:
             found[variable] = os.environ.get(variable) or str(programs.obtain(program))

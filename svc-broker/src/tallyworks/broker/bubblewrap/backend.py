@@ -5,14 +5,15 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from tallyworks.broker.backend import Job
-from tallyworks.broker.bubblewrap.environment import HOME_FILES
+from tallyworks.broker.backend import Check, Job, LocalBackend
 from tallyworks.broker.bubblewrap.instance import CannotStart, Instance
-from tallyworks.broker.bubblewrap.limits import Limits
+from tallyworks.broker.bubblewrap.limits import Limits, counts_processes_per_sandbox
 from tallyworks.broker.bubblewrap.view import View
+from tallyworks.broker.environment import HOME_FILES
+from tallyworks.broker.phases import NoEgress, set_up
 from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Environment
 from tallyworks.v1 import broker_pb2 as pb
@@ -29,6 +30,7 @@ EGRESS_REMEDY = (
     "Egress needs slirp4netns (`apt install slirp4netns`, or name it in TALLYWORKS_SLIRP4NETNS) and a "
     "/dev/net/tun that this user may open (`modprobe tun`, `chmod 666 /dev/net/tun`)."
 )
+CGROUP_REMEDY = "For a firm limit, start Tallyworks with `systemd-run --user --scope` (cgroup v2)."
 
 
 class Options(Environment):
@@ -37,13 +39,6 @@ class Options(Environment):
     # More folders to show, separated as in PATH.
     toolchains: str = ""
     home: Path | None = None
-
-
-class NoEgress(Refusal):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            common.ERROR_CODE_NO_SANDBOX, f"The sandbox cannot have a network ({cause}). {EGRESS_REMEDY}"
-        )
 
 
 @dataclass
@@ -55,7 +50,7 @@ class Running:
     instances: set[Instance] = field(default_factory=set)
 
 
-class Bubblewrap:
+class Bubblewrap(LocalBackend):
     notice = "This sandbox uses no image: it has this machine's system folders and toolchains, read-only."
 
     def __init__(self, data_dir: Path, installation_id: str) -> None:
@@ -112,7 +107,8 @@ class Bubblewrap:
         if not (running and running.main):
             return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
         kills = self.limits.memory_kills(sandbox_id)
-        result = await (self._set_up(running, job) if job.setup else running.main.run(job))
+        launch = partial(self._launch, running)
+        result = await (set_up(job, launch, running.instances) if job.setup else running.main.run(job))
         failed = result.exit_code or result.ending == pb.ENDING_UNKNOWN
         if failed and result.ending != pb.ENDING_TIMED_OUT and self.limits.memory_kills(sandbox_id) > kills:
             result.ending = pb.ENDING_OUT_OF_MEMORY
@@ -125,6 +121,24 @@ class Bubblewrap:
         self._closed = True
         await asyncio.gather(*map(self.stop, await self.existing() | set(self._running)))
 
+    async def checks(self) -> list[Check]:
+        without_cgroup = {
+            "cpu": ("CPU", False, "Only by CPU affinity, which a command can undo."),
+            "memory": ("memory", False, "Only for each process, not for a sandbox as a whole."),
+            "pids": ("process", True, "by RLIMIT_NPROC")
+            if counts_processes_per_sandbox()
+            else ("process", False, "Not enforced."),
+        }
+        checks = [
+            Check("sandbox", True, "bubblewrap, with this machine's toolchains and no image"),
+            Check("egress", True, "by slirp4netns"),
+        ]
+        for controller, (title, ok, detail) in without_cgroup.items():
+            if parent := self.limits.parents.get(controller):
+                ok, detail = True, f"by cgroup v{parent.version}"
+            checks.append(Check(f"{title} limit", ok, detail if ok else f"{detail} {CGROUP_REMEDY}"))
+        return checks
+
     def _folder(self, sandbox_id: str) -> Path:
         return self._root / "sandboxes" / sandbox_id
 
@@ -133,23 +147,6 @@ class Bubblewrap:
         private = [self._data_dir, *filter(None, [self._options.home])]
         extra = [Path(folder).resolve() for folder in self._options.toolchains.split(":") if folder]
         return View(os.environ, self._root / "etc", private, extra)
-
-    async def _set_up(self, running: Running, job: Job) -> pb.ExecResult:
-        """In namespaces of its own, over the same files, so that no other process ever has its network."""
-        note = ""
-        try:
-            phase = await self._launch(running, egress=True)
-        except NoEgress as refusal:
-            note = f"\n[Setup ran offline. {refusal.message}]\n"
-            phase = await self._launch(running, egress=False)
-        try:
-            result = await phase.run(job)
-        finally:
-            await phase.stop()
-            running.instances.discard(phase)
-        if note:
-            await (job.errors or job.output)(note.encode())
-        return result
 
     async def _launch(self, running: Running, *, egress: bool) -> Instance:
         self._require_wanted(running)
@@ -190,7 +187,16 @@ class Bubblewrap:
         try:
             await instance.connect(_program(self._options.slirp4netns))
         except (CannotStart, OSError) as error:
-            raise NoEgress(str(error)) from error
+            raise NoEgress(str(error), EGRESS_REMEDY) from error
+
+
+def is_usable() -> bool:
+    """Whether bubblewrap is here, and the kernel lets it isolate."""
+    trial = [Options().bwrap, "--unshare-all", "--unshare-user", "--disable-userns", "--ro-bind", "/", "/"]
+    try:
+        return not subprocess.run([*trial, "true"], capture_output=True).returncode
+    except OSError:
+        return False
 
 
 def _program(name: str) -> str:

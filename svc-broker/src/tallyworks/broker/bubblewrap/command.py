@@ -2,22 +2,19 @@
 
 import asyncio
 import os
-import re
+import pty
 import socket
+import termios
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import ExitStack, suppress
 from io import FileIO
 
-from tallyworks.broker.backend import InputLost, Job, Sink
+from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive, preamble
+from tallyworks.broker.streams import InputLost, Sink
 from tallyworks.v1 import broker_pb2 as pb
 
-KILL_GRACE_S = 5
 # No pipe holds more, so one read takes all that is in it.
 MAX_PIPE_BYTES = 1024 * 1024
-
-
-class Unresponsive(Exception):
-    """The sandbox's init did not kill a command when asked."""
 
 
 async def run(control: socket.socket, job: Job) -> pb.ExecResult:
@@ -26,11 +23,18 @@ async def run(control: socket.socket, job: Job) -> pb.ExecResult:
         ours.enter_context(channel).setblocking(False)
         theirs.enter_context(their_channel)
         their_script, script = _pipe(theirs, ours)
-        their_input, feed = (
-            _pipe(theirs, ours) if job.input else (theirs.enter_context(FileIO(os.devnull)), None)
-        )
-        sinks = [job.output, job.errors] if job.errors else [job.output]
-        outputs, their_outputs = zip(*(_pipe(ours, theirs) for _ in sinks), strict=True)
+        feed: FileIO | None
+        outputs: tuple[FileIO, ...]
+        their_outputs: tuple[FileIO, ...]
+        sinks = [job.output, job.errors] if job.errors and not job.window else [job.output]
+        if job.window:
+            their_input, feed, screen = _terminal(theirs, ours, job.window)
+            outputs, their_outputs = (screen,), (their_input,)
+        else:
+            their_input, feed = (
+                _pipe(theirs, ours) if job.input else (theirs.enter_context(FileIO(os.devnull)), None)
+            )
+            outputs, their_outputs = zip(*(_pipe(ours, theirs) for _ in sinks), strict=True)
         given: list[FileIO | socket.socket]
         given = [their_channel, their_input, their_outputs[0], their_outputs[-1], their_script, *outputs]
         if not await _hand_over(control, [each.fileno() for each in given]):
@@ -66,12 +70,15 @@ async def run(control: socket.socket, job: Job) -> pb.ExecResult:
 
 
 async def _preamble(command: pb.Command) -> AsyncIterator[bytes]:
-    yield f"set -- {' '.join(map(_quoted, command.arguments))}; __script={_quoted(command.script)}".encode()
+    yield preamble(command)
 
 
-def _quoted(text: str) -> str:
-    """Not `shlex.quote`: on its form, bash takes time quadratic in the number of apostrophes."""
-    return '"' + re.sub(r'([\\$"`])', r"\\\1", text) + '"'
+def _terminal(theirs: ExitStack, ours: ExitStack, window: pb.Window) -> tuple[FileIO, FileIO, FileIO]:
+    """The shell's side, the keyboard and the screen."""
+    outside, inside = pty.openpty()
+    termios.tcsetwinsize(outside, (window.rows, window.columns))
+    keyboard, screen = FileIO(os.dup(outside), "w"), FileIO(outside)
+    return theirs.enter_context(FileIO(inside)), ours.enter_context(keyboard), ours.enter_context(screen)
 
 
 def _pipe(reader_owner: ExitStack, writer_owner: ExitStack) -> tuple[FileIO, FileIO]:
@@ -107,23 +114,29 @@ async def _pump(pipe: FileIO, sink: Sink, exited: asyncio.Future[bytes]) -> None
     while True:
         await _ready(pipe.fileno(), unless=exited)
         last = exited.done()
-        chunk = pipe.read(MAX_PIPE_BYTES)
+        try:
+            chunk = pipe.read(MAX_PIPE_BYTES)
+        except OSError:  # how a terminal shows its end
+            return
         if chunk:
             await sink(chunk)
         if last or chunk == b"":
             return
 
 
-async def _feed(pipe: FileIO, chunks: AsyncIterable[bytes], lost: asyncio.Future[bytes]) -> None:
+async def _feed(pipe: FileIO, chunks: AsyncIterable[bytes | pb.Window], lost: asyncio.Future[bytes]) -> None:
     os.set_blocking(pipe.fileno(), False)
     try:
         async for chunk in chunks:
+            if isinstance(chunk, pb.Window):
+                termios.tcsetwinsize(pipe, (chunk.rows, chunk.columns))
+                continue
             rest = memoryview(chunk)
             while rest := rest[pipe.write(rest) or 0 :]:
                 await _ready(pipe.fileno(), writing=True)
     except InputLost:
         lost.set_result(b"")
-    except BrokenPipeError:
+    except OSError:
         pass
     else:
         pipe.close()

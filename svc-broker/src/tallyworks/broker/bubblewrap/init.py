@@ -21,6 +21,7 @@ from functools import partial
 
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
+TIOCSCTTY = 0x540E
 KEYCTL = {"x86_64": 250, "aarch64": 219}
 KEYCTL_JOIN_SESSION_KEYRING = 1
 MAX_OPEN_FILES = 65536
@@ -68,6 +69,8 @@ def become_shell(descriptors: list[int]) -> None:
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         for target, descriptor in enumerate(descriptors):
             os.dup2(descriptor, target)
+        if os.isatty(0):
+            libc.ioctl(0, TIOCSCTTY, 0)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.execv("/bin/bash", SHELL)
@@ -133,7 +136,7 @@ class Init:
 
     def discard(self, descriptor: int) -> bool:
         """Reads what is there. False at the end, where it closes the descriptor."""
-        with suppress(ConnectionError):
+        with suppress(OSError):
             try:
                 if os.read(descriptor, 65536):
                     return True

@@ -15,16 +15,16 @@ from typing import Any
 
 import psutil
 
-from tallyworks.broker.backend import Job
+from tallyworks.broker.backend import Job, Unresponsive
 from tallyworks.broker.bubblewrap import command
+from tallyworks.broker.environment import METADATA_NETWORKS, own_networks
 from tallyworks.v1 import broker_pb2 as pb
 
 START_TIMEOUT_S = 20
 NS_GET_USERNS = 0xB701
 DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
-# Loopback, since slirp4netns passes it on to the host's when a socket is bound to tap0, whatever its options
-# say. Then link-local addresses, and two cloud metadata services that lie outside them.
-FORBIDDEN_NETWORKS = ("127.0.0.0/8", "169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32")
+# slirp4netns passes loopback on to the host's when a socket is bound to tap0, whatever its options say.
+FORBIDDEN_NETWORKS = ("127.0.0.0/8", *METADATA_NETWORKS)
 
 
 class CannotStart(Exception):
@@ -61,13 +61,7 @@ class Instance:
 
     async def connect(self, slirp4netns: str) -> None:
         """Gives it egress, to anywhere but this machine and the addresses that only this machine may ask."""
-        own = {
-            f"{address.address}/32"
-            for addresses in psutil.net_if_addrs().values()
-            for address in addresses
-            if address.family == socket.AF_INET and not address.address.startswith("127.")
-        }
-        await self._guard("net", "routes", sorted({*FORBIDDEN_NETWORKS, *own}))
+        await self._guard("net", "routes", sorted({*FORBIDDEN_NETWORKS, *own_networks()}))
         # slirp4netns reports on this socket, and exits when our end closes, however the broker ends.
         ours, theirs = socket.socketpair()
         self._files.enter_context(ours).setblocking(False)
@@ -83,7 +77,7 @@ class Instance:
     async def run(self, job: Job) -> pb.ExecResult:
         try:
             return await command.run(self._control, job)
-        except command.Unresponsive:
+        except Unresponsive:
             await self.stop()
             return pb.ExecResult(ending=pb.ENDING_TIMED_OUT, exit_code=137)
 

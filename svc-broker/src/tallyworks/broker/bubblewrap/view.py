@@ -7,11 +7,11 @@ import sysconfig
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from tallyworks.broker.bubblewrap import environment, toolchains
+from tallyworks.broker import environment
+from tallyworks.broker.bubblewrap import toolchains
 from tallyworks.broker.bubblewrap.toolchains import Toolchains, matching, within
+from tallyworks.broker.environment import SHARED_MEMORY_BYTES, USER_ID
 
-USER_ID = "1000"
-SHARED_MEMORY_BYTES = 256 * 1024 * 1024
 # Under these names, `pkill python` in a sandbox matches nothing of ours.
 INIT, INIT_SCRIPT = "/run/tallyworks/init", "/run/tallyworks/main"
 
@@ -33,7 +33,7 @@ ETC_WRITTEN = {
     "group": f"sandbox:x:{USER_ID}:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    "gitconfig": "[user]\nname = Sandbox\nemail = sandbox@localhost\n",
+    "gitconfig": environment.GIT_IDENTITY,
     # Where slirp4netns answers.
     "resolv.conf": "nameserver 10.0.2.3\n",
 }

@@ -1,11 +1,19 @@
-"""The variables that commands see. Nothing of the user's gets in unless it is named here."""
+"""What commands find around them. Nothing of the user's gets in unless it is named here."""
 
 import configparser
 import re
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
+USER_ID = "1000"
+SHARED_MEMORY_BYTES = 256 * 1024 * 1024
+GIT_IDENTITY = "[user]\nname = Sandbox\nemail = sandbox@localhost\n"
+# Link-local addresses, and two cloud metadata services that lie outside them.
+METADATA_NETWORKS = ("169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32")
 FIXED = {
     "HOME": "/home/sandbox",
     "USER": "sandbox",
@@ -107,3 +115,13 @@ def proxies(settings: Mapping[str, str]) -> dict[str, str]:
     if found:
         found["NO_PROXY"] = f"localhost,127.0.0.1,::1,{settings.get('NO_PROXY', '')}".rstrip(",")
     return found | {name.lower(): value for name, value in found.items()}
+
+
+def own_networks() -> set[str]:
+    """The addresses of this machine's interfaces, other than loopback."""
+    return {
+        f"{address.address}/32"
+        for addresses in psutil.net_if_addrs().values()
+        for address in addresses
+        if address.family == socket.AF_INET and not address.address.startswith("127.")
+    }

@@ -1,0 +1,22 @@
+"""Which back end this machine's sandboxes use."""
+
+from pathlib import Path
+from typing import Literal
+
+from tallyworks.broker.backend import LocalBackend
+from tallyworks.broker.bubblewrap import backend as bubblewrap
+from tallyworks.core.settings import Environment
+
+
+class Choice(Environment):
+    sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
+
+
+def choose(data_dir: Path, installation_id: str) -> LocalBackend:
+    wanted = Choice().sandbox
+    if wanted == "bubblewrap" or (wanted == "auto" and bubblewrap.is_usable()):
+        return bubblewrap.Bubblewrap(data_dir, installation_id)
+
+    from tallyworks.broker.docker.backend import Containers
+
+    return Containers(installation_id, f"Or do without one. {bubblewrap.BWRAP_REMEDY}" * (wanted == "auto"))

@@ -1,0 +1,1 @@
+"""Sandboxes as containers, through the API that Docker and Podman share."""
