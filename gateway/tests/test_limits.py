@@ -1,4 +1,6 @@
 import asyncio
+import json
+import tracemalloc
 
 import graphql
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from support.gateway import start_gateway
 from tallyworks.cli.output import Problem
 from tallyworks.cli.reports import RUN_QUERY
-from tallyworks.gateway.api.limits import parse_within_limits
+from tallyworks.gateway.api.limits import decode_within_limits, parse_within_limits
 
 
 @pytest.fixture(scope="module")
@@ -66,12 +68,26 @@ async def test_a_huge_body_is_refused(gateway):
     assert response.status == 413
 
 
-async def test_variables_with_too_many_values_are_refused(gateway):
-    with pytest.raises(Problem, match="50,000 values"):
-        await gateway.caller("").ask("{ me { id } }", many={"lists": [[1] * 300] * 300})
+@pytest.mark.parametrize("value", [[], "", {"a": "b"}])
+async def test_too_many_values_are_refused_before_they_take_memory(gateway, value):
+    body = json.dumps({"query": "{ me { id } }", "variables": {"many": [value] * 1_000_000}})
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="50,000 values"):
+            decode_within_limits(body)
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(body) + 10_000_000
+    finally:
+        tracemalloc.stop()
+    response = await gateway.http.post("/graphql", data=body, headers={"Content-Type": "application/json"})
+    assert (response.status, "50,000 values" in await response.text()) == (400, True)
 
 
-@pytest.mark.parametrize("body", [b"null", b"[" * 100_000, b'"\xff"'], ids=["null", "deep", "not UTF-8"])
+async def test_what_looks_like_values_inside_a_text_is_not_counted(gateway):
+    person = await gateway.person()
+    assert await person.ask("{ me { id } }", text='[{"a": "\\", 1}], ' * 100_000)
+
+
+@pytest.mark.parametrize("body", [b"null", b"[" * 10_000, b'"\xff"'], ids=["null", "deep", "not UTF-8"])
 async def test_a_body_that_is_no_request_is_the_sender_s_fault(gateway, body):
     response = await gateway.http.post("/graphql", data=body, headers={"Content-Type": "application/json"})
     assert response.status == 400

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -17,6 +17,7 @@ from strawberry.asgi import GraphQL
 from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
 
 from tallyworks.gateway import oauth, pages, routes
+from tallyworks.gateway.api.limits import decode_within_limits
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend import exports
@@ -33,11 +34,13 @@ class Api(GraphQL[Context, None]):
         return Context(request.app.state.gateway, request)
 
     def decode_json(self, data: str | bytes) -> object:
-        """Strawberry answers a `JSONDecodeError` with status 400, and any other with 500."""
-        with suppress(ValueError, RecursionError):
-            if isinstance(decoded := json.loads(data), dict | list):
-                return decoded
-        raise json.JSONDecodeError("Not a request", "", 0)
+        return decode_within_limits(data)
+
+    def parse_json(self, data: str | bytes) -> object:
+        try:
+            return self.decode_json(data)
+        except json.JSONDecodeError as error:
+            raise HTTPException(400, error.msg) from None
 
 
 class SameOrigin:

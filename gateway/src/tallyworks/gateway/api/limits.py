@@ -3,6 +3,8 @@
 Strawberry's own limiters follow a fragment each time it is spread, which can take for ever.
 """
 
+import json
+import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,6 +25,8 @@ MAX_ROOT_FIELDS = 20
 # Fields in the answer, if every page is full.
 MAX_COST = 30_000
 MAX_VALUES = 50_000
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 @dataclass(frozen=True)
@@ -118,13 +122,21 @@ def parse_within_limits(query: str) -> graphql.DocumentNode:
     return document
 
 
-def check_variables(variables: object) -> None:
-    values = [variables]
-    for value in values:
-        if isinstance(value, dict | list):
-            if len(values) + len(value) > MAX_VALUES:
-                raise _too_large(f"{MAX_VALUES:,} values in its variables")
-            values += value.values() if isinstance(value, dict) else value
+def decode_within_limits(data: str | bytes) -> object:
+    """A request's JSON. Its values are counted first, since millions of them take 25 times their size."""
+    try:
+        text = data if isinstance(data, str) else data.decode("utf-8-sig")
+        # A value may have a name, which is a string too.
+        bare = _STRING.sub("", text, count=2 * MAX_VALUES)
+        if sum(map(bare.count, ",[{")) > MAX_VALUES:
+            problem = f"The request has more than {MAX_VALUES:,} values. Send less at a time."
+        elif isinstance(decoded := json.loads(text), dict):
+            return decoded
+        else:
+            problem = 'Send one JSON object, such as {"query": "{ me { name } }"}.'
+    except (ValueError, RecursionError) as error:
+        problem = f"The request cannot be read as JSON: {error}."
+    raise json.JSONDecodeError(problem, "", 0)
 
 
 class Limits(SchemaExtension):
@@ -132,5 +144,4 @@ class Limits(SchemaExtension):
         operation = self.execution_context
         await operation.context.admit()
         operation.graphql_document = parse_within_limits(operation.query or "")
-        check_variables(operation.variables)
         yield
