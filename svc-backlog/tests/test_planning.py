@@ -1,13 +1,20 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from support.catalog import code, refusal
+from support.metering import Project
 from support.planning import Plan
+from support.processes import service_process
+from tallyworks.backlog import duplicates
 from tallyworks.backlog.duplicates import SKIPPED
 from tallyworks.core.names import new_id
+from tallyworks.scripted import Model, ScriptedProvider
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1.catalog_pb2 import BindRequest
+from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM
 
 DRAFT, READY = pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY
 
@@ -376,3 +383,52 @@ async def test_a_claim_brings_the_context_and_the_decisions_that_touch_it_first(
         "German",
     ):
         assert part in claimed.context
+
+
+async def test_fifty_claimers_on_two_processes_never_get_the_same_task(started, mapped):
+    for number, module in enumerate(("store", "web"), 1):
+        await mapped.add_story(module, *(f"{module} {each}" for each in range(16)))
+        await mapped.agent().assign(**{f"S{number}": module})
+    ids = [task.id for task in (await mapped.ListBuildable()).tasks]
+
+    async with service_process(started, "backlog") as (_, channel):
+        sides = [mapped, replace(mapped, channel=channel)]
+        await sides[1].ListRules()
+
+        async def rush(candidates):
+            claimers = (sides[number % 2].at(session_id=new_id()) for number in range(50))
+            claims = await asyncio.gather(
+                *(each.ClaimTask(request_id=new_id(), candidate_ids=candidates) for each in claimers)
+            )
+            return sorted(claim.task.key for claim in claims if claim.HasField("task"))
+
+        firsts = await rush(ids[::-1])
+        assert firsts == ["T1", "T17"]
+        for key in firsts:
+            await mapped.pass_gates(key)
+        assert sorted(firsts + await rush(ids)) == sorted(f"T{number}" for number in range(1, 33))
+
+
+async def test_a_title_close_in_meaning_is_a_warning_at_the_platform_s_cost(started, plan, monkeypatch):
+    early = await plan.add_story("Count the clicks on each short link")
+    assert early.warnings[-1] == f"{SKIPPED}: there is no embedding model."
+    async with ScriptedProvider(lambda _: None, models={"vectors": Model()}) as provider:
+        paying = await Project(started, plan.scope, provider).open(budget=None)
+        await paying.add_model("1/0", "vectors", abilities={"embedding": True})
+        await paying.catalog.Bind(
+            BindRequest(scope=plan.scope, level="BINDING_LEVEL_EMBEDDING", model="acme/vectors")
+        )
+
+        (warning,) = (await plan.agent().add_story("Count the clicks on each link", rules=[])).warnings
+        assert "S1 'Count the clicks on each short link' (similarity 0.93)" in warning
+        await plan.ArchiveStory(story="S1")
+        await plan.ArchiveStory(story="S2")
+        assert not (await plan.add_story("Count the clicks on each new link")).warnings
+        assert "R1" in (await plan.add_rule("Links never ever expire")).warnings[0]
+        # A call for each new title, and one for each of the two that were written before there was a model.
+        assert [row.actor_kind for row in await paying.rows()] == [ACTOR_KIND_SYSTEM] * 5
+
+        await paying.set_budget("0")
+        assert "budget" in (await plan.add_rule("Spent")).warnings[0]
+        monkeypatch.setattr(duplicates, "TIME_LIMIT_S", 0)
+        assert list((await plan.add_rule("Slow")).warnings) == [f"{SKIPPED}: it took too long."]

@@ -1,17 +1,13 @@
 """A project with a budget and a scripted model, on real metering and catalog services."""
 
 import asyncio
-import os
-import subprocess
-import sys
 from contextlib import asynccontextmanager
 
 import sqlalchemy as sa
-from pydantic import SecretStr
 
+from support.processes import service_process
 from tallyworks.core.money import parse_usd
 from tallyworks.core.names import new_id
-from tallyworks.core.rpc.client import Channel
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as catalog
 from tallyworks.v1 import chat_pb2 as chat
@@ -147,20 +143,8 @@ class Project:
 @asynccontextmanager
 async def replica(stack, **variables):
     """Another metering process on the same database. Yields it with a client."""
-    address = f"unix:{stack.settings.data_dir}/{new_id()[-8:]}.sock"
-    settings = stack.settings.model_copy(update={"metering_address": address})
-    environment = {
-        f"TALLYWORKS_{name.upper()}": value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        for name, value in settings.model_dump(exclude_defaults=True).items()
-    }
-    channel = Channel(settings, "metering")
-    command = [sys.executable, "-m", "tallyworks.metering"]
-    with subprocess.Popen(command, env=os.environ | environment | variables) as process:
-        try:
-            client = MeteringServiceStub(channel)
-            nowhere = Scope(workspace_id="-", payer_id="-", actor={"kind": "ACTOR_KIND_SYSTEM"})
-            await client.ListCalls(pb.ListCallsRequest(scope=nowhere), timeout=30)
-            yield process, client
-        finally:
-            process.kill()
-            await channel.close()
+    async with service_process(stack, "metering", **variables) as (process, channel):
+        client = MeteringServiceStub(channel)
+        nowhere = Scope(workspace_id="-", payer_id="-", actor={"kind": "ACTOR_KIND_SYSTEM"})
+        await client.ListCalls(pb.ListCallsRequest(scope=nowhere), timeout=30)
+        yield process, client

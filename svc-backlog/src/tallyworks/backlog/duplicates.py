@@ -16,6 +16,8 @@ from tallyworks.v1.metering_pb2 import EmbedRequest, EmbedResponse
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 THRESHOLD = 0.80
+# Scores differ from model to model. These were measured with bench/titles.py.
+THRESHOLDS = {"all-minilm-l6-v2": 0.75}
 TIME_LIMIT_S = 9.5
 BATCH = 256
 NAMED = 3
@@ -90,5 +92,5 @@ class Duplicates:
             f"Its title is close in meaning to {row.key} {row.title!r} (similarity {1 - row.distance:.2f}). "
             "Check that they are not the same."
             for row in await self._db.execute(nearest)
-            if 1 - row.distance >= THRESHOLD
+            if 1 - row.distance >= THRESHOLDS.get(model.rpartition("/")[2].lower(), THRESHOLD)
         ]
