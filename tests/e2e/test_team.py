@@ -36,6 +36,7 @@ def test_a_developer_joins_runs_a_ticket_sees_no_bill_and_is_removed(tallyworks,
         assert "$0.0" not in done.stderr
         assert "GROQ_API_KEY" not in done.stderr
         assert "maintainer" in laptop.run("merge", "Add a note", status=2).stderr
+        assert "--mine" in laptop.run("spend", "--project", "team", status=2).stderr
         assert not (laptop.home / "secrets.json").exists()
 
         laptop.run("logout")

@@ -218,7 +218,12 @@ def spend(
     elif calls:
         _show_calls(client, selection, as_json)
     else:
-        _show_report(client, selection, by, mine, as_json)
+        try:
+            _show_report(client, selection, by, mine, as_json)
+        except Problem as problem:
+            if problem.code != "FORBIDDEN" or mine:
+                raise
+            raise Problem(f"{problem} Your own is in `tallyworks spend --project NAME --mine`.") from None
 
 
 @app.command()
