@@ -4,10 +4,11 @@ import pytest
 from typer.testing import CliRunner
 
 from tallyworks.cli import reports
+from tallyworks.cli.client import Client
 from tallyworks.cli.commands import steer
 
 
-class Gateway:
+class Gateway(Client):
     """Two runs work, a later one rests, and one action waits."""
 
     def __init__(self):
@@ -21,7 +22,9 @@ class Gateway:
             self.changes.append(variables)
             return {"id": variables.get("runId"), "resting": False}
         return (
-            [{"id": "old-9", "what": "Run: make deploy"}] if "pendingActions" in query else {"id": "latest"}
+            [{"id": "old-9", "what": "Run: make deploy", "why": "", "max_cost_usd": None}]
+            if "pendingActions" in query
+            else {"id": "latest"}
         )
 
 

@@ -27,7 +27,11 @@ async def add_run(shop, task_id, budget_micros):
     db, scope = shop.stack.runtimes["execution"].db, scope_of(shop.owner, shop.project_id)
     scope.session_id = new_id()
     session = pb.Session(
-        id=scope.session_id, project_id=shop.project_id, scope=scope, repository=str(shop.repository.path)
+        id=scope.session_id,
+        purpose=pb.PURPOSE_RUN,
+        project_id=shop.project_id,
+        scope=scope,
+        repository=str(shop.repository.path),
     )
     ids = {"session_id": session.id, "project_id": shop.project_id}
     report = TicketReport(task_id=task_id, project_id=shop.project_id, outcome=OUTCOME_READY)

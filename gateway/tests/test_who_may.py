@@ -30,7 +30,7 @@ TABLE = [
     ({"service"}, "signInLocalOwner createFirstAccount rewrapKeys createResetLink"),
     ({*PEOPLE, "stranger", "service"}, "resetPassword"),
     # What concerns only the caller's own account or workspace.
-    (PEOPLE, "signOut projects gates models priceHistory"),
+    (PEOPLE, "agents signOut projects gates models priceHistory"),
     (PEOPLE - {TOKEN}, "workspaces createSignInLink setPassword revokeToken /token providers keys deleteKey"),
     (at_least("developer") | {OUTSIDER}, "saveKey testKey"),
     (at_least("maintainer") | {OUTSIDER}, "createProject"),
@@ -71,6 +71,12 @@ TABLE = [
         "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
     ),
     ({"owner"}, "spend calls"),
+    (at_least("viewer") | {TOKEN}, "chat chats handoffs"),
+    (
+        at_least("developer") | {TOKEN},
+        "startChat sendMessage cancelMessage stopChat closeChat acceptHandoff declareReady",
+    ),
+    (at_least("maintainer"), "operateSandbox"),
     # The project is the token's.
     ({TOKEN}, "/v1/chat/completions /v1/embeddings /v1/models /v1/models/{model:path} /v1/{rest:path}"),
 ]

@@ -29,6 +29,14 @@ class Client:
                 raise Problem(f"{self.url} does not answer as Tallyworks does. Check the address.") from None
             return self._value(answer)
 
+    def change(self, project_id: str, name: str, selection: str, **arguments: object) -> Any:
+        """Runs a mutation in a project. Arguments that are None are left out."""
+        given = {key: value for key, value in arguments.items() if value is not None}
+        declared = "".join(f", ${key}: {_type_of(key, value)}!" for key, value in given.items())
+        passed = "".join(f", {key}: ${key}" for key in given)
+        query = f"mutation($project: ID!{declared}) {{ {name}(projectId: $project{passed}) {selection} }}"
+        return self.ask(query, project=project_id, **given)
+
     def nodes(self, query: str, *path: str, **variables: object) -> Iterator[Any]:
         """Every node of a connection, at `path` below the root field. The query takes `$after`."""
         after = None
@@ -105,6 +113,12 @@ class Client:
                 raise Problem(error["message"], code)
         (value,) = answer["data"].values()
         return value
+
+
+def _type_of(name: str, value: object) -> str:
+    if name == "id" or name.endswith("Id"):
+        return "ID"
+    return "Money" if name.endswith("Usd") else {str: "String", bool: "Boolean", int: "Int"}[type(value)]
 
 
 def connect() -> Client:

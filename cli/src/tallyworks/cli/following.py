@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ SHOWN = {
     "action_decided",
     "copy_restored",
     "sent_back",
+    "developer_added",
     "pushed",
     "pull_request_opened",
     "tests_ran",
@@ -44,6 +46,21 @@ def cursor(client: Client, project_id: str) -> int:
     return int(client.ask("query($project: ID!) { eventCursor(projectId: $project) }", project=project_id))
 
 
+def watch(subscribe: Callable[[], Iterator[Any]], take: Callable[[Any], Any]) -> Any:
+    """Gives `take` each event until it returns something, and subscribes again after an outage."""
+    heard_at = time.monotonic()
+    while True:
+        try:
+            for event in subscribe():
+                heard_at = time.monotonic()
+                if result := take(event):
+                    return result
+        except Problem as problem:
+            if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
+                raise
+        time.sleep(0.5)
+
+
 @dataclass
 class Follower:
     client: Client
@@ -57,17 +74,16 @@ class Follower:
 
     def until_rest(self) -> Any:
         """Returns the run's report."""
-        heard_at = time.monotonic()
-        while True:
-            try:
-                for event in self.client.subscribe(_EVENTS, project=self.project_id, after=self.after):
-                    heard_at = time.monotonic()
-                    if self._take(event):
-                        return reports.load(self.client, self.project_id, self.run_id)
-            except Problem as problem:
-                if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
-                    raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
-            time.sleep(0.5)
+
+        def take(event: Any) -> Any:
+            return self._take(event) and reports.load(self.client, self.project_id, self.run_id)
+
+        try:
+            return watch(
+                lambda: self.client.subscribe(_EVENTS, project=self.project_id, after=self.after), take
+            )
+        except Problem as problem:
+            raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
 
     def _take(self, event: Any) -> bool:
         """Shows an event. Streamed text counts as a heartbeat. Returns whether the run rests."""

@@ -8,6 +8,7 @@ from tallyworks.cli import output
 from tallyworks.cli.commands import (
     backlog,
     budgets,
+    chat,
     demo,
     models,
     platform,
@@ -26,6 +27,7 @@ from tallyworks.cli.commands import (
 
 FEATURES = [
     run,
+    chat,
     demo,
     steer,
     tickets,

@@ -33,3 +33,8 @@ def enum_names(enum: EnumDescriptor) -> dict[int, str]:
     """An enum's values without their shared prefix: `ORIGIN_INFRA` is `infra`."""
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
     return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values}
+
+
+def is_pinned_image(image: str) -> bool:
+    """Whether a container image's name has a digest, or a tag other than `latest`."""
+    return bool(re.fullmatch(r"[a-zA-Z0-9][\w./:-]*(:(?!latest$)\w[\w.-]*|@sha256:[0-9a-f]{64})", image))

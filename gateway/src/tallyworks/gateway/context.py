@@ -19,6 +19,7 @@ from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.chats_pb2_grpc import ChatServiceStub
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
@@ -60,6 +61,7 @@ class Gateway:
         self.planning = runtime.client(PlanningServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
+        self.chats = runtime.client(ChatServiceStub, "execution")
         self.execution = runtime.client(ExecutionServiceStub, "execution")
         self.repositories = runtime.client(RepositoryServiceStub, "execution")
         self.metering = runtime.client(MeteringServiceStub, "metering")

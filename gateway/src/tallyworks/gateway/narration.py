@@ -1,19 +1,48 @@
 """Says in words what an event of a session's log means. No amount of money is ever in these words."""
 
+from collections import Counter
 from contextlib import suppress
 
 import orjson
 
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.actions_pb2 import Proposal, Ruling
-from tallyworks.v1.backlog_pb2 import Gate, Verdict
+from tallyworks.v1.actions_pb2 import Plan, Proposal, Ruling, SandboxChange, SandboxOperation
+from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, Gate, Verdict
 from tallyworks.v1.chat_pb2 import ToolCall
 
 _GATES = enum_names(Gate.DESCRIPTOR)
+_OPERATIONS = enum_names(SandboxOperation.DESCRIPTOR)
+_SANDBOX_IS = dict(zip(_OPERATIONS, ("", "running", "stopped", "removed"), strict=True))
 _OUTCOMES = enum_names(pb.Outcome.DESCRIPTOR)
 _RULINGS = enum_names(Ruling.DESCRIPTOR)
 _VERDICTS = enum_names(Verdict.DESCRIPTOR)
+
+
+def _plan(plan: Plan) -> str:
+    counts = Counter(task.module for task in plan.tasks)
+    lines = [
+        f"Build the ready stories. Tasks: {len(plan.tasks)}. Developers at once: at most {plan.ceiling}.",
+        plan.summary,
+        *(
+            f"- {each.module} (tasks: {counts[each.module]}, developers: {each.developers}). {each.reason}"
+            for each in plan.staffing
+        ),
+        f"{plan.left_out} more tasks are left for a later plan." if plan.left_out else "",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _sandbox(change: SandboxChange) -> str:
+    text, spec = f"{_OPERATIONS[change.operation].capitalize()} the project's sandbox", change.spec
+    if not change.HasField("spec"):
+        return text
+    network = "Agents get network access" if spec.network == NETWORK_EGRESS else "Agents get no network"
+    return (
+        f"{text}, and use these for all of its sandboxes.\nImage: {spec.image}. {change.reason}\n"
+        f"{spec.cpus} CPUs, {spec.memory_mib} MiB and {spec.processes} processes. {network}.\n"
+        f"Setup, with network access: {change.commands.setup or 'none'}\nTests: {change.commands.test}"
+    )
 
 
 def proposed(proposal: Proposal) -> str:
@@ -28,6 +57,16 @@ def proposed(proposal: Proposal) -> str:
             return f"Push {proposal.push.commit[:12]} to {proposal.push.branch}"
         case "pull_request":
             return f"Open a pull request from {proposal.pull_request.branch}"
+        case "plan":
+            return _plan(proposal.plan)
+        case "developer":
+            asked = proposal.developer
+            numbers = f"{asked.running} running, {asked.wanted} wanted, and the ceiling is {asked.ceiling}"
+            return f"Add a developer to {asked.module}: {numbers}.\n{asked.reason}"
+        case "sandbox":
+            return _sandbox(proposal.sandbox)
+        case "chore":
+            return f"Start work on a pull request: {proposal.chore.title}"
     return f"Merge {proposal.merge.commit[:12]} into {proposal.merge.target}"
 
 
@@ -39,7 +78,7 @@ def _called(call: ToolCall) -> str:
 
 
 def _concluded(conclusion: pb.Conclusion) -> str:
-    return conclusion.done or conclusion.judgement.summary or conclusion.failure.reason
+    return conclusion.done or conclusion.judgement.summary
 
 
 def _words(name: str) -> str:
@@ -70,6 +109,8 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return text + " (cut off)" * body.cut_off, f"{message.text}\n{calls}".strip()
         case pb.ToolReturned():
             return "The call failed." if body.failed else "The call returned.", body.text
+        case pb.TurnEnded(conclusion=conclusion) if conclusion.HasField("failure"):
+            return "The turn failed.", conclusion.failure.reason
         case pb.TurnEnded():
             return "The turn ended.", _concluded(body.conclusion)
         case pb.ActionProposed(decision=decision):
@@ -93,4 +134,35 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return f"A person answered: {body.question.answer}", ""
         case pb.Merged():
             return f"Merged {body.commit[:12]} into {body.target}.", ""
-    return f"{_words(kind).capitalize()}.", ""
+        case pb.FilesChecked(findings=findings):
+            return f"The file checks found {len(findings) or 'nothing'}.", ""
+        case pb.WorkAdded():
+            return "The team added work.", "\n".join(task.title for task in body.tasks)
+        case pb.DeveloperAdded():
+            return f"{body.module} has one more developer.", ""
+    return _in_chat(body) or (f"{_words(kind).capitalize()}.", "")
+
+
+def _in_chat(body: object) -> tuple[str, str] | None:
+    match body:
+        case pb.AgentJoined():
+            return f"{body.agent} joined.", ""
+        case pb.FormAsked():
+            return "Asked a form.", "\n".join(question.text for question in body.questions)
+        case pb.HandoffOffered():
+            return f"Offered to hand over to {body.target}.", body.summary
+        case pb.HandoffSettled():
+            return "The handoff was accepted." if body.accepted else f"Offer withdrawn. {body.reason}", ""
+        case pb.WorkQueued():
+            return (
+                f"The plan has started, with {body.tasks} to do."
+                if body.planned
+                else "Queued a pull request.",
+                "",
+            )
+        case pb.SandboxChanged():
+            done = _SANDBOX_IS[body.operation] + (", and its commands fail" if body.fault else "")
+            return f"The project's sandbox is {done}. {body.notice}".strip(), body.proof.log
+        case pb.SessionClosed():
+            return f"Closed. {body.reason}", ""
+    return None

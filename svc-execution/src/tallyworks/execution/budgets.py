@@ -3,24 +3,29 @@
 from collections.abc import Sequence
 
 from tallyworks.execution.agent.model import OutOfMoney
+from tallyworks.execution.jobs import Job
 from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1.actions_pb2 import PlannedTask
+from tallyworks.v1.backlog_pb2 import Task
 from tallyworks.v1.common_pb2 import ERROR_CODE_BUDGET, ORIGIN_POLICY, Failure, Scope
-from tallyworks.v1.execution_pb2 import Session
+from tallyworks.v1.execution_pb2 import PURPOSE_TEAM_RUN, Session
 from tallyworks.v1.log_pb2 import Failed
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 SHARES = 4
+GATES_SHARE = 4
 # A call that a transaction waits for must end before the database gives that transaction up.
 IN_TRANSACTION_S = 10
 
 
 def opening(
-    session: Session, limit_micros: int | None = None, top_up_micros: int = 0
+    session: Session, limit_micros: int | None = None, added_micros: int | None = None
 ) -> pb.OpenRunBudgetRequest:
     return pb.OpenRunBudgetRequest(
         scope=session.scope,
         limit_micros=limit_micros,
-        top_up_micros=top_up_micros,
+        added_micros=added_micros,
+        may_exceed_project=session.purpose == PURPOSE_TEAM_RUN,
         extends_project=session.extends_project,
     )
 
@@ -30,9 +35,26 @@ def allowance(run_micros: int, chosen_micros: int, tickets: int) -> int:
     return min(chosen_micros or (run_micros if tickets == 1 else run_micros // SHARES), run_micros)
 
 
-def can_start(run: pb.Budget, working: Sequence[pb.Budget], allowance_micros: int) -> bool:
+def planned(task: Task, task_budget_micros: int) -> PlannedTask:
+    """A plan's estimate and the limits that hold its tasks both come from here."""
+    budget_micros = task_budget_micros * (2 if task.first_in_module else 1)
+    return PlannedTask(
+        task_id=task.id,
+        title=task.title,
+        module=task.module,
+        kind=task.kind,
+        budget_micros=budget_micros,
+        gates_micros=0 if task.kind else budget_micros // GATES_SHARE,
+    )
+
+
+def most(task: PlannedTask) -> int:
+    return task.budget_micros + task.gates_micros
+
+
+def can_start(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance_micros: int) -> bool:
     """Money should run out with tickets finished, not half done. One that is alone gets what is left."""
-    left = run.limit_micros - run.spent_micros
+    left = min(cap.limit_micros - cap.spent_micros for cap in caps)
     promised = sum(max(budget.limit_micros - budget.spent_micros, 0) for budget in working)
     return left - promised >= allowance_micros if working else left > 0
 
@@ -62,7 +84,16 @@ async def read(
     return list(found.budgets) if found else []
 
 
-async def spent_on_task(metering: MeteringServiceStub, scope: Scope) -> int:
-    return sum(
-        budget.spent_micros for budget in await read(metering, scope, pb.BUDGET_KIND_TASK, scope.task_id)
-    )
+async def spent_on_task(
+    metering: MeteringServiceStub, scope: Scope, kind: pb.BudgetKind.ValueType = pb.BUDGET_KIND_TASK
+) -> int:
+    return sum(budget.spent_micros for budget in await read(metering, scope, kind, scope.task_id))
+
+
+async def limit(
+    metering: MeteringServiceStub, job: Job, scope: Scope, kind: pb.BudgetKind.ValueType, limit_micros: int
+) -> pb.Budget:
+    """Of the scope's task, or its gates. A limit that a person has set stays."""
+    subject = pb.BudgetSubject(kind=kind, id=scope.task_id)
+    request = pb.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros, as_default=True)
+    return await metering.SetBudget(request, timeout=await job.lease_left_s())

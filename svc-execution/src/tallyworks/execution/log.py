@@ -1,7 +1,7 @@
 """A session's log: append-only, and numbered from 1 with no gaps.
 
-Each task of a run is a job that folds its own events. The run is one too, with an empty task id, and it also
-reads the tasks' reports.
+Each task of a run is a job that folds its own events. The session is one too, with an empty task id, and it
+also reads the tasks' reports.
 """
 
 from collections.abc import Sequence
@@ -16,17 +16,20 @@ from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
 from tallyworks.core.database import Queries, Transaction, caused_by
 from tallyworks.core.errors import Refusal
-from tallyworks.core.records import Condition, Records, now
+from tallyworks.core.names import new_id
+from tallyworks.core.records import MAX_PAGE, Condition, Records, now
 from tallyworks.execution.milestones import milestone_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import RULING_ASK
-from tallyworks.v1.execution_pb2 import Session
+from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, PURPOSE_RUN, PURPOSE_TEAM_RUN, Session
 
 RUN = ""
 PLATFORM = common.Actor(kind=common.ACTOR_KIND_SYSTEM, id="platform")
 
-sessions = Records(Session, "sessions", columns="project_id")
+sessions = Records(Session, "sessions", columns="project_id purpose")
+IS_RUN = sessions.c.purpose.in_((PURPOSE_RUN, PURPOSE_TEAM_RUN))
+IS_CHAT = sessions.c.purpose == PURPOSE_CHAT
 events = sa.table(
     "events", *map(sa.column, ("session_id", "number", "project_id", "task_id", "type", "once", "body"))
 )
@@ -54,6 +57,12 @@ _INSERT = sa.text("""
 _WAKE = sa.text("""
     INSERT INTO jobs (session_id, task_id, due_at) VALUES (:session_id, :task_id, now())
     ON CONFLICT (session_id, task_id) DO UPDATE SET wakes = jobs.wakes + 1, due_at = now()
+""")
+_UNSETTLED = sa.text("""
+    SELECT body FROM events opened
+    WHERE project_id = :project_id AND once > :opened || '/' AND once < :opened || '0' AND NOT EXISTS (
+        SELECT FROM events WHERE session_id = opened.session_id AND once = :settled || '/' || opened.number
+    ) ORDER BY session_id, number LIMIT :limit
 """)
 
 
@@ -108,6 +117,16 @@ def _once(logged: pb.SessionEvent) -> str | None:
             return f"answered/{question.id}"
         case pb.Merged():
             return f"merged/{logged.task_id}"
+        case pb.HandoffOffered():
+            return f"offered/{logged.number}"
+        case pb.HandoffSettled(offer=offer):
+            return f"settled/{offer}"
+        case pb.MessagePosted(cause=cause) if cause:
+            return f"caused/{cause}"
+        case pb.WorkAdded(request_id=request_id) | pb.DeveloperAdded(request_id=request_id):
+            return f"caused/{request_id}"
+        case pb.SessionClosed():
+            return "closed"
     return None
 
 
@@ -144,7 +163,7 @@ async def append(
 
     for milestone in filter(None, map(milestone_of, new)):
         await tx.publish(milestone, session.project_id)
-    stopped = {each.task_id for each in new if each.HasField("stop_asked")}
+    stopped = {each.task_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
     for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:
         await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
         await tx.publish(pb.JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
@@ -174,12 +193,50 @@ async def read_where(
     return found[::-1] if latest else found
 
 
-async def session_of(db: Queries, scope: common.Scope, *, lock: bool = False) -> Session:
-    """The scope's session, or else its project's latest. While it is locked, nobody else can append."""
+async def unsettled(db: Queries, project_id: str, opened: str, settled: str) -> list[pb.SessionEvent]:
+    """A project's oldest events that are marked once as `opened/N`, and have no `settled/N`."""
+    values = {"project_id": project_id, "opened": opened, "settled": settled, "limit": MAX_PAGE}
+    return [pb.SessionEvent.FromString(body) for body in (await db.execute(_UNSETTLED, values)).scalars()]
+
+
+async def caused(db: Queries, project_id: str, cause: str) -> pb.SessionEvent | None:
+    """The event that a request or another event has led to, in any of a project's sessions."""
+    found = await read_where(db, events.c.project_id == project_id, events.c.once == f"caused/{cause}")
+    return found[0] if found else None
+
+
+async def take_turn(tx: Transaction, project_id: str) -> None:
+    """For a change that looks at several of a project's sessions. Take it before any session's lock."""
+    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"sessions/{project_id}"))))
+
+
+async def create(tx: Transaction, session: Session, first: Message, *more: pb.SessionEvent) -> None:
+    """The one place where a session is made. `first` says what it is for."""
+    session.id = session.scope.session_id = new_id()
+    session.project_id = session.scope.project_id
+    session.created_at.CopyFrom(now())
+    await sessions.add(tx, session)
+    await append(tx, session, [event(first, actor=session.scope.actor), *more])
+
+
+async def session_of(
+    db: Queries, scope: common.Scope, only: Condition | None = None, *, lock: bool = False
+) -> Session:
+    """The scope's session, or else its project's latest run, or the latest of `only` that kind.
+
+    While it is locked, nobody else can append.
+    """
     statement = sessions.table.select().where(sessions.c.project_id == scope.project_id)
+    if only is not None:
+        statement = statement.where(only)
     if scope.session_id:
         statement = statement.where(sessions.c.id == scope.session_id)
+    elif only is None:
+        statement = statement.where(IS_RUN)
     statement = statement.order_by(sessions.c.id.desc()).limit(1)
     for session in await sessions.fetch(db, statement.with_for_update() if lock else statement):
         return session
-    raise Refusal(common.ERROR_CODE_NOT_FOUND, "The project has no such run. `tallyworks run` starts one.")
+    kind = "chat" if only is IS_CHAT else "run"
+    raise Refusal(
+        common.ERROR_CODE_NOT_FOUND, f"The project has no such {kind}. `tallyworks {kind}` starts one."
+    )

@@ -1,11 +1,15 @@
 """Execution's gRPC surface, and its workers."""
 
+from collections.abc import Callable
+
 from tallyworks.core.bus import Envelope
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import approvals, log, policy, pull_requests, steering
+from tallyworks.execution import approvals, log, policy, project_sandbox, pull_requests, steering
+from tallyworks.execution.chat import service as chats
+from tallyworks.execution.chat.program import ChatProgram
 from tallyworks.execution.jobs import Job, Program, Workers
 from tallyworks.execution.repositories.service import Repositories
 from tallyworks.execution.run import sessions
@@ -21,6 +25,13 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
 from tallyworks.v1.log_pb2 import SessionEvent
 
+PROGRAMS: dict[int, Callable[[Services, Job], Program]] = {
+    pb.PURPOSE_RUN: RunProgram,
+    pb.PURPOSE_TEAM_RUN: RunProgram,
+    pb.PURPOSE_CHAT: ChatProgram,
+    pb.PURPOSE_ERRAND: project_sandbox.Errand,
+}
+
 
 class Execution(ExecutionServiceServicer):
     def __init__(self, services: Services) -> None:
@@ -31,11 +42,11 @@ class Execution(ExecutionServiceServicer):
         return await sessions.report(self.services, await sessions.start(self.services, request))
 
     async def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.Run:
-        return await sessions.report(self.services, await log.session_of(self.db, request.scope))
+        return await sessions.report(self.services, await log.session_of(self.db, request.scope, log.IS_RUN))
 
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
         in_project = log.sessions.c.project_id == request.scope.project_id
-        found, next_cursor = await log.sessions.page(self.db, request.page, in_project)
+        found, next_cursor = await log.sessions.page(self.db, request.page, in_project, log.IS_RUN)
         runs = await sessions.reports(self.services, found)
         return pb.ListRunsResponse(runs=runs, next_cursor=next_cursor)
 
@@ -92,6 +103,9 @@ class Execution(ExecutionServiceServicer):
     ) -> pb.DecideActionResponse:
         return pb.DecideActionResponse(added_rules=await approvals.decide(self.services, request))
 
+    async def OperateSandbox(self, request: pb.OperateSandboxRequest, context: Context) -> pb.Session:
+        return await project_sandbox.ask(self.services, request)
+
     async def CheckCommand(self, request: pb.CheckCommandRequest, context: Context) -> Decision:
         rules, network = Policy(autonomy=AUTONOMY_ASK), False
         if request.scope.project_id:
@@ -131,7 +145,7 @@ async def start(runtime: Runtime) -> None:
     services = Services(runtime)
 
     def program(job: Job) -> Program:
-        return TaskProgram(services, job) if job.lease.task_id else RunProgram(services, job)
+        return (TaskProgram if job.lease.task_id else PROGRAMS[job.session.purpose])(services, job)
 
     async def answered(event: QuestionAnswered, _: Envelope) -> None:
         await steering.question_answered(services, event)
@@ -143,5 +157,6 @@ async def start(runtime: Runtime) -> None:
     )
     await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.work_settings.cache.clear())
     runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
+    chats.listen(runtime, services)
     await Workers(runtime, services.settings.lease_s, program).start()
-    await runtime.serve(Execution(services), Repositories(runtime, services))
+    await runtime.serve(Execution(services), Repositories(runtime, services), chats.Chats(services))

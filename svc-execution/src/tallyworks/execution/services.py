@@ -23,6 +23,8 @@ class ExecutionSettings(Environment):
     checkpoint_s: float = 60
     # For the setup command, and again for the test command.
     test_timeout_s: int = 1800
+    # How long a chat stays open while it only waits for a person's next message.
+    chat_idle_s: float = 8 * 3600
 
 
 class Services:

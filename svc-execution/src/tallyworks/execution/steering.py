@@ -11,7 +11,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.conversation import Conversation
-from tallyworks.execution.agent.team import DEVELOPER
+from tallyworks.execution.agent.team import AT_THE_GATES, DEVELOPER
 from tallyworks.execution.run import others
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
@@ -26,6 +26,19 @@ OUTCOMES = {number: name.replace("_", " ") for number, name in enum_names(pb.Out
 
 def conflict(message: str) -> Refusal:
     return Refusal(common.ERROR_CODE_CONFLICT, message)
+
+
+def check_room(queued: list[pb.SessionEvent]) -> None:
+    if len(queued) >= MAX_QUEUED_MESSAGES:
+        raise conflict(
+            f"{MAX_QUEUED_MESSAGES} messages are already waiting for that agent. Let it read them first."
+        )
+
+
+def taken_back(queued: list[pb.SessionEvent], number: int, actor: common.Actor) -> pb.MessageCancelled:
+    if not any(event.number == number and event.actor == actor for event in queued):
+        raise conflict("No message of yours with that number is waiting. It may have been read.")
+    return pb.MessageCancelled(number=number)
 
 
 @dataclass
@@ -54,10 +67,9 @@ class Helm:
         conversation = Conversation(DEVELOPER)
         for event in await log.read(self.tx, self.session.id, log.read_by(self.scope.task_id), types):
             body = log.body_of(event)
-            if getattr(body, "agent", DEVELOPER.name) == DEVELOPER.name:
+            if getattr(body, "agent", "") not in AT_THE_GATES:
                 conversation.apply(event, body)
-        queued = (conversation.posted[number] for number in conversation.queued)
-        return [event for event in queued if event.actor.kind == common.ACTOR_KIND_USER]
+        return conversation.from_people
 
 
 @asynccontextmanager
@@ -66,7 +78,7 @@ async def helm(services: Services, scope: common.Scope) -> AsyncIterator[Helm]:
         if scope.task_id and not scope.session_id:
             # The backlog knows a ticket's run only once that has started it.
             scope.session_id = await others.latest_with(tx, scope.project_id, scope.task_id)
-        session = await log.session_of(tx, scope, lock=True)
+        session = await log.session_of(tx, scope, log.IS_RUN, lock=True)
         yield Helm(tx, session, await load(tx, session.id), scope)
 
 
@@ -100,12 +112,13 @@ async def resume(services: Services, run: Helm, request: ResumeRunRequest) -> No
         topped_up = pb.RunToppedUp(amount_micros=request.top_up_micros)
         again = [_queued(ticket) for ticket in blocked if ticket.failure.code == common.ERROR_CODE_BUDGET]
         await run.append((log.RUN, topped_up), *again)
-        opening = budgets.opening(run.session, top_up_micros=request.top_up_micros)
+        opening = budgets.opening(run.session, added_micros=state.added_micros + request.top_up_micros)
         await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     elif request.HasField("rearm"):
-        if not state.developer_stopped(limit):
+        stopped = state.crew.stopped(limit)
+        if not (request.rearm in stopped if request.rearm else stopped):
             raise conflict("The developer has not been stopped, so there is nothing to rearm.")
-        await run.append((log.RUN, pb.RunResumed(rearm=True)))
+        await run.append((log.RUN, pb.RunResumed(rearm=True, developer=request.rearm)))
     else:
         again = [_queued(ticket) for ticket in blocked if _was_interrupted(ticket.failure)]
         if not again and not (state.resting and state.having(pb.OUTCOME_NOT_STARTED)):
@@ -122,21 +135,14 @@ async def post_message(run: Helm, text: str) -> pb.SessionEvent:
     ticket = run.ticket
     if ticket.outcome == pb.OUTCOME_MERGED:
         raise conflict("That ticket has been merged. Start a new one with `tallyworks run`.")
-    if len(await run.queued_messages()) >= MAX_QUEUED_MESSAGES:
-        raise conflict(
-            f"{MAX_QUEUED_MESSAGES} messages are already waiting for that developer. Let it read them first."
-        )
+    check_room(await run.queued_messages())
     finished = ticket.outcome in (pb.OUTCOME_READY, pb.OUTCOME_BLOCKED)
     posted, *_ = await run.append(_message(ticket.task_id, text), *([_queued(ticket)] if finished else []))
     return posted
 
 
 async def cancel_message(run: Helm, number: int) -> None:
-    if not any(
-        event.number == number and event.actor == run.scope.actor for event in await run.queued_messages()
-    ):
-        raise conflict("No message of yours with that number is waiting. It may have been read.")
-    await run.append((run.scope.task_id, pb.MessageCancelled(number=number)))
+    await run.append((run.scope.task_id, taken_back(await run.queued_messages(), number, run.scope.actor)))
 
 
 async def retry(run: Helm, request: RetryTaskRequest) -> None:

@@ -4,13 +4,20 @@ from collections.abc import Sequence
 
 from tallyworks.core.cache import Cache
 from tallyworks.core.database import Database
+from tallyworks.core.money import MICROS_PER_USD
 from tallyworks.core.records import Records
 from tallyworks.execution.policy import check_rule
 from tallyworks.v1.actions_pb2 import AUTONOMY_SANDBOXED, Policy
 from tallyworks.v1.execution_pb2 import WorkSettings, WorkSettingsChanged
 
 DEFAULTS = WorkSettings(
-    policy=Policy(autonomy=AUTONOMY_SANDBOXED), dev_ceiling=5, qa_ceiling=4, blocked_limit=3, step_limit=60
+    policy=Policy(autonomy=AUTONOMY_SANDBOXED),
+    dev_ceiling=5,
+    qa_ceiling=4,
+    infra_ceiling=2,
+    blocked_limit=3,
+    step_limit=60,
+    task_budget_micros=2 * MICROS_PER_USD,
 )
 
 _stored = Records(WorkSettings, "work_settings", key="project_id")

@@ -19,7 +19,7 @@ FIRST_THRESHOLD_PERCENT = 70
 KINDS = enum_names(pb.BudgetKind.DESCRIPTOR)
 POLICIES = enum_names(pb.BudgetPolicy.DESCRIPTOR)
 
-_MONEY = ("limit_micros", "spent_micros", "held_micros", "lent_micros")
+_MONEY = ("limit_micros", "spent_micros", "held_micros", "lent_micros", "added_micros")
 _OTHERS = "project_id subject workspace_id policy time_zone renews_at refused stopped is_default"
 budgets = sa.table(
     "budgets", *(sa.column(name, sa.BigInteger) for name in _MONEY), *map(sa.column, _OTHERS.split())
@@ -207,20 +207,27 @@ async def open_run(db: Database, request: pb.OpenRunBudgetRequest) -> pb.Budget:
     async with _locked(db, request.scope) as locked:
         run, project = await _run_and_project(locked)
         limit_micros = request.limit_micros if request.HasField("limit_micros") else run.limit_micros or 0
-        limit_micros += request.top_up_micros
+        added = request.added_micros if request.HasField("added_micros") else run.added_micros
+        limit_micros = max(0, limit_micros + added - run.added_micros)
         unspent = max(0, limit_micros - run.spent_micros)
         lent = run.lent_micros
         if request.extends_project:
             lent = run.spent_micros + unspent
             limit = max(project.limit_micros + lent - (run.lent_micros or 0), project.spent_micros + unspent)
             await locked.change(project.subject, limit_micros=limit)
-        elif project.policy == "block" and unspent > max(0, project.limit_micros - project.spent_micros):
+        elif (
+            project.policy == "block"
+            and not request.may_exceed_project
+            and unspent > max(0, project.limit_micros - project.spent_micros)
+        ):
             raise Refusal(
                 common.ERROR_CODE_BUDGET,
                 "What is left of the project's budget cannot cover this run. "
                 "Give the run a smaller budget, or raise the project's.",
             )
-        return _load(await locked.change(run.subject, limit_micros=limit_micros, lent_micros=lent))
+        return _load(
+            await locked.change(run.subject, limit_micros=limit_micros, lent_micros=lent, added_micros=added)
+        )
 
 
 async def close_run(db: Database, request: pb.CloseRunBudgetRequest) -> pb.Budget:

@@ -7,7 +7,7 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, project_here, usd
 from tallyworks.cli.output import Json
 
 policy = typer.Typer(help="See and set what agents may do without asking.", no_args_is_help=True)
@@ -16,7 +16,8 @@ app.add_typer(policy, name="policy")
 
 _FIELDS = """{
     policy { autonomy allow deny }
-    dev_ceiling: devCeiling qa_ceiling: qaCeiling blocked_limit: blockedLimit step_limit: stepLimit
+    dev_ceiling: devCeiling qa_ceiling: qaCeiling infra_ceiling: infraCeiling
+    blocked_limit: blockedLimit step_limit: stepLimit task_budget_usd: taskBudgetUsd
 }"""
 
 
@@ -69,8 +70,12 @@ def change(
     remove: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Remove a rule.")] = None,
     dev_ceiling: Annotated[int | None, typer.Option(help="Tickets that a run works on at once.")] = None,
     qa_ceiling: Annotated[int | None, typer.Option(help="Tickets at the gates at once.")] = None,
+    infra_ceiling: Annotated[int | None, typer.Option(help="Infra agents that work at once.")] = None,
+    task_budget: Annotated[
+        str | None, typer.Option(parser=usd, metavar="USD", help="The most for one task of a plan.")
+    ] = None,
     blocked_limit: Annotated[
-        int | None, typer.Option(help="Blocked tickets in a row that halt a run.")
+        int | None, typer.Option(help="Blocked tickets in a row that stop a developer.")
     ] = None,
     step_limit: Annotated[int | None, typer.Option(help="Model calls that an agent gets in a turn.")] = None,
     project: ProjectHere = None,
@@ -80,11 +85,13 @@ def change(
     client = connect()
     query = f"""mutation(
         $project: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $remove: [String!],
-        $dev: Int, $qa: Int, $blocked: Int, $steps: Int
+        $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $task: Money
     ) {{ updateWorkSettings(
         projectId: $project, autonomy: $autonomy, allow: $allow, deny: $deny, removeRules: $remove,
-        devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps
+        devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps,
+        infraCeiling: $infra, taskBudgetUsd: $task
     ) {_FIELDS} }}"""
     rules = {"autonomy": autonomy and autonomy.name, "allow": allow, "deny": deny, "remove": remove}
     limits = {"dev": dev_ceiling, "qa": qa_ceiling, "blocked": blocked_limit, "steps": step_limit}
-    _show(client.ask(query, project=project_here(client, project), **rules, **limits), as_json)
+    more = {"infra": infra_ceiling, "task": task_budget}
+    _show(client.ask(query, project=project_here(client, project), **rules, **limits, **more), as_json)

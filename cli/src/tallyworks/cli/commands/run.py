@@ -118,13 +118,18 @@ def _look_at_checkout(repository: str) -> None:
         output.note("The checkout has uncommitted changes. Work starts from its last commit, without them.")
 
 
+def free_name(client: Client, repository: str) -> str:
+    stem = name = repository.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2][-90:]
+    copy = 1
+    while client.find_project(name=name):
+        copy += 1
+        name = f"{stem}-{copy}"
+    return name
+
+
 def _new_project(client: Client, name: str | None, repository: str) -> Any:
     if not name:
-        stem = name = repository.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2][-90:]
-        copy = 1
-        while client.find_project(name=name):
-            copy += 1
-            name = f"{stem}-{copy}"
+        name = free_name(client, repository)
     output.note(f"Created the project {name}.")
     return create_project(client, name, repository, "0", made_by_run=True)
 

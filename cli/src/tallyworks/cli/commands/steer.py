@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import options, output, reports
+from tallyworks.cli import merging, options, output, reports, waiting
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.options import ProjectHere, RunId, project_here
 from tallyworks.cli.output import Json, Problem
@@ -18,16 +18,6 @@ Ticket = Annotated[str, typer.Argument(help="Its id, key, branch or title.")]
 Which = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="From `inbox`. Without it, the only one is shown first.")
 ]
-_TYPES = {"runId": "ID", "id": "ID!", "amountUsd": "Money!", str: "String!", bool: "Boolean!", int: "Int!"}
-
-
-def _mutate(client: Client, project_id: str, name: str, selection: str, **arguments: Any) -> Any:
-    declared = "".join(
-        f", ${key}: {_TYPES.get(key) or _TYPES[type(value)]}" for key, value in arguments.items()
-    )
-    passed = "".join(f", {key}: ${key}" for key in arguments)
-    query = f"mutation($project: ID!{declared}) {{ {name}(projectId: $project{passed}) {selection} }}"
-    return client.ask(query, project=project_id, **arguments)
 
 
 def _hint(client: Client, project_id: str, command: str, run_id: str | None) -> str:
@@ -49,7 +39,7 @@ def _going_on(client: Client, project_id: str, ticket: str) -> str:
 def _steer(project: str | None, as_json: bool, done: str, name: str, **arguments: Any) -> None:
     client = connect()
     project_id = project_here(client, project)
-    run = _mutate(client, project_id, name, "{ id }", **arguments)
+    run = client.change(project_id, name, "{ id }", **arguments)
     output.result(
         as_json, run, f"{done} {_hint(client, project_id, 'follow', run['id'])} shows its progress."
     )
@@ -68,7 +58,7 @@ def stop(
     project_id = project_here(client, project)
     working = [] if run_id else reports.working(client, project_id)
     chosen: Sequence[str | None] = working or [run_id]
-    runs = [_mutate(client, project_id, "stopRun", "{ id resting }", runId=each) for each in chosen]
+    runs = [client.change(project_id, "stopRun", "{ id resting }", runId=each) for each in chosen]
     stopped = [run["id"] for run in runs if working or not run["resting"]]
     lines = [f"Stopping. {_hint(client, project_id, 'resume', each)} goes on." for each in stopped]
     output.result(as_json, {"stopped": stopped}, "\n".join(lines) or "There is nothing to stop.")
@@ -81,9 +71,14 @@ def resume(project: ProjectHere = None, run_id: RunId = None, as_json: Json = Fa
 
 
 @app.command()
-def rearm(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
-    """Go on with a run that halted after too many blocked tickets in a row."""
-    _steer(project, as_json, "Rearmed.", "rearmRun", runId=run_id)
+def rearm(
+    developer: Annotated[str, typer.Argument(help="The default is all that have stopped.")] = "",
+    project: ProjectHere = None,
+    run_id: RunId = None,
+    as_json: Json = False,
+) -> None:
+    """Let a developer go on after too many blocked tickets in a row."""
+    _steer(project, as_json, "Rearmed.", "rearmRun", runId=run_id, developer=developer)
 
 
 @app.command("top-up")
@@ -129,34 +124,22 @@ def comment(
     client = connect()
     project_id = project_here(client, project)
     if cancel is not None:
-        _mutate(client, project_id, "cancelComment", "", ticket=ticket, number=cancel)
+        client.change(project_id, "cancelComment", "", ticket=ticket, number=cancel)
         output.result(as_json, {"number": cancel}, "Taken back.")
     else:
-        number = _mutate(client, project_id, "comment", "", ticket=ticket, text=text)
+        number = client.change(project_id, "comment", "", ticket=ticket, text=text)
         going_on = _going_on(client, project_id, ticket)
         output.result(as_json, {"number": number}, f"Queued as comment {number}. {going_on}")
 
 
-def _actions(client: Client, project_id: str) -> Any:
-    query = "query($project: ID!) { pendingActions(projectId: $project) { id ticket_id: ticketId what why } }"
-    return client.ask(query, project=project_id)
-
-
-def _questions(client: Client, project_id: str) -> Any:
-    query = """query($project: ID!, $after: String) { questions(projectId: $project, after: $after) {
-        nodes { id key ticket_id: ticketId text suggestion options } pageInfo { endCursor }
-    } }"""
-    return list(client.nodes(query, project=project_id))
-
-
-def _confirmed(waiting: list[Any], verb: str) -> str:
+def _confirmed(actions: list[Any], verb: str) -> str:
     """A command that is typed twice must not decide the next action, which nobody has seen."""
-    if not waiting:
+    if not actions:
         raise Problem("No action is waiting.")
-    if len(waiting) > 1:
-        raise Problem(f"{len(waiting)} actions are waiting. `tallyworks inbox` lists them with their ids.")
-    (action,) = waiting
-    output.note(output.exact(action["what"]))
+    if len(actions) > 1:
+        raise Problem(f"{len(actions)} actions are waiting. `tallyworks inbox` lists them with their ids.")
+    (action,) = actions
+    output.note(waiting.card(action))
     if not sys.stdin.isatty():
         raise Problem(f"To {verb} this, name it: `tallyworks {verb} {action['id']}`.")
     typer.confirm(f"{verb.capitalize()} this?", abort=True, err=True)
@@ -165,35 +148,30 @@ def _confirmed(waiting: list[Any], verb: str) -> str:
 
 @app.command()
 def inbox(project: ProjectHere = None, as_json: Json = False) -> None:
-    """List the pending actions and the open questions."""
+    """List the pending actions, the open questions and the offered handoffs."""
     client = connect()
     project_id = project_here(client, project)
-    actions, questions = _actions(client, project_id), _questions(client, project_id)
-    entries = [(each, each["what"], each["why"], "approve") for each in actions]
-    entries += [
-        (
-            each,
-            "\n- ".join([each["text"], *each["options"]]),
-            f"Suggested: {each['suggestion'] or 'nothing'}",
-            "answer",
-        )
-        for each in questions
-    ]
+    actions, questions = waiting.actions(client, project_id), waiting.questions(client, project_id)
+    handoffs = waiting.handoffs(client, project_id)
+    entries = [(each, "approve", waiting.card(each)) for each in actions]
+    entries += [(each, "answer", waiting.asked(each)) for each in questions]
+    entries += [(each, "accept", waiting.offered(each)) for each in handoffs]
     text = "\n\n".join(
-        f"[{(each['ticket_id'] or each['key'])[-8:]}] tallyworks {verb} {each['id']}\n"
-        + textwrap.indent(f"{output.exact(what)}\n{why}", "  ")
-        for each, what, why, verb in entries
+        f"[{(each.get('ticket_id') or each.get('key') or 'chat')[-8:]}] tallyworks {verb} {each['id']}\n"
+        + textwrap.indent(shown, "  ")
+        for each, verb, shown in entries
     )
-    output.result(
-        as_json, {"actions": actions, "questions": questions}, text or "Nothing is waiting for you."
-    )
+    document = {"actions": actions, "questions": questions, "handoffs": handoffs}
+    output.result(as_json, document, text or "Nothing is waiting for you.")
 
 
 def _decide(project: str | None, action: str | None, **arguments: Any) -> Any:
     client = connect()
     project_id = project_here(client, project)
-    action = action or _confirmed(_actions(client, project_id), "approve" if arguments["approve"] else "deny")
-    return _mutate(client, project_id, "decideAction", "", id=action, **arguments)
+    action = action or _confirmed(
+        waiting.actions(client, project_id), "approve" if arguments["approve"] else "deny"
+    )
+    return client.change(project_id, "decideAction", "", id=action, **arguments)
 
 
 @app.command()
@@ -231,9 +209,23 @@ def answer(
     """Answer a question, which resumes what waited for it."""
     client = connect()
     project_id = project_here(client, project)
-    answered = _mutate(client, project_id, "answerQuestion", "{ ticketId }", id=question, answer=text)
+    answered = client.change(project_id, "answerQuestion", "{ ticketId }", id=question, answer=text)
     going_on = _going_on(client, project_id, answered["ticketId"]) if answered["ticketId"] else ""
     output.result(as_json, {"id": question}, f"Answered. {going_on}".strip())
+
+
+@app.command()
+def accept(
+    handoff: Annotated[str, typer.Argument(metavar="ID", help="From `inbox`.")],
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Accept a handoff, which starts the next agent."""
+    client = connect()
+    selection = "{ warnings chat { id agent } }"
+    accepted = client.change(project_here(client, project), "acceptHandoff", selection, id=handoff)
+    joined = f"{accepted['chat']['agent']} has started. `tallyworks chat` goes on with it."
+    output.result(as_json, accepted, "\n".join([*accepted["warnings"], joined]))
 
 
 @app.command()
@@ -260,13 +252,23 @@ def _standing(pull_request: Any) -> str:
 
 @app.command()
 def merge(
-    ticket: Ticket,
+    ticket: Annotated[str | None, typer.Argument(help="Its id, key, branch or title.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every ready ticket of the latest run.")] = False,
     commit: Annotated[str, typer.Option(help="Only if this is still its commit.")] = "",
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
     """Merge a ticket's gated commit into the branch that it started from."""
+    if everything == bool(ticket):
+        raise Problem("Name one ticket, or give --all.")
     client = connect()
-    selection = "{ branch commit target }"
-    merged = _mutate(client, project_here(client, project), "merge", selection, ticket=ticket, commit=commit)
-    output.result(as_json, merged, f"Merged {merged['branch']} into {merged['target']}.")
+    project_id = project_here(client, project)
+    if ticket:
+        merged = merging.merge(client, project_id, ticket, commit)
+        output.result(as_json, merged, merging.said(merged))
+        return
+    done, refused = merging.merge_ready(client, project_id, reports.load(client, project_id, None))
+    lines = [*map(merging.said, done), *(f"Not merged: {title}. {why}" for title, why in refused.items())]
+    output.result(as_json, {"merged": done, "refused": refused}, "\n".join(lines) or "No ticket is ready.")
+    if refused:
+        raise typer.Exit(output.FELL_SHORT)

@@ -1,19 +1,22 @@
 """Actions that wait for a person, and the settings that say which do."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import strawberry
 
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, InWorkspace
-from tallyworks.gateway.api.fields import Info, about, enum, field
+from tallyworks.gateway.api.events import event_id, place_of
+from tallyworks.gateway.api.fields import Info, Money, ProjectId, about, enum, field
 from tallyworks.gateway.narration import proposed
+from tallyworks.gateway.spend.visibility import ESTIMATES
 from tallyworks.v1 import actions_pb2 as actions
 from tallyworks.v1 import execution_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
+from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ERROR_CODE_INVALID
 
 Ruling: Any = enum(actions.Ruling.DESCRIPTOR, "What the policy says of an action.")
 Autonomy: Any = enum(actions.Autonomy.DESCRIPTOR, "How much agents do without asking.")
+SandboxOperation: Any = enum(actions.SandboxOperation.DESCRIPTOR, "A change to the project's own sandbox.")
 
 
 @strawberry.type(description="The policy's answer.")
@@ -25,9 +28,20 @@ class Decision:
 @strawberry.type(description="Something that an agent may do only if a person approves.")
 class PendingAction:
     id: strawberry.ID
-    ticket_id: strawberry.ID = about("The ticket whose agent waits.")
+    kind: str = about("Such as `command`, `push`, `plan`, `developer` or `sandbox`.")
+    run_id: strawberry.ID = about("The run or the chat that waits.")
+    ticket_id: strawberry.ID | None = about("The ticket whose agent waits. Null in a chat.")
+    agent: str | None = about("The agent that asks. Null for a step of the platform's own, or a person's.")
     what: str = about("Exactly what will happen.")
     why: str = about("Why it asks.")
+    project_id: strawberry.Private[str]
+    proposal: strawberry.Private[actions.Proposal]
+
+    @field(Money | None, ESTIMATES)
+    async def max_cost_usd(self) -> int | None:
+        """The most that the work which it starts can cost, gates included. Null if it starts none."""
+        tasks = (*self.proposal.plan.tasks, self.proposal.chore)
+        return sum(task.budget_micros + task.gates_micros for task in tasks) or None
 
 
 @strawberry.type(description="A project's own rules, which add to the built-in ones.")
@@ -42,8 +56,15 @@ class WorkSettings:
     policy: Policy = about("What agents may do without a person.")
     dev_ceiling: int = about("How many tickets a run works on at once.")
     qa_ceiling: int = about("How many of them are at the gates at once.")
-    blocked_limit: int = about("How many blocked tickets in a row halt a run.")
-    step_limit: int = about("How many model calls an agent gets in one turn.")
+    infra_ceiling: int = about("How many infra agents work at once.")
+    blocked_limit: int = about("How many blocked tickets in a row stop a developer.")
+    step_limit: int = about("How many model calls a developer or a reviewer gets in one turn.")
+
+    @field(Money | None, ESTIMATES)
+    @staticmethod
+    async def task_budget_usd(root: strawberry.Parent[pb.WorkSettings]) -> int:
+        """The most for one task of a plan. A module's first gets double, and the gates a further quarter."""
+        return root.task_budget_micros
 
 
 @field(list[PendingAction], InProject(VIEWER))
@@ -52,8 +73,13 @@ async def pending_actions(info: Info, project_id: strawberry.ID) -> list[Pending
     request = pb.ListPendingActionsRequest(scope=info.context.scope(project_id))
     return [
         PendingAction(
-            id=strawberry.ID(f"{event.session_id}-{event.number}"),
-            ticket_id=strawberry.ID(event.task_id),
+            id=event_id(event),
+            kind=event.action_proposed.proposal.WhichOneof("what") or "",
+            run_id=strawberry.ID(event.session_id),
+            ticket_id=strawberry.ID(event.task_id) or None,
+            agent=event.actor.id if event.actor.kind == ACTOR_KIND_AGENT else None,
+            project_id=event.project_id,
+            proposal=event.action_proposed.proposal,
             what=proposed(event.action_proposed.proposal),
             why=event.action_proposed.decision.reason,
         )
@@ -71,13 +97,11 @@ async def decide_action(
     always: bool = False,
 ) -> list[str]:
     """Counts once, however often sent. Returns the rules added by `always`, which needs a maintainer."""
-    run_id, _, number = id.rpartition("-")
-    if not (run_id and number.isdecimal() and len(number) < 19):
-        raise not_found("pending action")
+    run_id, number = place_of(id, "pending action")
     request = pb.DecideActionRequest(
         scope=info.context.scope(project_id, run_id),
         role=info.context.role_in(project_id),
-        action=int(number),
+        action=number,
         approve=approve,
         reason=reason,
         always=always,
@@ -111,25 +135,46 @@ async def update_work_settings(
     remove_rules: list[str] | None = None,
     dev_ceiling: int | None = None,
     qa_ceiling: int | None = None,
+    infra_ceiling: int | None = None,
     blocked_limit: int | None = None,
     step_limit: int | None = None,
+    task_budget_usd: Money | None = None,
 ) -> pb.WorkSettings:
     """Changes what is given. `allow` and `deny` add rules."""
-    if any(
-        number is not None and number < 1 for number in (dev_ceiling, qa_ceiling, blocked_limit, step_limit)
-    ):
-        raise Refusal(ERROR_CODE_INVALID, "A ceiling or a limit is at least 1.")
+    numbers = (dev_ceiling, qa_ceiling, infra_ceiling, blocked_limit, step_limit, task_budget_usd)
+    if any(number is not None and number < 1 for number in numbers):
+        raise Refusal(ERROR_CODE_INVALID, "A ceiling or a limit is at least 1, and a budget is above zero.")
     changes = pb.WorkSettings(
         policy=actions.Policy(autonomy=autonomy or actions.AUTONOMY_UNSPECIFIED, allow=allow, deny=deny),
         dev_ceiling=dev_ceiling,
         qa_ceiling=qa_ceiling,
         blocked_limit=blocked_limit,
         step_limit=step_limit,
+        infra_ceiling=infra_ceiling,
+        task_budget_micros=task_budget_usd,
     )
     scope = info.context.scope(project_id)
     request = pb.UpdateWorkSettingsRequest(scope=scope, changes=changes, remove_rules=remove_rules)
     return await info.context.gateway.execution.UpdateWorkSettings(request)
 
 
+@field(strawberry.ID, InProject(MAINTAINER))
+async def operate_sandbox(
+    info: Info,
+    project_id: ProjectId,
+    operation: Annotated[
+        SandboxOperation, strawberry.argument("A start makes it anew from the main branch.")
+    ],
+) -> str:
+    """Proposes a change to the project's own sandbox, as an agent would. A removal waits in `pendingActions`.
+
+    Returns the id of a session whose `events` end with the result, in `session_closed`.
+    """
+    request = pb.OperateSandboxRequest(
+        scope=info.context.scope(project_id), role=info.context.role_in(project_id), operation=operation
+    )
+    return (await info.context.gateway.execution.OperateSandbox(request)).id
+
+
 QUERIES = [pending_actions, check_command, work_settings]
-MUTATIONS = [decide_action, update_work_settings]
+MUTATIONS = [decide_action, update_work_settings, operate_sandbox]

@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry import argument
 
 from tallyworks.core.bus import Bus
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, not_found
 from tallyworks.core.names import enum_names
 from tallyworks.core.streams import merged
 from tallyworks.gateway.access import VIEWER, InProject
@@ -34,6 +34,13 @@ from tallyworks.v1.planning_pb2 import PlanningChanged
 _ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
 
 
+@strawberry.type(description="A model's call of a tool.")
+class ToolCall:
+    id: str = about("The `callId` of the `tool_returned` event that answers it.")
+    name: str = about("The tool.")
+    arguments: str = about("As the model wrote them: JSON, unless it erred.")
+
+
 @strawberry.type(description="One thing that happened. It never holds an amount of money.")
 class Event:
     type: str = about(
@@ -43,23 +50,44 @@ class Event:
     detail: str = about("The long text behind it: a message, an output, a log.", default="")
     at: Timestamp | None = about("When it happened. Null for a budget's notice and for `text`.", default=None)
     actor: str | None = about("`user:ID`, `agent:NAME` or `system:platform`.", default=None)
-    run_id: strawberry.ID | None = about("The run that it belongs to, if any.", default=None)
+    run_id: strawberry.ID | None = about("The run or the chat that it belongs to, if any.", default=None)
     ticket_id: strawberry.ID | None = about("The ticket that it is about, if any.", default=None)
     number: int | None = about(
         "Its place in its run's log, from 1. For `text`, that of the `model_asked` that is being answered.",
         default=None,
     )
     cursor: Count | None = about("In a subscription: where to resume. Null for `text`.", default=None)
+    agent: str | None = about("The agent whose conversation it is part of.", default=None)
+    model: str | None = about("For `model_answered`: the model that wrote it.", default=None)
+    said: str | None = about("For `model_answered`: its words, without its calls.", default=None)
+    calls: list[ToolCall] = about("For `model_answered`: its calls.", default_factory=list)
+    call_id: str | None = about("For `tool_returned`: the call that it answers.", default=None)
+    failed: bool = about("Whether it tells of a call, a turn or a step that failed.", default=False)
+    form_id: strawberry.ID | None = about("For `form_asked`: what `answerForm` takes.", default=None)
+
+
+def event_id(event: SessionEvent) -> strawberry.ID:
+    """Of an action or an offer, which is the event that made it."""
+    return strawberry.ID(f"{event.session_id}-{event.number}")
+
+
+def place_of(given_id: str, what: str) -> tuple[str, int]:
+    """The session and the number in an `event_id`."""
+    session_id, _, number = given_id.rpartition("-")
+    if not (session_id and number.isdecimal() and len(number) < 19 and int(number)):
+        raise not_found(what)
+    return session_id, int(number)
 
 
 def _named(actor: Actor) -> str:
     return f"{_ACTOR_KINDS[actor.kind]}:{actor.id}"
 
 
-def _logged(event: SessionEvent) -> Event:
+def logged(event: SessionEvent) -> Event:
     text, detail = narrate(event)
+    kind, answer = event.WhichOneof("body") or "", event.model_answered
     return Event(
-        type=event.WhichOneof("body") or "",
+        type=kind,
         text=text,
         detail=detail,
         at=event.at,
@@ -67,6 +95,15 @@ def _logged(event: SessionEvent) -> Event:
         run_id=strawberry.ID(event.session_id),
         ticket_id=strawberry.ID(event.task_id) or None,
         number=event.number,
+        agent=getattr(getattr(event, kind), "agent", "") or None,
+        model=answer.model or None,
+        said=answer.message.text or None,
+        calls=list(answer.message.calls),  # type: ignore[arg-type]
+        call_id=event.tool_returned.call_id or None,
+        failed=kind == "failed"
+        or event.tool_returned.failed
+        or event.turn_ended.conclusion.HasField("failure"),
+        form_id=strawberry.ID(event.form_asked.form_id) or None,
     )
 
 
@@ -86,7 +123,7 @@ def _planned(event: PlanningChanged) -> Event:
 
 # The events that members may see, and how each is shown. Any other stays inside the platform.
 SHOWN: dict[Any, Callable[[Any], Event]] = {
-    SessionEvent: _logged,
+    SessionEvent: logged,
     PlanningChanged: _planned,
     **dict.fromkeys(notices.TYPES, _noticed),
 }
@@ -110,7 +147,7 @@ async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
                 text=piece.text,
                 actor=_named(piece.actor),
                 run_id=strawberry.ID(piece.session_id),
-                ticket_id=strawberry.ID(piece.task_id),
+                ticket_id=strawberry.ID(piece.task_id) or None,
                 number=piece.asked,
             )
 
@@ -119,18 +156,20 @@ async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
 async def events(
     info: Info,
     project_id: ProjectId,
-    run_id: Annotated[strawberry.ID | None, argument("The run. The default is the latest.")] = None,
+    run_id: Annotated[
+        strawberry.ID | None, argument("A run or a chat. The default is the latest run.")
+    ] = None,
     ticket_id: Annotated[strawberry.ID | None, argument("Only this ticket's events.")] = None,
     types: Annotated[list[str] | None, argument("Only events of these types.")] = None,
     first: First = 50,
     after: Annotated[str | None, argument("An event's number, or a page's `endCursor`.")] = None,
     latest: Annotated[bool, argument("Takes the page from the log's end.")] = False,
 ) -> Connection[Event]:
-    """A run's log, in order."""
+    """A run's or a chat's log, in order."""
     scope = info.context.scope(project_id, run_id or "", ticket_id or "")
     request = ListEventsRequest(scope=scope, page=page(first, after), types=types, latest=latest)
     found = await info.context.gateway.execution.ListEvents(request)
-    return connection([_logged(event) for event in found.events], found.next_cursor)
+    return connection([logged(event) for event in found.events], found.next_cursor)
 
 
 @field(Count, InProject(VIEWER))

@@ -30,6 +30,7 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
 SessionState: Any = enum(pb.SessionState.DESCRIPTOR, "A session closes when its work is over.")
 Outcome: Any = enum(log.Outcome.DESCRIPTOR, "Where a ticket of a run stands.")
 TestResult: Any = enum(evidence.TestResult.DESCRIPTOR, "How a commit's tests compare with the base's.")
+DelegationResult: Any = enum(log.DelegationResult.DESCRIPTOR, "How a delegate's part in a review ended.")
 RunId = strawberry.ID | None
 
 
@@ -72,6 +73,21 @@ class Scan:
     not_scanned: list[str] = about("Files that were checked for secrets only.")
 
 
+@strawberry.type(description="What became of one of the QA lead's delegates in a review.")
+class Delegation:
+    agent: str = about("The delegate.")
+    result: DelegationResult = about("Its verdict, or that it failed or was not needed.")
+    reason: str = about("Why, in words.")
+
+
+@strawberry.type(description="One of a run's developers.")
+class Developer:
+    name: str = about("Such as `dev-store-2`. `dev` takes tickets, several at once.")
+    module = optional("module", str, "The module that it builds.")
+    task_ids: list[strawberry.ID] = about("What it is working on.", name="ticketIds")
+    stopped: bool = about("Too many of its tickets in a row were blocked, so it waits to be rearmed.")
+
+
 @strawberry.type(description="Where one ticket of a run stands.")
 class TicketReport:
     task_id: strawberry.ID = about("The ticket that it is about.", name="ticketId")
@@ -86,6 +102,8 @@ class TicketReport:
     scan = optional("scan", Scan, "Null until that commit has been scanned.")
     failure = optional("failure", Failure, "Why it is blocked.")
     question = optional("question", str, "What it waits to have answered.")
+    developer = optional("developer", str, "The agent that took it up last.")
+    delegations: list[Delegation] = about("The QA lead's delegates, after its verdict on that commit.")
 
     @field(Money | None, TOTALS)
     @staticmethod
@@ -108,6 +126,8 @@ class Run:
     base = optional("base", str, "The commit that its tickets start from.")
     base_branch = optional("base_branch", str, "The branch that they merge into.")
     created_at: Timestamp = about("When it was started.")
+    by_team: bool = about("Whether its work comes from chats, and not from tickets that a person gave.")
+    developers: list[Developer] = about("Who works in it.")
 
     @field(Money | None, TOTALS)
     @staticmethod
@@ -183,9 +203,11 @@ async def resume_run(info: Info, project_id: strawberry.ID, run_id: RunId = None
 
 
 @field(Run, InProject(DEVELOPER))
-async def rearm_run(info: Info, project_id: strawberry.ID, run_id: RunId = None) -> pb.Run:
-    """Goes on after too many blocked tickets in a row."""
-    return await _resume(info, project_id, run_id, pb.ResumeRunRequest(rearm=Empty()))
+async def rearm_run(
+    info: Info, project_id: strawberry.ID, run_id: RunId = None, developer: str = ""
+) -> pb.Run:
+    """Lets a developer go on after too many blocked tickets in a row. With no name: all that have stopped."""
+    return await _resume(info, project_id, run_id, pb.ResumeRunRequest(rearm=developer))
 
 
 @field(Run, InProject(MAINTAINER))

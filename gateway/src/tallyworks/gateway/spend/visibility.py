@@ -1,6 +1,6 @@
 """Who may see which money. Every field and route that has an amount takes its access from here."""
 
-from tallyworks.gateway.access import MAINTAINER, OWNER, VIEWER, InProject, InWorkspace
+from tallyworks.gateway.access import DEVELOPER, MAINTAINER, OWNER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.accounts import Person
 from tallyworks.v1 import metering_pb2 as pb
 
@@ -12,9 +12,11 @@ TOTALS = InProject(MAINTAINER)
 BREAKDOWNS = InWorkspace(OWNER)
 # For an object that is null unless `sees_amounts` says otherwise.
 BUDGET_AMOUNTS = InProject(VIEWER)
+# The most that work can cost, for those who may approve it. It is nobody's spend.
+ESTIMATES = InProject(DEVELOPER)
 
 # The gateway does not start if an amount can be reached without passing one of these very objects.
-SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS)
+SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS, ESTIMATES)
 # Types whose amounts are nobody's spend.
 PRICES = ("Rates",)
 

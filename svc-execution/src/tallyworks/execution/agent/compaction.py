@@ -9,7 +9,7 @@ FULL = 0.7
 KEPT_SHARE = 0.35
 WORTHWHILE_SHARE = 0.15
 DIGEST_CHARACTERS = 3000
-HEADING = "[Earlier steps were dropped to make room. Your files are unchanged. What you did, oldest first:]"
+HEADING = "[Earlier steps were dropped to make room. Your work is unchanged. What you did, oldest first:]"
 
 
 def compaction(conversation: Conversation) -> HistoryCompacted | None:

@@ -3,12 +3,14 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from tallyworks.execution.agent.team import Agent
+from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.tools.base import Tool
 from tallyworks.v1 import chat_pb2 as chat
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor
 
 CUT_OFF = "Your answer was cut off at the output limit. Write less at a time: a large file in several parts."
+EMPTY = "Your answer was empty. Write to the person, or call a tool."
 BYTES_PER_TOKEN = 3
 REPEATS_TO_WARN = 3
 REPEAT_WARNING = (
@@ -41,6 +43,8 @@ class Conversation:
     digest_at: int | None = None
     posted: dict[int, pb.SessionEvent] = field(default_factory=dict)
     queued: list[int] = field(default_factory=list)
+    # The person whose message it read last.
+    author: Actor | None = None
 
     in_turn: bool = False
     # The number of the `ModelAsked` that has no answer yet.
@@ -59,11 +63,21 @@ class Conversation:
     context_tokens: int = 0
     too_long: bool = False
 
+    @property
+    def called(self) -> bool:
+        """Whether a message waits that starts a turn."""
+        return any(not self.posted[number].message_posted.background for number in self.queued)
+
+    @property
+    def from_people(self) -> list[pb.SessionEvent]:
+        """Their messages that wait."""
+        return [self.posted[each] for each in self.queued if self.posted[each].actor.kind == ACTOR_KIND_USER]
+
     def apply(self, event: pb.SessionEvent, body: object) -> None:
         match body:
             case pb.MessagePosted():
                 self.posted[event.number] = event
-                self.queued.append(event.number)
+                self.queued.insert(0 if body.background else len(self.queued), event.number)
             case pb.MessageCancelled(number=number) if number in self.queued:
                 self.queued.remove(number)
             case pb.ModelAsked():
@@ -95,10 +109,15 @@ class Conversation:
             self.failures.clear()
         self.asking = number
         for read in asked.reads:
-            posted = self.posted.pop(read).message_posted
-            if posted.pinned:
+            event = self.posted.pop(read)
+            text = event.message_posted.text
+            if event.actor.kind == ACTOR_KIND_USER:
+                self.author = event.actor
+                # A rule cites the messages that it came from.
+                text = f"[Message {read}] {text}" if self.agent.talks and self.agent.tools else text
+            if event.message_posted.pinned:
                 self.pinned.add(len(self.messages))
-            self._add(chat.Message(role=chat.ROLE_USER, text=posted.text))
+            self._add(chat.Message(role=chat.ROLE_USER, text=text))
         self.queued = [each for each in self.queued if each not in asked.reads]
 
     def _answered(self, number: int, answer: pb.ModelAnswered) -> None:
@@ -120,10 +139,15 @@ class Conversation:
         self.tokens = answer.used_tokens
         self.context_tokens = answer.context_tokens
 
+        whole = not answer.cut_off or not self.agent.tools
+        if self.agent.talks and whole and message.text.strip() and not message.calls:
+            self.conclusion = pb.Conclusion(done="")
+            return
         usable = any(isinstance(each.tool, Tool) for each in self.open_calls)
         self.bad_answers = 0 if usable else self.bad_answers + 1
         if not message.calls:
             nudge = f"Nobody reads plain text. Call a tool; when you have finished, {self.agent.endings}."
+            nudge = EMPTY if self.agent.talks else nudge
             self._add(chat.Message(role=chat.ROLE_USER, text=CUT_OFF if answer.cut_off else nudge))
 
     def _returned(self, result: pb.ToolReturned) -> None:
@@ -132,10 +156,10 @@ class Conversation:
         text = result.text
         if result.HasField("conclusion"):
             self.conclusion = result.conclusion
-        elif not result.failed and tool and tool.changes_files:
+        elif not result.failed and tool and tool.changes:
             self.failures.clear()
         elif result.failed and not (tool and tool.waits):
-            self.stumbled = self.stumbled or tool is None or tool.changes_files
+            self.stumbled = self.stumbled or tool is None or tool.changes
             self.failures[*done.signature, text] += 1
             if self.failures[*done.signature, text] == REPEATS_TO_WARN:
                 text += REPEAT_WARNING

@@ -39,7 +39,8 @@ def next_effect(conversation: Conversation, step_limit: int, halt: Failure | Non
     if compacted := compaction(conversation):
         return compacted
     if conversation.too_long and conversation.in_turn:
-        reason = "The ticket alone does not fit the model's window. Shorten it, or use a larger model."
+        what = "What the agent must keep" if conversation.agent.talks else "The ticket alone"
+        reason = f"{what} does not fit the model's window. Shorten it, or use a larger model."
         failure = Failure(origin=ORIGIN_MODEL, reason=reason, code=ERROR_CODE_CONTEXT_TOO_LONG)
         return pb.TurnEnded(agent=agent, conclusion=pb.Conclusion(failure=failure))
     return pb.ModelAsked(agent=agent, reads=conversation.queued)
@@ -84,6 +85,7 @@ def note(conversation: Conversation, step_limit: int) -> str:
     left = step_limit - conversation.steps
     if left > min(10, step_limit // 4):
         return ""
-    return (
-        f"[Answers left, with this one: {left}. End with {conversation.agent.endings} before they run out.]"
-    )
+    ending = conversation.agent.endings
+    if conversation.agent.talks:
+        ending = "an answer that has no call and says what remains"
+    return f"[Answers left, with this one: {left}. End with {ending} before they run out.]"

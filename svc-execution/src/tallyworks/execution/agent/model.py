@@ -3,7 +3,7 @@
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.prose import written_call
-from tallyworks.execution.agent.team import REVIEWER
+from tallyworks.execution.agent.team import AT_THE_GATES
 from tallyworks.execution.jobs import Job, Outage
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
@@ -26,12 +26,12 @@ async def call(services: Services, job: Job, conversation: Conversation, note: s
     agent = conversation.agent
     request = pb.CompleteRequest(
         call_id=_call_id(job, conversation),
-        scope=agent.scope(job.scope),
+        scope=agent.scope(job.scope, conversation.author),
         choice=agent.choice(job.session.choice),
         messages=[agent.instructions, *conversation.messages],
         tools=agent.definitions,
         note=note,
-        for_gates=agent is REVIEWER,
+        for_gates=agent.name in AT_THE_GATES,
         stream=True,
     )
     async for frame in services.metering.Complete(request):

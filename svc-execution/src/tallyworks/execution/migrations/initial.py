@@ -12,6 +12,7 @@ def upgrade() -> None:
         CREATE TABLE sessions (
             id          text PRIMARY KEY,
             project_id  text NOT NULL,
+            purpose     text NOT NULL,
             last_number bigint NOT NULL DEFAULT 0,
             body        bytea NOT NULL
         );
@@ -24,14 +25,14 @@ def upgrade() -> None:
             task_id    text NOT NULL,
             type       text NOT NULL,
             -- Names what may happen only once in a session.
-            once       text,
+            once       text COLLATE "C",
             body       bytea NOT NULL,
             PRIMARY KEY (session_id, number)
         );
         CREATE INDEX ON events (session_id, task_id, number);
         CREATE INDEX ON events (session_id, number) WHERE task_id = '' OR type = 'ticket_reported';
         CREATE UNIQUE INDEX ON events (session_id, once) WHERE once IS NOT NULL;
-        CREATE INDEX ON events (project_id) WHERE type = 'action_proposed' AND once IS NOT NULL;
+        CREATE INDEX ON events (project_id, once) WHERE once IS NOT NULL;
 
         CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN RAISE 'The log is append-only'; END $$;
@@ -39,7 +40,7 @@ def upgrade() -> None:
 
         CREATE TABLE jobs (
             session_id  text REFERENCES sessions,
-            -- Empty for the run's own job.
+            -- Empty for the session's own job.
             task_id     text,
             -- Rises with each claim. A write under an older one is refused.
             epoch       bigint NOT NULL DEFAULT 0,

@@ -15,6 +15,7 @@ from tallyworks.v1.actions_pb2 import (
     RULING_ALLOW,
     RULING_ASK,
     RULING_DENY,
+    SANDBOX_OPERATION_REMOVE,
     Decision,
     Policy,
     Proposal,
@@ -103,5 +104,22 @@ def _gaps(proposal: Proposal, steps: list[Step], policy: Policy, network: bool) 
                 )
     if kind == "merge":
         yield Gap("A merge always needs a person's approval, whatever the rules say.")
+    if kind == "plan":
+        yield Gap("A plan starts developers and spends money, so a person approves it.")
+    if reason := for_maintainer(proposal):
+        yield Gap(reason)
+
+
+def for_maintainer(proposal: Proposal) -> str:
+    """Why only a maintainer can approve it, or nothing."""
     if proposal.push.changes_ci:
-        yield Gap("It changes files that the git host's CI would run, so a maintainer must approve the push.")
+        return "It changes files that the git host's CI would run, so a maintainer must approve the push."
+    if proposal.developer.wanted > proposal.developer.ceiling:
+        return "It goes above the ceiling on developers, so a maintainer must approve it."
+    if proposal.sandbox.operation == SANDBOX_OPERATION_REMOVE:
+        return "It deletes the sandbox's files, so a maintainer must approve it."
+    if proposal.sandbox.HasField("spec"):
+        return (
+            "It fixes the project's image, network, resources and commands, so a maintainer must approve it."
+        )
+    return ""

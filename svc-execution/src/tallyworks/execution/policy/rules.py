@@ -10,7 +10,10 @@ from tallyworks.execution.policy.syntax import parse
 from tallyworks.execution.policy.words import shown
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-ACTIONS = {"setup": ":setup", "commit": ":commit", "push": ":push", "pull_request": ":pull-request"}
+ACTIONS = {
+    kind: f":{kind.replace('_', '-')}"
+    for kind in ("setup", "commit", "push", "pull_request", "chore", "sandbox", "developer")
+}
 MAX_RULE_CHARACTERS = 500
 
 

@@ -11,16 +11,15 @@ from tallyworks.execution.run.state import load
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CONFLICT
 
-_ONE_START_AT_A_TIME = sa.text("SELECT pg_advisory_xact_lock(hashtext('start/' || :project_id))")
 _AWAKE = sa.text("""
     SELECT DISTINCT id FROM sessions JOIN jobs ON session_id = id
-    WHERE project_id = :project_id AND due_at IS NOT NULL
+    WHERE project_id = :project_id AND purpose IN ('run', 'team_run') AND due_at IS NOT NULL
 """)
 
 
 async def refuse_overlap(tx: Transaction, project_id: str, task_ids: Collection[str]) -> None:
     """The same command twice would otherwise split the tickets between two budgets and two reports."""
-    await tx.execute(_ONE_START_AT_A_TIME, {"project_id": project_id})
+    await log.take_turn(tx, project_id)
     for session_id in (await tx.execute(_AWAKE, {"project_id": project_id})).scalars().all():
         state = await load(tx, session_id)
         unfinished = state.having(pb.OUTCOME_NOT_STARTED, pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
@@ -37,7 +36,7 @@ async def refuse_overlap(tx: Transaction, project_id: str, task_ids: Collection[
 async def _events(db: Queries, project_id: str, *where: sa.ColumnElement[bool]) -> list[pb.SessionEvent]:
     """From all of a project's runs, oldest first."""
     columns = log.events.c
-    runs = sa.select(log.sessions.c.id).where(log.sessions.c.project_id == project_id)
+    runs = sa.select(log.sessions.c.id).where(log.sessions.c.project_id == project_id, log.IS_RUN)
     statement = sa.select(columns.body).where(columns.session_id.in_(runs), *where)
     bodies = await db.execute(statement.order_by(columns.session_id, columns.number))
     return [pb.SessionEvent.FromString(body) for body in bodies.scalars()]
@@ -45,8 +44,9 @@ async def _events(db: Queries, project_id: str, *where: sa.ColumnElement[bool]) 
 
 async def latest_with(db: Queries, project_id: str, task_id: str) -> str:
     """The id of the latest run that was given a ticket, or nothing."""
-    for event in reversed(await _events(db, project_id, log.events.c.number == 1)):
-        if any(ticket.task_id == task_id for ticket in event.run_started.tickets):
+    given = (log.events.c.task_id == log.RUN) & log.events.c.type.in_(("run_started", "work_added"))
+    for event in reversed(await _events(db, project_id, given)):
+        if task_id in [each.task_id for each in event.run_started.tickets or event.work_added.tasks]:
             return event.session_id
     return ""
 

@@ -1,5 +1,7 @@
 """A run's job: starts each ticket when there is room and money for it."""
 
+from functools import partial
+
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import budgets, log
 from tallyworks.execution.failures import Retries
@@ -11,10 +13,14 @@ from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1 import metering_pb2 as metering
+from tallyworks.v1.actions_pb2 import PlannedTask
 from tallyworks.v1.common_pb2 import Scope
 
 CLAIM_BATCH = 50
 NO_MONEY = "The run's budget is spent. `tallyworks top-up` adds to it and goes on."
+NO_PROJECT_MONEY = (
+    "The project's budget is spent. Raise it with `tallyworks budget set`, then `tallyworks resume`."
+)
 
 
 class RunProgram:
@@ -40,21 +46,24 @@ class RunProgram:
         working = state.having(pb.OUTCOME_WORKING)
         obstacles: dict[str, str] = {}
         if candidates and not state.fresh:
-            return await job.record(
-                await baseline.prepare(self._services, job, self._sandboxes, state.prepared)
-            )
-        if candidates and len(working) < settings.dev_ceiling:
+            mark = state.mark
+            prepared = await baseline.prepare(self._services, job, self._sandboxes, state.prepared)
+            prepared.mark = mark
+            return await job.record(prepared)
+        if candidates and len(working) < max(settings.dev_ceiling, state.crew.ceiling):
             run = await self._open_budget()
-            claim = await self._claim(run, candidates, working)
+            claim = await self._claim(run, list(candidates), working)
             if claim.HasField("task"):
-                return await self._start(run, claim)
+                return await self._start(run, claim, candidates[claim.task.id])
             obstacles.update(claim.obstacles)
         if working:
             raise Rest
         return await self._rest(obstacles)
 
-    def _allowance_micros(self, run: metering.Budget) -> int:
+    def _allowance_micros(self, run: metering.Budget, task_id: str) -> int:
         state = self._state
+        if planned := state.crew.planned.get(task_id):
+            return budgets.most(planned)
         to_do = len(state.tickets) - len(state.done_before)
         return budgets.allowance(run.limit_micros, state.ticket_budget_micros, to_do)
 
@@ -73,10 +82,17 @@ class RunProgram:
         shares = await budgets.read(
             client, scope, metering.BUDGET_KIND_TASK, *(each.task_id for each in working)
         )
-        if not budgets.can_start(run, shares, self._allowance_micros(run)):
-            return backlog.ClaimTaskResponse(obstacles=dict.fromkeys(candidates, NO_MONEY))
-
+        caps = [run]
+        if state.crew.planned:
+            project = await budgets.read(client, scope, metering.BUDGET_KIND_PROJECT, session.project_id)
+            caps += [each for each in project if each.policy == metering.BUDGET_POLICY_BLOCK]
+        short = NO_MONEY if run.spent_micros >= run.limit_micros else NO_PROJECT_MONEY
         claim = backlog.ClaimTaskResponse()
+        for task_id in candidates:
+            if not budgets.can_start(caps, shares, self._allowance_micros(run, task_id)):
+                claim.obstacles[task_id] = short
+        candidates = [task_id for task_id in candidates if task_id not in claim.obstacles]
+
         for start in range(0, len(candidates), CLAIM_BATCH):
             request = backlog.ClaimTaskRequest(
                 scope=scope,
@@ -89,17 +105,17 @@ class RunProgram:
                 break
         return claim
 
-    async def _start(self, run: metering.Budget, claim: backlog.ClaimTaskResponse) -> None:
+    async def _start(self, run: metering.Budget, claim: backlog.ClaimTaskResponse, developer: str) -> None:
         state, services, task = self._state, self._services, claim.task
         scope = Scope(task_id=task.id)
         scope.MergeFrom(self._job.scope)
         spent_micros = await budgets.spent_on_task(services.metering, scope)
-        subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_TASK, id=task.id)
-        limit_micros = spent_micros + self._allowance_micros(run)
-        share = metering.SetBudgetRequest(
-            scope=scope, subject=subject, limit_micros=limit_micros, as_default=True
-        )
-        budget = await services.metering.SetBudget(share, timeout=await self._job.lease_left_s())
+        limit_micros = spent_micros + self._allowance_micros(run, task.id)
+        limit = partial(budgets.limit, services.metering, self._job, scope)
+        if gates_micros := state.crew.planned.get(task.id, PlannedTask()).gates_micros:
+            at_gates = await budgets.spent_on_task(services.metering, scope, metering.BUDGET_KIND_GATES)
+            await limit(metering.BUDGET_KIND_GATES, at_gates + gates_micros)
+        budget = await limit(metering.BUDGET_KIND_TASK, limit_micros - gates_micros)
 
         project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
         started = pb.TaskStarted(
@@ -110,13 +126,21 @@ class RunProgram:
             start_over=state.tickets[task.id].start_over,
             network=project.sandbox.network == backlog.NETWORK_EGRESS,
             spent_before_micros=spent_micros,
-            has_share=budget.limit_micros - spent_micros < run.limit_micros,
+            has_share=bool(state.crew.planned) or budget.limit_micros - spent_micros < run.limit_micros,
+            developer=developer,
+            context=claim.context,
+            limit_with_gates_micros=limit_micros if gates_micros else 0,
+            dev_ceiling=state.crew.ceiling,
         )
         started.run.baseline.ClearField("log")
         for dependency in started.dependencies:
             dependency.ClearField("description")
         report = pb.TicketReport(
-            task_id=task.id, project_id=task.project_id, title=task.title, outcome=pb.OUTCOME_WORKING
+            task_id=task.id,
+            project_id=task.project_id,
+            title=task.title,
+            outcome=pb.OUTCOME_WORKING,
+            developer=developer,
         )
         await self._job.record(log.event(started, task.id), log.event(report, task.id), if_current=True)
 

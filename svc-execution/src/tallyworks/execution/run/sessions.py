@@ -1,8 +1,7 @@
 """Starting a run, and its report."""
 
 from tallyworks.core.errors import Refusal, not_found
-from tallyworks.core.names import new_id
-from tallyworks.core.records import MAX_PAGE, now
+from tallyworks.core.records import MAX_PAGE
 from tallyworks.execution import budgets, log
 from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
 from tallyworks.execution.run import others
@@ -17,13 +16,17 @@ from tallyworks.v1.catalog_pb2 import ResolveRequest
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, Budget
 
 
-async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
-    """The one place where a session is made."""
-    scope = request.scope
+async def has_repository(services: Services, scope: common.Scope) -> backlog.Project:
     project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
     if not project.repository:
         message = f"The project {project.name!r} has no repository. Give it one with --repo."
         raise Refusal(common.ERROR_CODE_REPOSITORY, message)
+    return project
+
+
+async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
+    scope = request.scope
+    project = await has_repository(services, scope)
     for agent in (DEVELOPER, REVIEWER):
         resolving = ResolveRequest(
             scope=agent.scope(scope), choice=agent.choice(request.choice), needs_tools=True
@@ -31,17 +34,14 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         await services.catalog.Resolve(resolving)
 
     session = pb.Session(
-        id=new_id(),
-        project_id=project.id,
+        purpose=pb.PURPOSE_RUN,
         scope=scope,
         role=request.role,
         choice=request.choice,
         repository=project.repository,
         # Extending is raising a budget, which a developer may not do.
         extends_project=project.made_by_run and request.role >= MEMBER_ROLE_MAINTAINER,
-        created_at=now(),
     )
-    session.scope.session_id = session.id
     started = logged.RunStarted(
         tickets=[_first_report(task) for task in await tasks_of(services, scope, list(request.task_ids))],
         budget_micros=request.budget_micros,
@@ -51,8 +51,7 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
     async with services.db.transaction() as tx:
         await others.refuse_overlap(tx, project.id, to_do)
         comments = await others.comments(tx, project.id, to_do)
-        await log.sessions.add(tx, session)
-        await log.append(tx, session, [log.event(started, actor=scope.actor), *comments])
+        await log.create(tx, session, started, *comments)
         opening = budgets.opening(session, limit_micros=request.budget_micros)
         await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     return session
@@ -81,6 +80,12 @@ def _first_report(task: backlog.Task) -> logged.TicketReport:
         report.branch = task.branch
         report.commit = task.commit
     return report
+
+
+def is_open(state: RunState) -> bool:
+    """Whether it has work that is not over, and has not been ended."""
+    waits = state.having(logged.OUTCOME_WAITING, logged.OUTCOME_READY, logged.OUTCOME_NOT_STARTED)
+    return not state.stopped and (not state.resting or bool(waits))
 
 
 def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.ValueType, str]:
@@ -135,6 +140,22 @@ async def reports(services: Services, sessions: list[pb.Session]) -> list[pb.Run
     return [_report(each, states[each.id], money.get(each.id, Budget()), limit) for each in sessions]
 
 
+def _developers(state: RunState, limit: int) -> list[pb.Developer]:
+    crew = state.crew
+    modules = {name: module for module in crew.staff for name in crew.of_module(module)}
+    names = dict.fromkeys([*modules, *(each.developer for each in state.tickets.values() if each.developer)])
+    working, stopped = state.having(logged.OUTCOME_WORKING), crew.stopped(limit)
+    return [
+        pb.Developer(
+            name=name,
+            module=modules.get(name, ""),
+            task_ids=[each.task_id for each in working if each.developer == name],
+            stopped=name in stopped,
+        )
+        for name in names
+    ]
+
+
 def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) -> pb.Run:
     run = pb.Run(
         id=session.id,
@@ -145,6 +166,8 @@ def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) ->
         spent_micros=budget.spent_micros,
         model=session.choice.model,
         created_at=session.created_at,
+        developers=_developers(state, limit),
+        by_team=session.purpose == pb.PURPOSE_TEAM_RUN,
     )
     run.state, run.reason = standing(state, limit)
     failure = state.failure or state.halted_by
@@ -154,5 +177,5 @@ def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) ->
         run.base, run.base_branch = state.prepared.base, state.prepared.base_branch
     for ticket in run.tickets:
         if ticket.outcome == logged.OUTCOME_NOT_STARTED and state.resting:
-            ticket.reason = state.obstacles.get(ticket.task_id) or state.halt(limit)
+            ticket.reason = state.obstacle(ticket.task_id, limit)
     return run

@@ -3,18 +3,12 @@
 from dataclasses import dataclass, field
 
 from tallyworks.core.database import Queries
-from tallyworks.execution import log
+from tallyworks.execution import budgets, log
+from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.failures import Retries
+from tallyworks.execution.run.crew import Crew
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
-
-
-def counts_against_developer(failure: common.Failure) -> bool:
-    """Outages, stops and denials do not."""
-    return (
-        failure.origin in (common.ORIGIN_MODEL, common.ORIGIN_CODE)
-        or failure.code == common.ERROR_CODE_BUDGET
-    )
 
 
 @dataclass
@@ -24,6 +18,9 @@ class RunState:
     # Those that earlier runs had finished.
     done_before: list[str] = field(default_factory=list)
     ticket_budget_micros: int = 0
+    # By top-ups, and with the team's work.
+    added_micros: int = 0
+    crew: Crew = field(default_factory=Crew)
     budget_open: bool = False
     prepared: pb.RunPrepared | None = None
     # Whether the base was fetched after a person last asked for more work.
@@ -34,8 +31,6 @@ class RunState:
     stopped: bool = False
     failure: common.Failure | None = None
     halted_by: common.Failure | None = None
-    blocked_in_a_row: int = 0
-    most_blocked_in_a_row: int = 0
     resting: bool = False
     obstacles: dict[str, str] = field(default_factory=dict)
     # The number of the last event after which a claim must be a new one.
@@ -53,28 +48,39 @@ class RunState:
             merged=len(self.having(pb.OUTCOME_MERGED)),
         )
 
-    def developer_stopped(self, blocked_limit: int) -> bool:
-        return self.most_blocked_in_a_row >= blocked_limit
-
     def halt(self, blocked_limit: int) -> str:
         """Why no more tickets start, or nothing."""
         if failure := self.failure or self.halted_by:
             return failure.reason
         if self.stopped:
             return "A person stopped the run. `tallyworks resume` goes on."
-        if self.developer_stopped(blocked_limit):
+        if not self.crew.planned and DEVELOPER.name in self.crew.stopped(blocked_limit):
             return f"{blocked_limit} tickets in a row were blocked. `tallyworks rearm` goes on."
         return ""
 
-    def candidates(self, blocked_limit: int) -> list[str]:
-        queued = [ticket.task_id for ticket in self.having(pb.OUTCOME_NOT_STARTED)]
-        if self.failure:
-            return []
-        return [each for each in queued if each in self.asked_for] if self.halt(blocked_limit) else queued
+    def obstacle(self, task_id: str, blocked_limit: int) -> str:
+        """Why a ticket of a resting run has not started."""
+        if reason := self.obstacles.get(task_id) or self.halt(blocked_limit):
+            return reason
+        developers = ", ".join(self.crew.for_task(task_id))
+        return f"{blocked_limit} tasks in a row of {developers} were blocked. `tallyworks rearm` goes on."
+
+    def candidates(self, blocked_limit: int) -> dict[str, str]:
+        """The tickets that may start now, each with the developer that would take it."""
+        working, stopped = self.having(pb.OUTCOME_WORKING), self.crew.stopped(blocked_limit)
+        halted = self.halt(blocked_limit)
+        found = {}
+        for ticket in () if self.failure else self.having(pb.OUTCOME_NOT_STARTED):
+            asked = ticket.task_id in self.asked_for
+            free = self.crew.free_for(ticket.task_id, working, set() if asked else stopped)
+            if (asked or not halted) and (developer := next(free, "")):
+                found[ticket.task_id] = developer
+        return found
 
     def apply(self, event: pb.SessionEvent) -> None:
         body = log.body_of(event)
         self.retries.apply(body)
+        self.crew.apply(body)
         match body:
             case pb.RunStarted():
                 self.tickets = {ticket.task_id: ticket for ticket in body.tickets}
@@ -82,7 +88,7 @@ class RunState:
                 self.ticket_budget_micros = body.ticket_budget_micros
             case pb.RunPrepared():
                 self.prepared = body
-                self.fresh = True
+                self.fresh = body.mark == self.mark
             case pb.TicketReport():
                 self._reported(event.number, body)
             case pb.StopAsked():
@@ -91,22 +97,37 @@ class RunState:
                 self.asked_for.clear()
             case pb.Failed():
                 self.failure = body.failure
+            case pb.WorkAdded():
+                self._add(event.project_id, body)
+                self._go_on(event.number)
             case pb.RunToppedUp():
-                self._go_on(event.number, rearm=True)
+                self.added_micros += body.amount_micros
+                self._go_on(event.number)
             case pb.RunResumed():
-                self._go_on(event.number, rearm=body.rearm)
+                self._go_on(event.number)
+            case pb.DeveloperAdded():
+                self.resting = False
             case pb.RunRested():
                 self.resting = True
                 self.budget_open = False
                 self.obstacles = dict(body.obstacles)
                 self.mark = event.number
 
-    def _go_on(self, number: int, *, rearm: bool) -> None:
+    def _add(self, project_id: str, work: pb.WorkAdded) -> None:
+        for task in work.tasks:
+            if task.task_id not in self.tickets:
+                self.added_micros += budgets.most(task)
+                self.tickets[task.task_id] = pb.TicketReport(
+                    task_id=task.task_id,
+                    project_id=project_id,
+                    title=task.title,
+                    outcome=pb.OUTCOME_NOT_STARTED,
+                )
+
+    def _go_on(self, number: int) -> None:
         self.stopped = self.resting = self.fresh = self.budget_open = False
         self.failure = self.halted_by = None
         self.mark = number
-        if rearm:
-            self.blocked_in_a_row = self.most_blocked_in_a_row = 0
 
     def _reported(self, number: int, report: pb.TicketReport) -> None:
         before = self.tickets[report.task_id]
@@ -124,13 +145,8 @@ class RunState:
                 self.asked_for.discard(report.task_id)
                 self.budget_open = True
                 self.mark = number
-            case pb.OUTCOME_READY:
-                self.blocked_in_a_row = 0
             case pb.OUTCOME_BLOCKED if report.halts_run:
                 self.halted_by = report.failure
-            case pb.OUTCOME_BLOCKED if counts_against_developer(report.failure):
-                self.blocked_in_a_row += 1
-                self.most_blocked_in_a_row = max(self.most_blocked_in_a_row, self.blocked_in_a_row)
 
 
 async def load(db: Queries, session_id: str) -> RunState:

@@ -6,6 +6,7 @@ from tallyworks.execution import output
 from tallyworks.execution.evidence import comparison
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.task.state import TaskState
+from tallyworks.execution.text import listed, paragraphs
 from tallyworks.v1.backlog_pb2 import VERDICT_REQUEST_CHANGES, Question
 from tallyworks.v1.evidence_pb2 import Evidence, Finding
 
@@ -14,16 +15,6 @@ MAX_INSTRUCTIONS_BYTES = 8 * 1024
 MAX_LISTING_CHARACTERS = 900
 MAX_PATCH_BYTES = 24 * 1024
 MAX_LOG_BYTES = 6 * 1024
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(part.strip() for part in parts if part.strip())
-
-
-def _listed(heading: str, items: Iterable[str], limit: int = 20) -> str:
-    lines = [f"- {item}" for item in items]
-    more = [f"- and {len(lines) - limit} more"] if len(lines) > limit else []
-    return "\n".join([heading, *lines[:limit], *more]) if lines else ""
 
 
 def listing(paths: Sequence[str]) -> str:
@@ -41,7 +32,7 @@ def listing(paths: Sequence[str]) -> str:
 
 
 async def repository_instructions(mirror: Mirror, commit: str, paths: Sequence[str]) -> str:
-    nested = _listed(
+    nested = listed(
         "Read these before you work below them:",
         (path for path in paths if path.endswith(f"/{INSTRUCTIONS}")),
     )
@@ -50,17 +41,24 @@ async def repository_instructions(mirror: Mirror, commit: str, paths: Sequence[s
     text = output.cut(
         await mirror.read(commit, INSTRUCTIONS), MAX_INSTRUCTIONS_BYTES, "Read the file for the rest."
     )
-    return _paragraphs(f"# {INSTRUCTIONS}", text, nested)
+    return paragraphs(f"# {INSTRUCTIONS}", text, nested)
 
 
 def _ticket(state: TaskState) -> str:
     task = state.started.task
-    return _paragraphs(f"# Ticket: {task.title}", task.description, decisions(state.decisions.values()))
+    asked = (
+        f"Keep the document {task.path} as it is, but for what you are told."
+        if task.path
+        else task.description
+    )
+    return paragraphs(
+        f"# Ticket: {task.title}", asked, state.started.context, decisions(state.decisions.values())
+    )
 
 
 def decisions(answered: Iterable[Question]) -> str:
     lines = (f"{question.text} → {question.answer}" for question in answered)
-    return _listed("A person has decided these, and they outrank the ticket:", lines)
+    return listed("A person has decided these, and they outrank the ticket:", lines)
 
 
 def _tests_before(state: TaskState) -> str:
@@ -71,7 +69,7 @@ def _tests_before(state: TaskState) -> str:
     if comparison.passes(baseline) or baseline.found_none:
         return said
     if comparison.comparable(baseline):
-        return _listed(
+        return listed(
             f"{said} These old failures do not count against you:", dict.fromkeys(baseline.failed_ids), 10
         )
     return f"{said} That cannot be compared test by test, so your change passes only if the command succeeds."
@@ -81,44 +79,44 @@ def first(state: TaskState, paths: Sequence[str], instructions: str) -> str:
     started = state.started
     setup = "Dependencies are installed." if started.run.commands.setup else ""
     network = "" if started.network else "The sandbox has no network."
-    built_on = _listed("The copy already has the work of:", (task.title for task in started.dependencies))
+    built_on = listed("The copy already has the work of:", (task.title for task in started.dependencies))
     facts = "\n".join(
         filter(None, (f"Files: {listing(paths)}", f"{setup} {network}".strip(), _tests_before(state)))
     )
-    return _paragraphs(_ticket(state), "# The repository", facts, built_on, instructions)
+    return paragraphs(_ticket(state), "# The repository", facts, built_on, instructions)
 
 
 def going_on(state: TaskState, *, has_work: bool, conflicts: Sequence[str], setup_trouble: str) -> str:
     """What a developer must know when a task starts again."""
     failure = state.earlier_failure
-    return _paragraphs(
+    return paragraphs(
         f"Your last try stopped, and a person has started it again. It stopped because: {failure.reason}"
         if failure
         else "",
         "This is a new sandbox. Its copy holds the earlier work on the ticket: `git diff HEAD` shows it."
         if has_work
         else "",
-        _listed("The base has moved on, and these files now have conflict markers. Resolve them:", conflicts),
+        listed("The base has moved on, and these files now have conflict markers. Resolve them:", conflicts),
         f"The setup command now fails:\n{setup_trouble}" if setup_trouble else "",
     )
 
 
 def lost(state: TaskState) -> str:
-    missing = _listed("What these did to files is missing:", state.unsaved) or "No earlier change is missing."
+    missing = listed("What these did to files is missing:", state.unsaved) or "No earlier change is missing."
     return f"The sandbox was lost, so this did not happen. The copy is back at its last checkpoint. {missing}"
 
 
 def findings(found: Iterable[Finding]) -> str:
-    return _listed("", (f"{each.path}:{each.line}: {each.message}" for each in found)).strip()
+    return listed("", (f"{each.path}:{each.line}: {each.message}" for each in found)).strip()
 
 
 def failing_tests(evidence: Evidence) -> str:
-    return _paragraphs(evidence.summary, _listed("New failures:", evidence.new_failures))
+    return paragraphs(evidence.summary, listed("New failures:", evidence.new_failures))
 
 
 def correction(state: TaskState, gate: str, summary: str, test_log: str) -> str:
     own = (question for question in state.decisions.values() if question.task_id == state.started.task.id)
-    return _paragraphs(
+    return paragraphs(
         f"Your change did not pass {gate}. Your files are as you left them. "
         "Put this right, then report_done with a summary of the whole change.",
         summary,
@@ -131,7 +129,7 @@ def correction(state: TaskState, gate: str, summary: str, test_log: str) -> str:
 
 def _earlier_request(state: TaskState) -> str:
     """Each review is a new conversation, which would otherwise not know what the last one found."""
-    conclusion = state.reviewer.conclusion
+    conclusion = state.review.lead.conclusion
     if not conclusion or conclusion.judgement.verdict != VERDICT_REQUEST_CHANGES:
         return ""
     return f"# What the last review asked for\n{conclusion.judgement.summary}"
@@ -141,12 +139,12 @@ def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) 
     command = f"`{evidence.run.command}`: " if evidence.run.command else ""
     before = comparison.describe(state.started.run.baseline)
     base = state.copy.base[:12]
-    return _paragraphs(
+    return paragraphs(
         _ticket(state),
-        _listed("A person has since told the developer:", state.comments.values()),
+        listed("A person has since told the developer:", state.comments.values()),
         instructions,
         f"# The platform's test run\n{command}{evidence.summary} On the base, {before}.",
-        _listed("Check that the ticket justifies each of these:", evidence.flags),
+        listed("Check that the ticket justifies each of these:", evidence.flags),
         _earlier_request(state),
         f"# The developer's summary\n{state.summary}",
         f"# The change (`git diff {base} HEAD`)",

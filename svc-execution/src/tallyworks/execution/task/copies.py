@@ -3,13 +3,14 @@
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id, path_name
 from tallyworks.execution import output
-from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.git import working_copy
 from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
 from tallyworks.execution.sandbox import seen_to_end, succeeded
 from tallyworks.execution.task import briefs
 from tallyworks.execution.task.work import Work
+from tallyworks.execution.tools.base import Bench
+from tallyworks.execution.tools.files import WriteFile
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TASK
@@ -22,7 +23,7 @@ def work_ref(branch: str) -> str:
 
 async def prepare(work: Work) -> None:
     state, mirror = work.state, work.mirror
-    task = state.started.task
+    task, developer = state.started.task, state.started.developer
     copy = pb.CopyPrepared(base=await _base(work), branch=f"tallyworks/{path_name(task.title, task.id)}")
     if state.started.start_over:
         # The earlier branch stays as it is: nothing is ever pushed by force.
@@ -38,18 +39,29 @@ async def prepare(work: Work) -> None:
     if not state.briefed:
         paths = await mirror.paths(copy.base)
         text = briefs.first(state, paths, await briefs.repository_instructions(mirror, copy.base, paths))
-        messages.append(pb.MessagePosted(agent=DEVELOPER.name, text=text, pinned=True))
+        messages.append(pb.MessagePosted(agent=developer, text=text, pinned=True, background=bool(task.path)))
+    if task.path and not earlier.tree:
+        await _write_document(work, copy)
     # Finished work that only an outage, a stop or the money held up goes straight back to the gates.
     at_fault = state.earlier_failure and state.earlier_failure.origin in (
         common.ORIGIN_CODE,
         common.ORIGIN_MODEL,
     )
-    if not state.summary or at_fault or earlier.conflicts or setup_trouble:
+    if not (state.summary or task.path) or at_fault or earlier.conflicts or setup_trouble:
         text = briefs.going_on(
             state, has_work=bool(earlier.tree), conflicts=earlier.conflicts, setup_trouble=setup_trouble
         )
-        messages += [pb.MessagePosted(agent=DEVELOPER.name, text=text)] if text else []
+        messages += [pb.MessagePosted(agent=developer, text=text)] if text else []
     await work.job.record(*messages, copy)
+
+
+async def _write_document(work: Work, copy: pb.CopyPrepared) -> None:
+    """Its text is known, so a developer is called only if it is sent back."""
+    task = work.state.started.task
+    bench = Bench(work.sandboxes.named(SANDBOX_KIND_TASK, copy.sandbox), exec_id="", setup_timeout_s=0)
+    written = await WriteFile(path=task.path, content=task.description.rstrip() + "\n").run(bench)
+    if written.failed:
+        raise Refusal(common.ERROR_CODE_REPOSITORY, f"{task.path} could not be written. {written.text}")
 
 
 async def _base(work: Work) -> str:

@@ -4,7 +4,6 @@ import re
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import output, pull_requests
-from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.git import changes, working_copy
 from tallyworks.execution.sandbox import SandboxLost, succeeded
 from tallyworks.execution.scanners import find_secrets
@@ -57,7 +56,7 @@ async def commit(work: Work) -> None:
 async def _send_back(work: Work, reason: str, *restored: pb.CopyRestored) -> None:
     text = f"Nothing was committed. {reason}\n\nPut that right and report_done again, or report_blocked."
     await work.job.record(
-        *restored, pb.MessagePosted(agent=DEVELOPER.name, text=text), pb.SentBack(reason=reason)
+        *restored, pb.MessagePosted(agent=work.state.started.developer, text=text), pb.SentBack(reason=reason)
     )
 
 

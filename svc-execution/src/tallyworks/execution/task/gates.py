@@ -1,26 +1,35 @@
 """The QA and security gates. Their evidence is the platform's own, and the backlog keeps their order."""
 
-from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+import asyncio
+
+from tallyworks.execution import budgets
+from tallyworks.execution.actions import Waiting
+from tallyworks.execution.agent.team import REVIEWER
+from tallyworks.execution.evidence import infra_files
 from tallyworks.execution.evidence.comparison import compare
 from tallyworks.execution.evidence.running import run_tests
 from tallyworks.execution.git import changes
 from tallyworks.execution.scanners import find_secrets, find_unsafe_code
 from tallyworks.execution.task import briefs
 from tallyworks.execution.task.state import TaskState
-from tallyworks.execution.task.work import Waiting, Work
+from tallyworks.execution.task.work import Work
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE
-from tallyworks.v1.common_pb2 import ORIGIN_CODE, Failure
+from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM, ORIGIN_CODE, Actor, Failure
 from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, TEST_RESULT_INCONCLUSIVE
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_TASK
 
 MAX_FINDINGS = 100
+SECOPS = Actor(kind=ACTOR_KIND_SYSTEM, id="secops")
 
 
 async def test(work: Work) -> None:
     state, mirror = work.state, work.mirror
     base, commit, prepared = state.copy.base, state.copy.tip, state.started.run
     await work.move(backlog.MoveTaskRequest(submit=commit))
+    if limit_micros := state.started.limit_with_gates_micros:
+        await budgets.limit(work.services.metering, work.job, work.job.scope, BUDGET_KIND_TASK, limit_micros)
     sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_GATE, keep=state.copy.sandbox)
     run = await run_tests(sandbox, mirror, commit, prepared.commands, work.services.settings.test_timeout_s)
     evidence = compare(prepared.baseline, run, await changes.changes(mirror, base, commit))
@@ -31,10 +40,21 @@ async def test(work: Work) -> None:
     elif evidence.result == TEST_RESULT_INCONCLUSIVE:
         reason = f"The tests are inconclusive. {evidence.summary} Mend the base, or give --setup and --test."
         await work.job.record(tested, pb.Failed(failure=Failure(origin=ORIGIN_CODE, reason=reason)))
+    elif state.started.task.kind:
+        await work.job.record(tested)
     else:
         instructions = await briefs.repository_instructions(mirror, base, await mirror.paths(base))
         text = briefs.review(state, evidence, await changes.patch(mirror, base, commit), instructions)
         await work.job.record(tested, pb.MessagePosted(agent=REVIEWER.name, text=text, pinned=True))
+
+
+async def check_files(work: Work) -> None:
+    state = work.state
+    changed = await changes.changes(work.mirror, state.copy.base, state.copy.tip)
+    found = await asyncio.to_thread(infra_files.check, {each.path: each.new for each in changed if each.new})
+    if state.started.task.kind == backlog.TASK_KIND_INFRA:
+        found += infra_files.strays(change.path for change in changed)
+    await work.job.record(pb.FilesChecked(findings=found[:MAX_FINDINGS]))
 
 
 async def scan(work: Work) -> None:
@@ -45,7 +65,7 @@ async def scan(work: Work) -> None:
     found.MergeFrom(await find_unsafe_code(files))
     found.findings.sort(key=lambda finding: not finding.blocking)
     del found.findings[MAX_FINDINGS:], found.not_scanned[MAX_FINDINGS:]
-    await work.job.record(pb.Scanned(scan=found))
+    await work.job.record(pb.Scanned(scan=found), actor=SECOPS)
 
 
 def judgement_of(state: TaskState) -> backlog.Judgement:
@@ -58,8 +78,12 @@ def judgement_of(state: TaskState) -> backlog.Judgement:
         )
         if not judgement.summary:
             judgement.verdict = backlog.VERDICT_APPROVE
-    elif state.reviewer.conclusion:
-        judgement.MergeFrom(state.reviewer.conclusion.judgement)
+    elif state.checked:
+        judgement.summary = briefs.findings(state.checked.findings) or "The file checks found nothing."
+        if not any(finding.blocking for finding in state.checked.findings):
+            judgement.verdict = backlog.VERDICT_APPROVE
+    elif state.review.lead.conclusion:
+        judgement.MergeFrom(state.review.lead.conclusion.judgement)
     else:
         judgement.summary = briefs.failing_tests(state.evidence)
     return judgement
@@ -75,10 +99,14 @@ async def judge(work: Work) -> None:
         if state.evidence.result == TEST_RESULT_FAILED:
             text = briefs.correction(state, "the tests", judgement.summary, state.evidence.run.log)
         else:
-            gate = "the review" if state.gate == backlog.GATE_QA else "the security scan"
+            qa = "the file checks" if state.checked else "the review"
+            gate = qa if state.gate == backlog.GATE_QA else "the security scan"
             text = briefs.correction(state, gate, judgement.summary, "")
-        corrections.append(pb.MessagePosted(agent=DEVELOPER.name, text=text))
-    await work.job.record(pb.GateDecided(judgement=judgement, task=task), *corrections)
+        corrections.append(pb.MessagePosted(agent=state.started.developer, text=text))
+    delegations = state.review.delegations() if state.gate == backlog.GATE_QA else []
+    await work.job.record(
+        pb.GateDecided(judgement=judgement, task=task, delegations=delegations), *corrections
+    )
 
 
 async def wait_for_answer(work: Work) -> None:

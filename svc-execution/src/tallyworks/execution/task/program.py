@@ -4,24 +4,25 @@ from collections.abc import Awaitable, Callable
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import budgets, pull_requests
+from tallyworks.execution.actions import Waiting
 from tallyworks.execution.agent.model import OutOfMoney
-from tallyworks.execution.failures import Retries
+from tallyworks.execution.failures import Retries, failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.sandbox import Sandboxes
 from tallyworks.execution.services import Services
 from tallyworks.execution.task import copies, delivery, gates, turns
 from tallyworks.execution.task.state import Stage, TaskState
-from tallyworks.execution.task.work import Waiting, Work
+from tallyworks.execution.task.work import Work
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import MoveTaskRequest
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 
-AT_THE_GATES = (Stage.TEST, Stage.REVIEW, Stage.SCAN, Stage.JUDGE)
+AT_THE_GATES = (Stage.TEST, Stage.REVIEW, Stage.CHECK, Stage.SCAN, Stage.JUDGE)
 MAX_REASON_CHARACTERS = 4000
 
 
 async def _idle(work: Work) -> None:
-    if work.state.outcome != pb.OUTCOME_READY or not work.state.developer.queued:
+    if work.state.outcome != pb.OUTCOME_READY or not work.state.developer.called:
         raise Rest
     await _report(work, pb.OUTCOME_NOT_STARTED, "A comment arrived while it was at the gates.")
 
@@ -67,6 +68,7 @@ STAGES: dict[Stage, Callable[[Work], Awaitable[None]]] = {
     Stage.PULL_REQUEST: delivery.open_pull_request,
     Stage.TEST: gates.test,
     Stage.REVIEW: turns.review,
+    Stage.CHECK: gates.check_files,
     Stage.SCAN: gates.scan,
     Stage.JUDGE: gates.judge,
     Stage.PARKED: gates.wait_for_answer,
@@ -90,7 +92,7 @@ class TaskProgram:
         state, work = self._state, self._work
         state.retries.wait()
         if state.failure:
-            await work.withdraw()
+            await work.authority.withdraw()
         elif state.outcome == pb.OUTCOME_WAITING and not state.waiting:
             await _report(work, pb.OUTCOME_WORKING)
         elif state.stage is not Stage.IDLE and not state.waiting:
@@ -101,11 +103,13 @@ class TaskProgram:
             await self._wait()
 
     async def _enter_area(self) -> None:
-        settings = await self._work.settings()
+        settings, started = await self._work.settings(), self._state.started
         if self._state.stage in AT_THE_GATES:
             await self._work.job.enter("qa", settings.qa_ceiling)
+        elif self._state.stage is Stage.DEVELOP and started.task.kind:
+            await self._work.job.enter("infra", settings.infra_ceiling)
         elif self._state.stage is Stage.DEVELOP:
-            await self._work.job.enter("dev", settings.dev_ceiling)
+            await self._work.job.enter("dev", max(settings.dev_ceiling, started.dev_ceiling))
 
     async def _wait(self) -> None:
         state = self._state
@@ -116,14 +120,17 @@ class TaskProgram:
             raise Rest
         if state.unsaved:
             await turns.checkpoint(self._work)
-        reason = (
-            state.action.decision.reason if state.action else f"The reviewer asks: {state.report.question}"
-        )
+        action = state.slot.action
+        reason = action.decision.reason if action else f"The reviewer asks: {state.report.question}"
         await _report(self._work, pb.OUTCOME_WAITING, reason)
 
     async def fail(self, refusal: Refusal) -> None:
         if isinstance(refusal, OutOfMoney):
             failed = budgets.explained(refusal, has_share=self._state.started.has_share)
             await self._work.job.record(failed)
+        elif (delegate := self._state.review.delegated) and delegate.asking and not refusal.passing:
+            conclusion = pb.Conclusion(failure=failure_of(refusal))
+            ended = pb.TurnEnded(agent=delegate.agent.name, conclusion=conclusion)
+            await self._work.job.record(ended, actor=delegate.agent.actor)
         else:
             await self._work.job.record(self._state.retries.after(refusal))

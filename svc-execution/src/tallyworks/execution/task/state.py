@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from tallyworks.execution import log
+from tallyworks.execution.actions import Slot
 from tallyworks.execution.agent.conversation import Conversation
-from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
+from tallyworks.execution.agent.team import AT_THE_GATES, DELEGATES, DEVELOPER, REVIEWER, developer
 from tallyworks.execution.failures import Retries
+from tallyworks.execution.task.review import Review
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.actions_pb2 import RULING_ASK, Decision, Proposal
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CANCELLED, ORIGIN_POLICY, Failure
 from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, Evidence
 
@@ -25,6 +26,8 @@ class Stage(Enum):
     PULL_REQUEST = auto()
     TEST = auto()
     REVIEW = auto()
+    # In place of the review, for what is not the product's code.
+    CHECK = auto()
     SCAN = auto()
     # A gate has reached its verdict, and the backlog is told.
     JUDGE = auto()
@@ -43,6 +46,7 @@ AFTER: dict[type, Stage] = {
     pb.Committed: Stage.PUSH,
     pb.Pushed: Stage.PULL_REQUEST,
     pb.PullRequestOpened: Stage.TEST,
+    pb.FilesChecked: Stage.JUDGE,
     pb.Scanned: Stage.JUDGE,
 }
 # Where a stage leads once the task has failed. Those not named have nothing left to save.
@@ -61,19 +65,6 @@ AT_GATE = {
 
 
 @dataclass
-class Action:
-    """Proposed, and with no result yet."""
-
-    number: int
-    proposal: Proposal
-    decision: Decision
-
-    @property
-    def pending(self) -> bool:
-        return self.decision.ruling == RULING_ASK
-
-
-@dataclass
 class TaskState:
     retries: Retries
     reached: Stage = Stage.IDLE
@@ -86,8 +77,9 @@ class TaskState:
     briefed: bool = False
     gate_sandbox: str = ""
     developer: Conversation = field(default_factory=lambda: Conversation(DEVELOPER))
-    reviewer: Conversation = field(default_factory=lambda: Conversation(REVIEWER))
-    action: Action | None = None
+    review: Review = field(default_factory=Review)
+    checked: pb.FilesChecked | None = None
+    slot: Slot = field(default_factory=Slot)
     # The calls that may have changed files since the last checkpoint.
     unsaved: list[str] = field(default_factory=list)
     checkpoint: str = ""
@@ -111,11 +103,11 @@ class TaskState:
     def stage(self) -> Stage:
         if self.developer.in_turn:
             return Stage.DEVELOP
-        if self.reviewer.in_turn:
+        if self.review.lead.in_turn:
             return Stage.REVIEW
         if self.failure:
             return WINDING_DOWN.get(self.reached, Stage.END)
-        if self.reached is Stage.DEVELOP and (self.action or not self.developer.queued):
+        if self.reached is Stage.DEVELOP and (self.slot.action or not self.developer.called):
             return Stage.COMMIT
         return self.reached
 
@@ -126,39 +118,31 @@ class TaskState:
     @property
     def waiting(self) -> bool:
         parked = self.stage is Stage.PARKED and self.question_id not in self.decisions
-        return parked or bool(self.action and self.action.pending)
+        return parked or self.slot.pending
 
     def apply(self, event: pb.SessionEvent) -> None:
         body = log.body_of(event)
         self.retries.apply(body)
-        self._track_action(event.number, body)
+        self.slot.apply(event.number, body)
+        if self.failure and isinstance(body, pb.Checkpointed | pb.TaskStarted):
+            self.slot.action = None
         following = AFTER.get(type(body)) or self._branch(body)
         self._remember(body)
         if isinstance(body, pb.MessagePosted) and event.actor.kind == ACTOR_KIND_USER:
             self.comments[event.number] = body.text
-        conversation = self.reviewer if getattr(body, "agent", "") == REVIEWER.name else self.developer
-        conversation.apply(event, body)
+        (self.review if getattr(body, "agent", "") in AT_THE_GATES else self.developer).apply(event, body)
         if following:
             self.reached = following
             self.since = event.number
-
-    def _track_action(self, number: int, body: object) -> None:
-        match body:
-            case pb.ActionProposed(proposal=proposal) if not proposal.HasField("merge"):
-                self.action = Action(number, proposal, body.decision)
-            case pb.ActionDecided() if self.action and body.action == self.action.number:
-                self.action.decision = body.decision
-            case pb.ToolReturned() | pb.SentBack() | pb.Committed() | pb.Pushed() | pb.PullRequestOpened():
-                self.action = None
-            case pb.Checkpointed() | pb.TaskStarted() if self.failure:
-                self.action = None
 
     def _branch(self, body: object) -> Stage | None:
         """The stage that follows an event, where that depends on what it says."""
         stage = self.stage
         match body:
-            case pb.TestsRan(evidence=evidence):
-                return Stage.JUDGE if evidence.result == TEST_RESULT_FAILED else Stage.REVIEW
+            case pb.TestsRan(evidence=evidence) if evidence.result == TEST_RESULT_FAILED:
+                return Stage.JUDGE
+            case pb.TestsRan():
+                return Stage.CHECK if self.started.task.kind else Stage.REVIEW
             case pb.TurnEnded(agent=REVIEWER.name):
                 return Stage.JUDGE
             case pb.GateDecided(task=task):
@@ -188,9 +172,9 @@ class TaskState:
             case pb.CopyRestored():
                 self.copy.sandbox = body.sandbox
                 self.unsaved.clear()
-            case pb.ToolReturned(agent=DEVELOPER.name):
+            case pb.ToolReturned(agent=agent) if agent not in AT_THE_GATES:
                 done = self.developer.open_calls[0]
-                if not isinstance(done.tool, str) and done.tool.changes_files:
+                if not isinstance(done.tool, str) and done.tool.changes:
                     self.unsaved.append(f"{done.call.name} {done.call.arguments[:100]}")
             case pb.Checkpointed():
                 self.checkpoint = body.commit
@@ -203,17 +187,23 @@ class TaskState:
                 self.unsaved.clear()
             case pb.Pushed():
                 if body.commit != report.commit:
-                    for name in ("evidence", "review", "scan"):
+                    for name in ("evidence", "review", "delegations", "scan"):
                         report.ClearField(name)
                 self.copy.tip = report.commit = body.commit
                 report.branch = body.branch
                 report.change.CopyFrom(self.committed.change)
             case pb.TestsRan():
                 self._tested(body)
+            case pb.FilesChecked():
+                self.checked = body
             case pb.Scanned():
                 self.gate = backlog.GATE_SECURITY
                 report.scan.CopyFrom(body.scan)
             case pb.GateDecided():
+                if body.judgement.gate == backlog.GATE_QA:
+                    report.MergeFrom(pb.TicketReport(review=body.judgement.summary if self.checked else ""))
+                    del report.delegations[:]
+                    report.delegations.extend(body.delegations)
                 self.question_id = body.task.question_id
                 report.question = body.judgement.question if self.question_id else ""
                 if body.task.HasField("blocked"):
@@ -221,6 +211,8 @@ class TaskState:
             case pb.GateResumed(question=question):
                 self.decisions[question.id] = question
                 report.question = ""
+            case pb.TurnEnded(agent=agent) if agent in DELEGATES:
+                pass
             case pb.TurnEnded(conclusion=conclusion) if conclusion.HasField("failure"):
                 self._fail(conclusion.failure)
             case pb.TurnEnded(agent=REVIEWER.name):
@@ -256,18 +248,21 @@ class TaskState:
             )
             self.briefed = False
             self.report.Clear()
+        self.developer.agent = developer(started.developer)
+        task = started.task
         self.report.MergeFrom(
             pb.TicketReport(
-                task_id=started.task.id, project_id=started.task.project_id, title=started.task.title
+                task_id=task.id, project_id=task.project_id, title=task.title, developer=started.developer
             )
         )
 
     def _tested(self, tested: pb.TestsRan) -> None:
         self.gate = backlog.GATE_QA
         self.gate_sandbox = tested.sandbox
-        self.reviewer = Conversation(REVIEWER)
+        self.review = Review()
+        self.checked = None
         self.evidence = tested.evidence
-        for name in ("review", "scan"):
+        for name in ("review", "delegations", "scan"):
             self.report.ClearField(name)
         brief = self.report.evidence
         brief.CopyFrom(tested.evidence)

@@ -3,7 +3,8 @@
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cache
+from typing import Annotated, Any, ClassVar
 
 import orjson
 import pydantic
@@ -24,11 +25,25 @@ class Bench:
     setup_timeout_s: int
 
 
-class Tool(pydantic.BaseModel, ABC):
-    name: ClassVar[str]
-    changes_files: ClassVar[bool] = False
-    ends_turn: ClassVar[bool] = False
+Words = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+Count = Annotated[int, pydantic.Field(ge=0, le=10**9)]
+_SHOWN = ("type", "description", "enum", "default")
 
+
+def _plain(facts: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """A schema with only what a model needs, and with no references, which some providers refuse."""
+    if "$ref" in facts:
+        facts = definitions[facts["$ref"].rpartition("/")[2]] | facts
+    plain = {key: value for key, value in facts.items() if key in _SHOWN and value not in ("", [], 0)}
+    if "items" in facts:
+        plain["items"] = _plain(facts["items"], definitions)
+    if "properties" in facts:
+        plain["properties"] = {name: _plain(each, definitions) for name, each in facts["properties"].items()}
+        plain["required"] = facts.get("required", [])
+    return plain
+
+
+class Arguments(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, arguments: Any) -> Any:
@@ -36,15 +51,18 @@ class Tool(pydantic.BaseModel, ABC):
             return {name: value for name, value in arguments.items() if value is not None}
         return arguments
 
+
+class Tool(Arguments, ABC):
+    name: ClassVar[str]
+    # It changes files, or the project's records.
+    changes: ClassVar[bool] = False
+    ends_turn: ClassVar[bool] = False
+
     @classmethod
+    @cache
     def definition(cls) -> chat_pb2.Tool:
         schema = cls.model_json_schema()
-        kept = ("type", "description", "enum", "default")
-        properties = {
-            name: {key: value for key, value in facts.items() if key in kept and value != ""}
-            for name, facts in schema["properties"].items()
-        }
-        parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+        parameters = _plain(schema | {"description": ""}, schema.get("$defs", {}))
         description = " ".join((inspect.getdoc(cls) or "").split())
         return chat_pb2.Tool(
             name=cls.name, description=description, parameters=orjson.dumps(parameters).decode()
@@ -61,7 +79,8 @@ class Tool(pydantic.BaseModel, ABC):
         return False
 
     @abstractmethod
-    async def run(self, bench: Bench) -> ToolReturned: ...
+    async def run(self, place: Any, /) -> ToolReturned:
+        """`place` is a `Bench` in a task, and a `Desk` in a chat."""
 
 
 def failed(text: str) -> ToolReturned:

@@ -101,7 +101,7 @@ class WriteFile(Tool):
     """Create the file at `path` with `content`, or replace all of it."""
 
     name = "write_file"
-    changes_files = True
+    changes = True
 
     path: Path
     content: str
@@ -114,7 +114,7 @@ class EditFile(Tool):
     """In the file at `path`, replace `old` with `new`. `old` must match exactly one place."""
 
     name = "edit_file"
-    changes_files = True
+    changes = True
 
     path: Path
     old: Annotated[str, Field(min_length=1)]

@@ -30,7 +30,7 @@ class Terminal(Tool):
     A job started with & lives on."""
 
     name = "terminal"
-    changes_files = True
+    changes = True
 
     command: Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=100_000)]
     timeout_seconds: Annotated[int, Field(ge=1)] = 120
@@ -53,7 +53,7 @@ class RunSetup(Tool):
     """Run the project's setup command again, with network access, after you change its dependencies."""
 
     name = "run_setup"
-    changes_files = True
+    changes = True
 
     @property
     def proposal(self) -> Proposal:

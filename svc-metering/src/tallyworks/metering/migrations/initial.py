@@ -27,6 +27,8 @@ CREATE TABLE budgets (
     is_default   boolean NOT NULL DEFAULT false,
     -- For a run that extends its project: how much of the project's limit is there for it.
     lent_micros  bigint,
+    -- For a run: the part of its limit that was added after its start.
+    added_micros bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (project_id, subject),
     CONSTRAINT covers_one_thing CHECK (
         subject = 'project:' || project_id AND limit_micros IS NOT NULL

@@ -1,4 +1,4 @@
-"""The demo's small project, and the script that plays the model's part on it."""
+"""One ticket on a small project."""
 
 from tallyworks.scripted import Call, Reply, Request, call
 

@@ -1,0 +1,189 @@
+"""A chat in the terminal: shows what the agents say, and puts what they ask to the person."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tallyworks.cli import following, output, waiting
+from tallyworks.cli.client import Client
+from tallyworks.cli.output import Problem
+
+HELP = "/ready ends the ideation, @AGENT writes to another, /close ends the chat, Ctrl-D leaves it open."
+FREE = "\n> "
+APPROVE = "Approve? y, n, or what to change> "
+RECALLED_EVENTS = 30
+MAX_LINE_CHARACTERS = 160
+_FIELDS = "number type text detail actor runId agent said failed formId calls { name }"
+_LIVE = f"""subscription($project: ID!, $after: Count) {{
+    projectEvents(projectId: $project, after: $after) {{ cursor {_FIELDS} }}
+}}"""
+_PAST = f"""query($project: ID!, $chat: ID) {{
+    events(projectId: $project, runId: $chat, latest: true, first: {RECALLED_EVENTS}) {{
+        nodes {{ {_FIELDS} }}
+    }}
+}}"""
+_CHAT = """query($project: ID!, $chat: ID) {
+    chat(projectId: $project, chatId: $chat) { id state reason agent working runId lastNumber }
+}"""
+_TOLD = ("agent_joined", "sandbox_changed", "work_queued")
+_PAUSES = ("turn_ended", "action_proposed", "failed", "session_closed")
+
+
+@dataclass
+class Talk:
+    client: Client
+    project_id: str
+    chat_id: str
+    after: int
+    # Shows a prompt and returns the person's line. EOFError means that they have left.
+    hear: Callable[[str], str] = input
+    # The latest event that was shown, the text that is on the screen of an answer, and the open form.
+    seen: int = 0
+    streamed: str = ""
+    form_id: str | None = None
+    _calls: list[str] = field(default_factory=list)
+
+    def recall(self) -> None:
+        for event in self.client.ask(_PAST, project=self.project_id, chat=self.chat_id)["nodes"]:
+            if event["type"] == "message_posted" and event["actor"].startswith("user:"):
+                _print(f"\n> {event['detail']}")
+            self._show(event)
+
+    def until_over(self, *, started: bool) -> Any:
+        """Returns the chat, once it has closed or the person has left. `started` expects an agent first."""
+        while True:
+            chat = self._standing()
+            try:
+                if started or chat["working"]:
+                    chat = self._listen()
+            except KeyboardInterrupt:
+                self._change("stopChat", "{ id }")
+                started = False
+                continue
+            if chat["state"] != "ACTIVE":
+                return chat
+            try:
+                started = self._reply()
+            except (EOFError, KeyboardInterrupt):
+                return chat
+            except Problem as problem:
+                if problem.code not in ("CONFLICT", "INVALID", "FORBIDDEN"):
+                    raise
+                _print(str(problem))
+                started = False
+
+    def _standing(self) -> Any:
+        return self.client.ask(_CHAT, project=self.project_id, chat=self.chat_id)
+
+    def _change(self, name: str, selection: str = "", **arguments: object) -> Any:
+        return self.client.change(self.project_id, name, selection, chatId=self.chat_id, **arguments)
+
+    def _listen(self) -> Any:
+        """Shows events until no agent is at work."""
+        return following.watch(
+            lambda: self.client.subscribe(_LIVE, project=self.project_id, after=self.after), self._take
+        )
+
+    def _take(self, event: Any) -> Any:
+        """None is a heartbeat."""
+        ours = event is not None and event["runId"] == self.chat_id
+        fresh = ours and event["number"] > self.seen
+        if ours:
+            self._show(event)
+        if event is None or (fresh and event["type"] in _PAUSES):
+            chat = self._standing()
+            if not chat["working"] and chat["lastNumber"] <= self.seen:
+                return chat
+        self.after = (event and event["cursor"]) or self.after
+        return None
+
+    def _show(self, event: Any) -> None:
+        kind, name = event["type"], event["agent"] or (event["actor"] or "").partition(":")[2]
+        if event["number"] < self.seen + (kind != "text"):
+            return
+        if kind == "text":
+            self._write(name, self.streamed + event["text"])
+            return
+        self.seen = event["number"]
+        if kind == "model_answered":
+            self._write(name, event["said"] or "")
+            self._calls = [call["name"] for call in event["calls"]]
+        if self.streamed:
+            self._end_line()
+        if kind == "tool_returned":
+            call = self._calls.pop(0) if self._calls else "A call"
+            line = f"  {call}{' failed' * event['failed']}: {' '.join(event['detail'].split())}"
+            _print(line if len(line) <= MAX_LINE_CHARACTERS else f"{line[: MAX_LINE_CHARACTERS - 1]}…")
+        elif kind in _TOLD:
+            _print(f"\n— {event['text']}")
+        elif kind == "turn_ended" and event["failed"]:
+            _print(f"{name}: {event['detail']}")
+        self.form_id = event["formId"] or self.form_id
+
+    def _write(self, name: str, text: str) -> None:
+        """Prints what is not on the screen yet. A retried answer starts again."""
+        if not text.startswith(self.streamed):
+            self._end_line()
+        start = "" if self.streamed or not text else f"\n{name}: "
+        print(output.plain(start + text[len(self.streamed) :]), end="", flush=True)
+        self.streamed = text
+
+    def _end_line(self) -> None:
+        print(flush=True)
+        self.streamed = ""
+
+    def _reply(self) -> bool:
+        """Gets one thing from the person. Returns whether an agent starts because of it."""
+        client, project_id = self.client, self.project_id
+        for action in waiting.actions(client, project_id):
+            if action["run_id"] == self.chat_id:
+                return self._decide(action)
+        questions = waiting.questions(client, project_id) if self.form_id else []
+        if form := [each for each in questions if each["form_id"] == self.form_id]:
+            return self._answer(form[0], last=len(form) == 1)
+        offers = [each for each in waiting.handoffs(client, project_id) if each["chat_id"] == self.chat_id]
+        if offers:
+            _print(f"\n{waiting.offered(offers[0])}")
+        text = self.hear("Enter accepts, or write back> " if offers else FREE).strip()
+        if offers and not text:
+            return self._accepted(
+                client.change(project_id, "acceptHandoff", "{ warnings }", id=offers[0]["id"])
+            )
+        return self._say(text)
+
+    def _decide(self, action: Any) -> bool:
+        _print(f"\n{waiting.card(action)}")
+        text = self.hear(APPROVE).strip()
+        if text:
+            word = text.lower() in ("y", "yes", "n", "no")
+            decision = {"approve": text.lower() in ("y", "yes"), "reason": "" if word else text}
+            self.client.change(self.project_id, "decideAction", "", id=action["id"], **decision)
+        return bool(text)
+
+    def _answer(self, question: Any, *, last: bool) -> bool:
+        _print(f"\n{waiting.asked(question)}")
+        text = self.hear("Enter takes the suggestion> ").strip()
+        numbered = {str(number): each for number, each in enumerate(question["options"], 1)}
+        text = text if text in question["options"] else numbered.get(text, text)
+        self.client.change(self.project_id, "answerQuestion", "{ id }", id=question["id"], answer=text)
+        return last
+
+    def _accepted(self, acceptance: Any) -> bool:
+        for warning in acceptance["warnings"]:
+            _print(warning)
+        return True
+
+    def _say(self, text: str) -> bool:
+        if text == "/ready":
+            return self._accepted(self._change("declareReady", "{ warnings }"))
+        if text == "/close":
+            return bool(self._change("closeChat", "{ id }"))
+        if not text or (text.startswith("/") and " " not in text):
+            _print(HELP)
+            return False
+        agent, _, rest = text[1:].partition(" ") if text.startswith("@") else ("", "", text)
+        return bool(self._change("sendMessage", agent=agent, text=rest))
+
+
+def _print(text: str) -> None:
+    print(output.plain(text), flush=True)

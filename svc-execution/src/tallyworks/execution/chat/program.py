@@ -1,0 +1,83 @@
+"""A chat's job: gives each agent that has work its next step, and closes the chat when that is over."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.actions import Authority, Denied, Waiting
+from tallyworks.execution.agent import loop
+from tallyworks.execution.agent.driver import Driver, Result
+from tallyworks.execution.chat import readings
+from tallyworks.execution.chat.desk import Desk, is_passing
+from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
+from tallyworks.execution.chat.team import TALKERS
+from tallyworks.execution.failures import failure_of
+from tallyworks.execution.jobs import Job, Rest
+from tallyworks.execution.services import Services
+from tallyworks.execution.tools.base import failed
+from tallyworks.v1 import log_pb2 as pb
+
+
+class ChatDriver(Driver):
+    def __init__(self, authority: Authority, chat: ChatState, seat: Seat) -> None:
+        super().__init__(authority, seat.conversation, seat.halt)
+        self.desk = Desk(authority, chat, self.agent)
+
+    async def note(self) -> str:
+        return readings.note(await self.desk.overview()) if self.agent.tools else ""
+
+    async def perform(self, effect: loop.RunTool) -> Result:
+        self.desk.request_id = f"{self.job.session.id}/{effect.call.place}"
+        try:
+            return await effect.tool.run(self.desk), self.desk.beside
+        except Refusal as refusal:
+            if is_passing(refusal) or isinstance(refusal, Denied):
+                raise
+            return failed(refusal.message), []
+
+
+class ChatProgram:
+    def __init__(self, services: Services, job: Job) -> None:
+        self._services = services
+        self._job = job
+        self._state = ChatState(TALKERS)
+        self._seat: Seat | None = None
+
+    def apply(self, event: pb.SessionEvent) -> None:
+        self._state.apply(event)
+
+    async def step(self) -> None:
+        ready = [seat for seat in self._state.seats.values() if seat.can_go_on]
+        # One agent's turn is not interrupted by another's, so that the chat reads in order.
+        seat = self._seat = max(ready, key=lambda each: each.conversation.in_turn, default=None)
+        if seat is None:
+            return await self._idle()
+        authority = Authority(self._services, self._job, seat.slot)
+        driver = ChatDriver(authority, self._state, seat)
+        if seat.halt:
+            await authority.withdraw()
+        elif not seat.briefed:
+            text = await readings.briefing(driver.desk)
+            briefing = pb.MessagePosted(agent=driver.agent.name, text=text, pinned=True, background=True)
+            return await self._job.record(briefing)
+        with suppress(Waiting):
+            await driver.step()
+        return None
+
+    async def _idle(self) -> None:
+        state = self._state
+        if state.closed or state.held_by():
+            raise Rest
+        closes_at = state.last_event_at + timedelta(seconds=self._services.settings.chat_idle_s)
+        if not state.delivered and closes_at > datetime.now(UTC):
+            raise Rest(closes_at)
+        reason = DELIVERED if state.delivered else "Nobody wrote in it for a long time."
+        await self._job.record(pb.SessionClosed(reason=reason), if_current=True)
+
+    async def fail(self, refusal: Refusal) -> None:
+        """A person is there to try again, so nothing is retried minutes later."""
+        failure = failure_of(refusal)
+        saved = "What it recorded before that is saved. " if self._seat and self._seat.saved_in_turn else ""
+        failure.reason += f"\n{saved}Another message starts it again."
+        agent = self._seat.conversation.agent.name if self._seat else ""
+        await self._job.record(pb.Failed(failure=failure, agent=agent))

@@ -1,0 +1,92 @@
+"""Pull requests that belong to no story. The team's run takes them through the gates."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tallyworks.execution import budgets
+from tallyworks.execution.chat.desk import Desk, ending
+from tallyworks.execution.run import team
+from tallyworks.execution.run.sessions import has_repository
+from tallyworks.execution.tools.base import Tool, Words
+from tallyworks.v1.actions_pb2 import Proposal
+from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_KIND_INFRA, Task
+from tallyworks.v1.log_pb2 import ToolReturned, WorkAdded, WorkQueued
+from tallyworks.v1.planning_pb2 import AddChoreRequest
+
+Title = Annotated[Words, Field(max_length=150)]
+THREAT_MODEL = "docs/threat-model.md"
+
+
+async def _order(desk: Desk, chore: AddChoreRequest) -> Task:
+    services = desk.services
+
+    async def propose() -> Proposal:
+        await has_repository(services, desk.scope)
+        settings = await services.work_settings.get(desk.scope.project_id)
+        task = Task(title=chore.title, kind=chore.kind)
+        return Proposal(chore=budgets.planned(task, settings.task_budget_micros))
+
+    work = WorkAdded(request_id=desk.request_id, tasks=[(await desk.allowed(propose)).chore])
+    chore.MergeFrom(AddChoreRequest(scope=desk.scope, request_id=desk.request_id))
+    task: Task = await services.planning.AddChore(chore)
+    work.tasks[0].task_id = task.id
+    desk.beside.append(
+        WorkQueued(run_id=await team.add_work(services, desk.job, work, desk.agent.actor), tasks=1)
+    )
+    return task
+
+
+class RecordDecision(Tool):
+    """Open a pull request with an architecture decision record: a `title`, and Markdown `text` with its
+    context, the decision and its consequences. Only for a choice that would be costly to reverse."""
+
+    name = "record_decision"
+    changes = True
+
+    title: Title
+    text: Words
+
+    async def run(self, desk: Desk) -> ToolReturned:
+        text = self.text if self.text.startswith("# ") else f"# {self.title}\n\n{self.text}"
+        task = await _order(
+            desk, AddChoreRequest(kind=TASK_KIND_DOCUMENT, title=self.title, description=text)
+        )
+        return ToolReturned(text=f"{task.path} is on its way to a pull request. Nothing waits for it.")
+
+
+class RecordThreatModel(Tool):
+    """End with your `verdict`, and open a pull request with the threat model as Markdown `text`."""
+
+    name = "record_threat_model"
+    changes = True
+    ends_turn = True
+
+    verdict: Literal["acceptable", "needs_changes"]
+    text: Words
+
+    async def run(self, desk: Desk) -> ToolReturned:
+        title = (
+            f"Threat model: the design {'is acceptable' if self.verdict == 'acceptable' else 'needs changes'}"
+        )
+        chore = AddChoreRequest(
+            kind=TASK_KIND_DOCUMENT, title=title, description=self.text, path=THREAT_MODEL
+        )
+        await _order(desk, chore)
+        return ending(f"{THREAT_MODEL} is on its way to a pull request.")
+
+
+class OrderInfraFiles(Tool):
+    """Have infra-workflows open one pull request with the container files and the CI workflow. It sees only
+    the repository and your `instructions`: give the image, the commands, how the product starts, and the
+    git host."""
+
+    name = "order_infra_files"
+    changes = True
+
+    instructions: Words
+
+    async def run(self, desk: Desk) -> ToolReturned:
+        title = "Container files and CI"
+        await _order(desk, AddChoreRequest(kind=TASK_KIND_INFRA, title=title, description=self.instructions))
+        return ToolReturned(text="It has started, and will open its pull request. Nothing waits for it.")
