@@ -37,6 +37,7 @@ schema: install
 
 bench: install
 	$(BIN)/python bench/agents.py
+	$(BIN)/python bench/backlog.py
 	$(BIN)/python bench/calls.py
 	$(BIN)/python bench/reports.py
 

@@ -11,7 +11,7 @@ from tallyworks.v1.backlog_pb2 import TASK_STATE_DONE, Project, Task, TaskState
 
 NEIGHBOURS = 20
 # In characters, for each list. The contracts of the modules that it uses share one.
-ROOM = 12_000
+ROOM = 24_000
 
 _KINDS = enum_names(pb.OfferKind.DESCRIPTOR)
 _STATES = enum_names(TaskState.DESCRIPTOR)
