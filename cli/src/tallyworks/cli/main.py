@@ -13,6 +13,7 @@ from tallyworks.cli.commands import (
     models,
     platform,
     policy,
+    project_sandbox,
     projects,
     providers,
     run,
@@ -43,6 +44,7 @@ FEATURES = [
     team,
     webhooks,
     sandboxes,
+    project_sandbox,
 ]
 
 app = typer.Typer(

@@ -83,6 +83,11 @@ def _named(actor: Actor) -> str:
     return f"{_ACTOR_KINDS[actor.kind]}:{actor.id}"
 
 
+def _tells_of_failure(event: SessionEvent) -> bool:
+    ended_badly = event.HasField("failed") or event.turn_ended.conclusion.HasField("failure")
+    return ended_badly or event.tool_returned.failed or bool(event.sandbox_changed.fault)
+
+
 def logged(event: SessionEvent) -> Event:
     text, detail = narrate(event)
     kind, answer = event.WhichOneof("body") or "", event.model_answered
@@ -100,9 +105,7 @@ def logged(event: SessionEvent) -> Event:
         said=answer.message.text or None,
         calls=list(answer.message.calls),  # type: ignore[arg-type]
         call_id=event.tool_returned.call_id or None,
-        failed=kind == "failed"
-        or event.tool_returned.failed
-        or event.turn_ended.conclusion.HasField("failure"),
+        failed=_tells_of_failure(event),
         form_id=strawberry.ID(event.form_asked.form_id) or None,
     )
 

@@ -3,6 +3,7 @@
 from tallyworks.execution import output
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk
+from tallyworks.execution.git import browsing
 from tallyworks.execution.task.briefs import listing
 from tallyworks.execution.tools.base import Tool, failed
 from tallyworks.execution.tools.files import Path
@@ -56,7 +57,11 @@ class ReadRepository(Tool):
         mirror, base = await desk.repository()
         paths = await mirror.paths(base)
         if self.path in paths:
-            return ToolReturned(text=output.cut(await mirror.read(base, self.path), output.LIMIT_BYTES))
+            found = await browsing.file(mirror, base, self.path, output.LIMIT_BYTES)
+            if found.binary:
+                return failed(f"{self.path} is not a text file.")
+            cut = f"\n[The start of {found.size_bytes} bytes.]" if found.cut else ""
+            return ToolReturned(text=found.text + cut or "[It is empty.]")
         folder = "" if self.path == "." else f"{self.path}/"
         if inside := [path.removeprefix(folder) for path in paths if path.startswith(folder)]:
             return ToolReturned(text=listing(inside))
