@@ -59,9 +59,12 @@ TABLE = [
     ),
     (
         at_least("viewer") | {TOKEN},
-        "repositoryTree repositoryFile repositorySearch repositoryBranches pullRequest pullRequestDiff",
+        """repository repositoryHistory repositoryTree repositoryFile repositorySearch repositoryBranches
+        pullRequest pullRequestDiff /git/{project_id}/{name}/info/refs
+        /git/{project_id}/{name}/git-upload-pack""",
     ),
-    (at_least("maintainer"), "createRepository"),
+    (at_least("developer") | {TOKEN}, "importIssues"),
+    (at_least("maintainer"), "createRepository adoptRepository decideAdoption resumeRepository"),
     (
         at_least("viewer") | {TOKEN},
         "backlog rules story stories artifactVersions architecture deliveryMetrics",
@@ -161,7 +164,7 @@ async def test_a_field_admits_exactly_those_in_the_table(callers, name):
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.path)
 async def test_a_route_admits_exactly_those_in_the_table(callers, route):
-    people, _ = callers
-    method, path = min(route.methods), re.sub(r"\{.*?\}", "x", route.path)
+    people, project_id = callers
+    method, path = min(route.methods), re.sub(r"\{.*?\}", "x", route.path.replace("{project_id}", project_id))
     answers = {who: await answer(each, method, path) for who, each in people.items()}
     assert {who for who, text in answers.items() if not SHUT_OUT.search(text)} == ALLOWED[route.path]

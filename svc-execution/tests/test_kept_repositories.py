@@ -1,12 +1,16 @@
-"""Repositories that the platform keeps, on an installation that allows no local paths."""
+"""Repositories that the platform keeps."""
 
 import asyncio
+import os
+import subprocess
 
 import pytest
 
 from support.repositories import DONE, Repository, team, write
 from tallyworks.execution import repositories
+from tallyworks.execution.repositories import steps
 from tallyworks.execution.services import Services
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_VIEWER
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
 
 
@@ -46,14 +50,65 @@ async def test_a_project_that_has_a_repository_keeps_it(shop):
     assert (await shop.refused("createRepository", "{ state }")).code == "CONFLICT"
 
 
-@pytest.mark.parametrize(("branching", "target"), [("TRUNK", "main"), ("STAGED", "dev")])
-async def test_a_ticket_is_merged_into_the_branch_that_the_policy_names(empty, branching, target):
-    made = await empty.do("createRepository", "{ state provenance host }", branching=branching)
+async def test_under_the_staged_policy_a_ticket_is_merged_into_dev(empty, monkeypatch):
+    monkeypatch.setattr(empty.stack.settings, "local", False)
+    made = await empty.do("createRepository", "{ state provenance host }", branching="STAGED")
     assert made == {"state": "READY", "provenance": "CREATED", "host": "KEPT"}
     ticket = await empty.run(team(write(), DONE))
     await empty.do("merge", "{ state }", ticket=ticket["ticketId"])
     holders = empty.repository.git("branch", "--format=%(refname:short)", "--contains", ticket["commit"])
-    assert holders.split() == [target, ticket["branch"]]
+    assert holders.split() == ["dev", ticket["branch"]]
+
+
+@pytest.mark.parametrize("done", range(1, 6))
+async def test_creation_goes_on_after_a_crash_between_any_step_and_its_record(empty, monkeypatch, done):
+    record = steps._record
+
+    async def crash(services, scope, seen, place, error):
+        if place + 1 == done:
+            raise ConnectionError
+        return await record(services, scope, seen, place, error)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "_record", crash)
+        await empty.refused("createRepository", "{ state }", branching="STAGED")
+    assert await empty.get("repository", "{ state }") == {"state": "UNFINISHED"}
+    assert (await ensure(empty)).repository == "kept"
+    git = empty.repository.git
+    assert git("branch", "--format=%(refname:short)").split() == ["dev", "main", "qa"]
+    assert (git("rev-list", "--count", "--all"), git("config", "receive.denyDeletes")) == ("1", "true")
+
+
+async def git_as(token, folder, *arguments):
+    helper = f"credential.helper=!echo username=me; echo password={token} #"
+    command = ["git", "-c", "credential.helper=", "-c", helper, *arguments]
+    options = {"cwd": folder, "env": os.environ | {"GIT_TERMINAL_PROMPT": "0"}, "text": True}
+    return await asyncio.to_thread(subprocess.run, command, capture_output=True, **options)
+
+
+@pytest.mark.parametrize("protocol", ["0", "2"])
+async def test_a_member_clones_and_fetches_and_nobody_pushes(empty, protocol):
+    url = (await empty.do("createRepository", "{ cloneUrl }"))["cloneUrl"]
+    # With this many, git compresses its request.
+    for number in range(30):
+        commit = empty.repository.git("commit-tree", "-p", "main", "-m", str(number), "main^{tree}")
+        empty.repository.git("branch", f"b{number}", commit)
+    viewer = await empty.gateway.person(MEMBER_ROLE_VIEWER, beside=empty.owner)
+    cloned = await git_as(viewer.token, empty.folder, "-c", f"protocol.version={protocol}", "clone", url)
+    assert cloned.returncode == 0, cloned.stderr
+    clone = Repository(empty.folder / "p")
+    assert (clone.path / "BRANCHING.md").exists()
+    assert clone.git("rev-parse", "origin/b29") == commit
+
+    empty.repository.git("update-ref", "refs/heads/main", commit)
+    await git_as(viewer.token, clone.path, "pull")
+    assert clone.git("rev-parse", "HEAD") == commit
+    assert (
+        "only be cloned" in (await git_as(empty.owner.token, clone.path, "push", "origin", "HEAD:x")).stderr
+    )
+    outsider = await empty.gateway.person()
+    assert "no such project" in (await git_as(outsider.token, clone.path, "fetch")).stderr
+    assert "Authentication failed" in (await git_as("wrong", clone.path, "fetch")).stderr
 
 
 async def test_no_project_can_name_another_s_kept_repository(empty):

@@ -18,7 +18,7 @@ class Client:
         self.url = url
         # Someone else's installation, to which nothing of the environment is sent unasked.
         self.remote = remote
-        self._token = token
+        self.token = token
 
     def ask(self, query: str, **variables: object) -> Any:
         """Runs a query or mutation with one root field, and returns that field's value."""
@@ -83,7 +83,7 @@ class Client:
         self, method: str, path: str, body: str | None, accept: str
     ) -> Iterator[http.client.HTTPResponse]:
         headers = {
-            "Authorization": f"Bearer {self._token}",
+            "Authorization": f"Bearer {self.token}",
             "Content-Type": "application/json",
             "Accept": accept,
         }
@@ -105,7 +105,7 @@ class Client:
     def _value(self, answer: dict[str, Any]) -> Any:
         for error in answer.get("errors", ()):
             code = error.get("extensions", {}).get("code", "")
-            if self.remote and self._token and code == "UNAUTHENTICATED":
+            if self.remote and self.token and code == "UNAUTHENTICATED":
                 advice = f"Run `tallyworks login {self.url} --name NAME`, or `tallyworks logout`."
                 raise Problem(f"Your sign-in has expired or was revoked. {advice}", code)
             # An amount that this person may not see is null, and the rest of the answer stands.

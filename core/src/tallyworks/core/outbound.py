@@ -82,16 +82,22 @@ def proxy_for(base_url: str) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-async def check_url(settings: Settings, url: str) -> None:
-    """A name that does not resolve yet passes: the connector has the last word."""
-    if settings.local:
-        return
+async def allowed_addresses(settings: Settings, url: str) -> list[str]:
+    """The host's addresses that may be called: none if it does not resolve. Refuses if it has only others."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(urlsplit(url).hostname, None)
     except (OSError, UnicodeError):
-        return
-    if not any(is_allowed(settings, str(address[0])) for *_, address in found):
-        raise PrivateAddress().refusal
+        return []
+    addresses = dict.fromkeys(str(address[0]) for *_, address in found)
+    if allowed := [address for address in addresses if is_allowed(settings, address)]:
+        return allowed
+    raise PrivateAddress().refusal
+
+
+async def check_url(settings: Settings, url: str) -> None:
+    """A name that does not resolve yet passes: the connector has the last word."""
+    if not settings.local:
+        await allowed_addresses(settings, url)
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float:

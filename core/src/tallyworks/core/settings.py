@@ -33,6 +33,13 @@ class Environment(BaseSettings):
     )
 
 
+class HostUrls(Environment):
+    """The operator's own GitHub Enterprise or GitLab, for signing in and for repositories."""
+
+    github_url: str = "https://github.com"
+    gitlab_url: str = "https://gitlab.com"
+
+
 class Settings(Environment):
     database_url: SecretStr
     nats_url: SecretStr

@@ -16,7 +16,7 @@ from starlette.websockets import WebSocket
 from strawberry.asgi import GraphQL
 from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
 
-from tallyworks.gateway import oauth, pages, routes
+from tallyworks.gateway import cloning, oauth, pages, routes
 from tallyworks.gateway.api.limits import decode_within_limits
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.context import Context, Gateway
@@ -24,7 +24,7 @@ from tallyworks.gateway.spend import exports
 from tallyworks.gateway.v1 import endpoints as v1
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
-ROUTES: list[BaseRoute] = [*v1.ROUTES, *exports.ROUTES, *pages.ROUTES, *oauth.ROUTES]
+ROUTES: list[BaseRoute] = [*v1.ROUTES, *exports.ROUTES, *cloning.ROUTES, *pages.ROUTES, *oauth.ROUTES]
 
 
 class Api(GraphQL[Context, None]):

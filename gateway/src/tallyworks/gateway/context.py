@@ -1,6 +1,8 @@
 """What a request works with: the process's connections, and who is asking."""
 
 import asyncio
+import base64
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -27,6 +29,7 @@ from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceStub
 
 COOKIE = "tallyworks"
+GIT_PATH = "/git/"
 RECHECK_S = 5
 
 
@@ -96,6 +99,10 @@ class Context:
             "Authorization", ""
         )
         scheme, _, token = str(header).partition(" ")
+        # git sends a token as a password. Elsewhere, such a header is for a proxy in front.
+        if scheme.lower() == "basic" and self._connection.url.path.startswith(GIT_PATH):
+            with suppress(ValueError):
+                return base64.b64decode(token).decode().partition(":")[2]
         return token.strip() if scheme.lower() == "bearer" else ""
 
     async def admit(self, weight: float = 1) -> None:

@@ -8,17 +8,15 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from pydantic import SecretStr
 
 from tallyworks.core.errors import Refusal
-from tallyworks.core.settings import Environment
+from tallyworks.core.settings import HostUrls
 from tallyworks.v1.common_pb2 import ERROR_CODE_UNAUTHENTICATED, ERROR_CODE_UNAVAILABLE
 
 GITHUB = "https://github.com"
 
 
-class HostSettings(Environment):
-    github_url: str = GITHUB
+class HostSettings(HostUrls):
     github_client_id: str = ""
     github_client_secret: SecretStr = SecretStr("")
-    gitlab_url: str = "https://gitlab.com"
     gitlab_client_id: str = ""
     gitlab_client_secret: SecretStr = SecretStr("")
 

@@ -1,4 +1,4 @@
-"""The pull requests that the product keeps itself, and their merging."""
+"""Pull requests, and their merging. The product keeps each one, and on GitHub or GitLab it has a twin."""
 
 from contextlib import suppress
 
@@ -11,6 +11,7 @@ from tallyworks.execution.git import diffs
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import GitError
 from tallyworks.execution.jobs import Job
+from tallyworks.execution.repositories import adoption, hosted
 from tallyworks.execution.run.sessions import tasks_of
 from tallyworks.execution.services import Services
 from tallyworks.execution.steering import conflict, helm
@@ -34,7 +35,7 @@ async def get(db: Database, scope: Scope) -> pb.PullRequest:
     raise Refusal(ERROR_CODE_NOT_FOUND, "That ticket has no pull request yet.")
 
 
-async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
+async def change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
     """Changes a pull request, unless a new commit has replaced the one that was looked at."""
     async with db.transaction() as tx:
         stored = await table.get(
@@ -48,13 +49,17 @@ async def _change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
 
 
 async def offer(services: Services, job: Job, pull_request: pb.PullRequest) -> None:
+    scope, location = job.session.scope, job.session.repository
+    await adoption.take_as_it_is(services, scope, location)
+    if host := await services.origins.host(scope, location):
+        pull_request.url = await hosted.offer(services, scope, host, pull_request)
     async with job.transaction() as tx:
         await table.save(tx, pull_request)
 
 
 async def mark_gated(db: Database, scope: Scope, commit: str) -> None:
     seen = pb.PullRequest(project_id=scope.project_id, task_id=scope.task_id, commit=commit)
-    await _change(db, seen, gated=True)
+    await change(db, seen, gated=True)
 
 
 def _scope_of(pull_request: pb.PullRequest, scope: Scope) -> Scope:
@@ -78,6 +83,8 @@ async def diff(services: Services, scope: Scope, path: str) -> Diff:
 
 async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     """Notices merges made by hand, and marks the branches that now conflict with their target."""
+    # The hosts are asked in the background, so that reading never waits for one, nor uses up its limit.
+    await hosted.hasten(services.db, scope.project_id, pause_s=services.settings.host_poll_s)
     tips: dict[str, str] = {}
     is_open = table.c.state == pb.PULL_REQUEST_STATE_OPEN
     waiting = await table.all(services.db, table.c.project_id == scope.project_id, is_open, *only)
@@ -101,22 +108,57 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
             continue
         conflicts = (await mirror.merge(tip, pull_request.commit)).conflicts
         if list(conflicts) != list(pull_request.conflicts):
-            await _change(services.db, pull_request, conflicts=conflicts)
+            await change(services.db, pull_request, conflicts=conflicts)
+
+
+async def follow(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
+    """Takes in what has happened to it on its host."""
+    scope = _scope_of(pull_request, scope)
+    scope.actor.CopyFrom(log.PLATFORM)
+    twin = await hosted.Twin.of(services, scope, pull_request)
+    pull = await twin.look()
+    state, mirror = pull.state, await _mirror(services, scope)
+    if state == pb.PULL_REQUEST_STATE_MERGED and pull.head != pull_request.commit:
+        # A person may add to the gated commit before merging, but an earlier commit leaves work out.
+        known = await mirror.has(pull.head) and await mirror.has(pull_request.commit)
+        if known and await mirror.contains(pull_request.commit, pull.head):
+            state = pb.PULL_REQUEST_STATE_CLOSED
+    if state == pb.PULL_REQUEST_STATE_MERGED:
+        # One that was merged before its gates ended counts once it has passed them.
+        await _record_merge(services, scope, pull_request)
+    elif state != pull_request.state:
+        await change(services.db, pull_request, state=state)
+        await hosted.wake(services.db, scope.project_id, scope.task_id)
+    if state == pb.PULL_REQUEST_STATE_CLOSED:
+        await hosted.rest(services.db, twin.link)
 
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
     where = (table.c.project_id == request.scope.project_id, table.c.task_id == request.scope.task_id)
     (task,) = await tasks_of(services, request.scope, [request.scope.task_id])
-    await refresh(services, request.scope, table.c.task_id.in_([task.id, *task.depends_on]))
+    concerned = table.c.task_id.in_([task.id, *task.depends_on])
+    for each in await table.all(
+        services.db, where[0], concerned, table.c.state != pb.PULL_REQUEST_STATE_MERGED
+    ):
+        if each.url:
+            await follow(services, request.scope, each)
+    await refresh(services, request.scope, concerned)
     pull_request = await table.find(services.db, *where)
     if pull_request is None:
         raise conflict("That ticket has no pull request yet.")
+    if pull_request.state == pb.PULL_REQUEST_STATE_CLOSED:
+        raise conflict(
+            f"{pull_request.url} was closed. Reopen it there, or `tallyworks update` opens another."
+        )
     if pull_request.state == pb.PULL_REQUEST_STATE_OPEN:
         scope = _scope_of(pull_request, request.scope)
         await _check(services, scope, pull_request, request.commit)
         await _approve(services, scope, pull_request, request.role)
         try:
-            await _push_merge(await _mirror(services, scope), pull_request)
+            if pull_request.url:
+                await (await hosted.Twin.of(services, scope, pull_request)).merge()
+            else:
+                await _push_merge(await _mirror(services, scope), pull_request)
         except Refusal as refusal:
             async with helm(services, scope) as run:
                 await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
@@ -140,8 +182,8 @@ async def _check(services: Services, scope: Scope, pull_request: pb.PullRequest,
 
 async def _approve(services: Services, scope: Scope, pull_request: pb.PullRequest, role: int) -> None:
     """A merge always asks, and the person's request is the answer."""
-    change = BranchChange(branch=pull_request.branch, commit=pull_request.commit, target=pull_request.target)
-    proposal = Proposal(merge=change)
+    merging = BranchChange(branch=pull_request.branch, commit=pull_request.commit, target=pull_request.target)
+    proposal = Proposal(merge=merging)
     rules = (await services.work_settings.get(scope.project_id)).policy
     decision = policy.decide(proposal, rules, role=role, network=False)
     if decision.ruling == RULING_DENY:
@@ -196,4 +238,4 @@ async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullR
             run.ticket.outcome = logged.OUTCOME_MERGED
             merged = logged.Merged(commit=pull_request.commit, target=pull_request.target)
             await run.append((scope.task_id, merged), (scope.task_id, run.ticket))
-    await _change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[])
+    await change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[])

@@ -25,6 +25,8 @@ class ExecutionSettings(Environment):
     test_timeout_s: int = 1800
     # How long a chat stays open while it only waits for a person's next message.
     chat_idle_s: float = 8 * 3600
+    # Between two looks at a pull request on a host. It grows tenfold while nothing happens there.
+    host_poll_s: float = 30
 
 
 class Services:

@@ -233,20 +233,23 @@ def pulls(project: ProjectHere = None, as_json: Json = False) -> None:
     """List the pull requests."""
     query = """query($project: ID!, $after: String) {
         pullRequests(projectId: $project, first: 200, after: $after) {
-            nodes { ticket_id: ticketId state gated conflicts title summary branch commit target }
+            nodes { ticket_id: ticketId state gated conflicts title summary branch commit target url }
             pageInfo { endCursor }
         }
     }"""
     client = connect()
     found = list(client.nodes(query, project=project_here(client, project)))
-    rows = ([each["ticket_id"][-8:], _standing(each), each["branch"], each["title"]] for each in found)
-    text = output.table(["Ticket", "State", "Branch", "Title"], rows) if found else "No pull requests yet."
+    rows = (
+        [each["ticket_id"][-8:], _standing(each), each["url"] or each["branch"], each["title"]]
+        for each in found
+    )
+    text = output.table(["Ticket", "State", "Where", "Title"], rows) if found else "No pull requests yet."
     output.result(as_json, {"pull_requests": found}, text)
 
 
 def _standing(pull_request: Any) -> str:
-    if pull_request["state"] == "MERGED":
-        return "merged"
+    if pull_request["state"] != "OPEN":
+        return str(pull_request["state"]).lower()
     return "conflicts" if pull_request["conflicts"] else "ready" if pull_request["gated"] else "not gated"
 
 

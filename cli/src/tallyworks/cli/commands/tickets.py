@@ -36,13 +36,17 @@ def upload(file: Path, title_column: str, encoding: str) -> dict[str, str]:
 
 
 def send(client: Client, project_id: str, **source: object) -> Any:
-    """`source` is a `text` or a `file`. Says aloud what was left out."""
+    """`source` is a `text` or a `file`."""
     query = """mutation($project: ID!, $text: String, $file: TicketFile) {
         importTickets(projectId: $project, text: $text, file: $file) {
             created finished notes tickets { id key title description }
         }
     }"""
-    imported = client.ask(query, project=project_id, **source)
+    return noted(client.ask(query, project=project_id, **source))
+
+
+def noted(imported: Any) -> Any:
+    """Says aloud what was left out."""
     if imported["finished"]:
         output.note(f"Skipped {imported['finished']} already done, closed or cancelled.")
     for note in imported["notes"]:
@@ -61,7 +65,10 @@ def import_file(
     """Import tickets from Markdown, CSV or JSON, without running them."""
     content = upload(file, title_column, encoding)
     client = connect()
-    imported = send(client, project_here(client, project), file=content)
+    show(send(client, project_here(client, project), file=content), as_json)
+
+
+def show(imported: Any, as_json: bool) -> None:
     found = imported["tickets"]
     lines = [f"{each['id'][-8:]}  {each['title']}" for each in found]
     total = f"{imported['created']} new, {len(found) - imported['created']} already there."

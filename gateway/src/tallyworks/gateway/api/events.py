@@ -30,6 +30,7 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, ActorKind
 from tallyworks.v1.execution_pb2 import ListEventsRequest
 from tallyworks.v1.log_pb2 import SessionEvent, TextStreamed
 from tallyworks.v1.planning_pb2 import PlanningChanged
+from tallyworks.v1.repositories_pb2 import RepositoryEvent
 
 _ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
 
@@ -127,6 +128,7 @@ def _planned(event: PlanningChanged) -> Event:
 # The events that members may see, and how each is shown. Any other stays inside the platform.
 SHOWN: dict[Any, Callable[[Any], Event]] = {
     SessionEvent: logged,
+    RepositoryEvent: lambda event: Event(type="repository_changed", text="The repository's set-up changed."),
     PlanningChanged: _planned,
     **dict.fromkeys(notices.TYPES, _noticed),
 }

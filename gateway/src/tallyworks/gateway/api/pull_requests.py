@@ -16,7 +16,7 @@ from tallyworks.v1.repositories_pb2 import BrowseRequest
 # Both may fetch from a remote, and a merge pushes to it.
 GIT_TIMEOUT_S = 110
 
-PullRequestState: Any = enum(pb.PullRequestState.DESCRIPTOR, "Whether it has been merged.")
+PullRequestState: Any = enum(pb.PullRequestState.DESCRIPTOR, "CLOSED is on its host, without a merge.")
 
 
 @strawberry.type(description="A ticket's branch, offered for merging.")
@@ -29,6 +29,7 @@ class PullRequest:
     commit: str = about("The commit on offer. Give it to `merge` to merge no other.")
     session_id: strawberry.ID = about("The run that offered that commit.", name="runId")
     url = optional("url", str, "Its page on GitHub or GitLab. Null if only the platform keeps it.")
+    host_trouble = optional("host_trouble", str, "Why the last look at its host failed, if it did.")
     target = optional("target", str, "Null if its run started from a detached HEAD.")
     change: ChangeSize = about("Its size against its base.")
     gated: bool = about("Whether the commit has passed every gate but the merge.")

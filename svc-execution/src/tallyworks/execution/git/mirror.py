@@ -6,14 +6,14 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import git_host
-from tallyworks.execution.git.process import GitError, git, make_bare, with_token
+from tallyworks.execution.git.process import GitError, for_remote, git, make_bare
 from tallyworks.execution.jobs import Outage
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
 
@@ -22,7 +22,20 @@ _NETWORK_TROUBLE = re.compile(
     r"|error: (429|5\d\d)|early EOF"
 )
 _SHUT_OUT = re.compile(r"Authentication failed|could not read (Username|Password)|error: 40[13]")
+_REDIRECTED = re.compile(r"returned error: 30[1278]")
 _fetching: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+def is_path(origin: str) -> bool:
+    return origin.startswith(("/", "file:"))
+
+
+@dataclass(frozen=True)
+class Access:
+    """What git needs to reach an origin."""
+
+    token: str = field(default="", repr=False)
+    config: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,14 +50,14 @@ class Mirror:
     path: Path
     # The user's repository: a path or a URL.
     origin: str
-    # Gives the token for the origin's host, or nothing. It is asked only when git is about to need it.
-    token: Callable[[], Awaitable[str]] | None = None
+    # It is asked only when git is about to need it.
+    access: Callable[[], Awaitable[Access]] | None = None
     # Gives the branch that work starts from and merges into, or nothing for the origin's own default.
     work_branch: Callable[[], Awaitable[str]] | None = None
 
     @property
     def is_remote(self) -> bool:
-        return not self.origin.startswith(("/", "file:"))
+        return not is_path(self.origin)
 
     async def text(self, *arguments: str, feed: bytes = b"") -> str:
         return (
@@ -54,9 +67,10 @@ class Mirror:
     async def _with_origin(self, *arguments: str) -> str:
         await self._make()
         host = git_host(self.origin)
-        token = await self.token() if host and self.token else ""
+        access = await self.access() if self.access else Access()
+        token = access.token
         try:
-            answer = await git(self.path, *arguments, variables=with_token(host, token) if token else None)
+            answer = await git(self.path, *arguments, variables=for_remote(host, token, access.config))
             return answer.decode(errors="replace")
         except GitError as error:
             if busy := re.search(r"refusing to update checked out branch: refs/heads/(\S+)", error.complaint):
@@ -65,6 +79,15 @@ class Mirror:
             if host and _SHUT_OUT.search(error.complaint):
                 message = f"{host} refused access. Save a token that can push: tallyworks key set {host}"
                 raise Refusal(error.code, message) from None
+            if host and _REDIRECTED.search(error.complaint):
+                if self.origin.endswith(".git"):
+                    raise Refusal(
+                        error.code, f"{self.origin} has moved. Give the project its new URL."
+                    ) from None
+                # Where redirects are not followed, this is the one that GitLab would have made.
+                whole = f"{self.origin.rstrip('/')}.git"
+                again = (whole if word == self.origin else word for word in arguments)
+                return await replace(self, origin=whole)._with_origin(*again)
             if token:
                 # A server can say anything, and git repeats it.
                 error = GitError(arguments[0], error.complaint.replace(token, "[token]"))
@@ -118,9 +141,11 @@ class Mirror:
             await self.keep(commit)
         return commit
 
-    async def push(self, commit: str, branch: str, *, into_checkout: bool = False) -> None:
-        """Never forced. A branch that is checked out is refused, except for a person's merge."""
+    async def push(self, commit: str, branch: str, *, into_checkout: bool = False, new: bool = False) -> None:
+        """Never forced. Only a merge moves a branch that is checked out, and with `new` none moves."""
         options = ["--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+        if new:
+            options.append(f"--force-with-lease=refs/heads/{branch}:")
         if not self.is_remote:
             rule = "updateInstead" if into_checkout else "refuse"
             options.append(f"--receive-pack=git -c receive.denyCurrentBranch={rule} receive-pack")

@@ -13,6 +13,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, ERROR_CODE_UNAVAILABLE
 
 TIMEOUT_S = 1800
+TRUNK = "main"
 NAME = "Tallyworks"
 EMAIL = "tallyworks@localhost"
 _CONFIG = (
@@ -47,16 +48,15 @@ class GitError(Refusal):
         self.complaint = complaint
 
 
-def with_token(host: str, token: str) -> dict[str, str]:
-    """Variables with which git offers a token to one host alone, and asks none of the machine's helpers."""
-    return {
-        "GIT_CONFIG_COUNT": "2",
-        "GIT_CONFIG_KEY_0": "credential.helper",
-        "GIT_CONFIG_VALUE_0": "",
-        "GIT_CONFIG_KEY_1": f"credential.{host}.helper",
-        "GIT_CONFIG_VALUE_1": '!f() { printf "username=x-access-token\\npassword=%s\\n" "$HOST_TOKEN"; }; f',
-        "HOST_TOKEN": token,
-    }
+def for_remote(host: str, token: str, config: Mapping[str, str]) -> dict[str, str]:
+    """Variables that set `config`. A token goes to its host alone, and no helper of the machine sees it."""
+    if token:
+        helper = '!f() { printf "username=x-access-token\\npassword=%s\\n" "$HOST_TOKEN"; }; f'
+        config = {**config, "credential.helper": "", f"credential.{host}.helper": helper}
+    variables = {"GIT_CONFIG_COUNT": str(len(config)), "HOST_TOKEN": token} if config else {}
+    for place, (name, value) in enumerate(config.items()):
+        variables |= {f"GIT_CONFIG_KEY_{place}": name, f"GIT_CONFIG_VALUE_{place}": value}
+    return variables
 
 
 @asynccontextmanager
@@ -131,12 +131,12 @@ async def beginning(mirror: Path, max_bytes: int, *arguments: str) -> tuple[byte
     return read[:max_bytes], len(read) > max_bytes
 
 
-async def make_bare(path: Path, trunk: str = "main") -> None:
+async def make_bare(path: Path) -> None:
     """The repository appears whole or not at all, however many processes make it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, "draft.git")
-        await git(draft, "init", "--quiet", "--bare", "--template=", f"--initial-branch={trunk}")
+        await git(draft, "init", "--quiet", "--bare", "--template=", f"--initial-branch={TRUNK}")
         # The receiving end of a push gets none of the sender's settings.
         await git(draft, "config", "core.fsync", "committed")
         try:

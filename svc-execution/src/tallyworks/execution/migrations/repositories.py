@@ -16,8 +16,6 @@ def upgrade() -> None:
             body       bytea NOT NULL,
             PRIMARY KEY (project_id, location)
         );
-        CREATE UNIQUE INDEX ON repositories (project_id)
-            WHERE provenance = 'created' AND state = 'unfinished';
 
         CREATE FUNCTION refuse_rewriting() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN RAISE 'That is recorded for good'; END $$;
@@ -32,4 +30,15 @@ def upgrade() -> None:
         );
         CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON repository_events
             EXECUTE FUNCTION refuse_rewriting();
+
+        CREATE TABLE hosted_pulls (
+            project_id text,
+            task_id    text,
+            due_at     timestamptz,
+            looked_at  timestamptz NOT NULL,
+            changed_at timestamptz NOT NULL,
+            body       bytea NOT NULL,
+            PRIMARY KEY (project_id, task_id)
+        );
+        CREATE INDEX ON hosted_pulls (due_at) WHERE due_at IS NOT NULL;
     """)

@@ -1,4 +1,4 @@
-"""A project's repository: creating or adopting it, and reading it."""
+"""A project's repository: creating or adopting it, and its pull requests and issues on a host."""
 
 from tallyworks.execution.repositories.creation import ensure
 

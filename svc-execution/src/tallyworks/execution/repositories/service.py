@@ -1,34 +1,76 @@
 """The gRPC surface for repositories."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.execution import pull_requests
 from tallyworks.execution.git import browsing
 from tallyworks.execution.git.mirror import Mirror
-from tallyworks.execution.repositories import creation
+from tallyworks.execution.repositories import adoption, creation, issues, records, steps
+from tallyworks.execution.repositories.watching import Watcher
 from tallyworks.execution.services import Services
 from tallyworks.v1 import browsing_pb2 as read
 from tallyworks.v1 import repositories_pb2 as pb
-from tallyworks.v1.backlog_pb2 import GetProjectRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, Scope
+from tallyworks.v1.backlog_pb2 import ImportTicketsResponse
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, ERROR_CODE_RATE_LIMITED, Scope
 from tallyworks.v1.execution_pb2 import PullRequest
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceServicer
+
+MAX_UPLOADS = 16
 
 
 class Repositories(RepositoryServiceServicer):
     def __init__(self, runtime: Runtime, services: Services) -> None:
         self.services = services
+        self._uploads = asyncio.Semaphore(MAX_UPLOADS)
+        runtime.spawn(Watcher(runtime, services).start())
+
+    async def GetRepository(self, request: pb.BrowseRequest, context: Context) -> pb.Repository:
+        return await records.current(self.services, request.scope) or pb.Repository()
 
     async def CreateRepository(self, request: pb.CreateRepositoryRequest, context: Context) -> pb.Repository:
         return await creation.create(self.services, request)
 
+    async def AdoptRepository(self, request: pb.AdoptRepositoryRequest, context: Context) -> pb.Repository:
+        return await adoption.plan(self.services, request)
+
+    async def DecideAdoption(self, request: pb.DecideAdoptionRequest, context: Context) -> pb.Repository:
+        return await adoption.decide(self.services, request)
+
+    async def ResumeRepository(self, request: pb.ResumeRepositoryRequest, context: Context) -> pb.Repository:
+        return await steps.resume(self.services, request)
+
+    async def ListRepositoryEvents(
+        self, request: pb.ListRepositoryEventsRequest, context: Context
+    ) -> pb.ListRepositoryEventsResponse:
+        in_project = records.history.c.project_id == request.scope.project_id
+        found, next_cursor = await records.history.page(self.services.db, request.page, in_project)
+        return pb.ListRepositoryEventsResponse(events=found, next_cursor=next_cursor)
+
+    async def ImportIssues(self, request: pb.ImportIssuesRequest, context: Context) -> ImportTicketsResponse:
+        return await issues.take_in(self.services, request)
+
+    async def UploadPack(
+        self, request: pb.UploadPackRequest, context: Context
+    ) -> AsyncIterator[pb.PackChunk]:
+        kept = self.services.origins.kept(request.scope.project_id)
+        if not await kept.exists():
+            raise Refusal(ERROR_CODE_NOT_FOUND, "The platform keeps no repository for that project.")
+        if self._uploads.locked():
+            raise Refusal(
+                ERROR_CODE_RATE_LIMITED, f"{MAX_UPLOADS} clones are under way. Try again in a moment."
+            )
+        wants = request.wants if request.HasField("wants") else None
+        async with self._uploads, aclosing(kept.upload(wants, version_2=request.version_2)) as chunks:
+            async for chunk in chunks:
+                yield pb.PackChunk(data=chunk)
+
     async def _mirror(self, scope: Scope) -> Mirror:
-        project = await self.services.backlog.GetProject(GetProjectRequest(scope=scope))
-        if not project.repository:
-            message = "The project has no repository yet. `tallyworks repo create` makes one."
-            raise Refusal(ERROR_CODE_REPOSITORY, message)
-        return self.services.origins.mirror(scope, project.repository)
+        return self.services.origins.mirror(scope, await records.location_of(self.services, scope))
 
     async def _at(self, request: pb.BrowseRequest) -> tuple[Mirror, str]:
         mirror = await self._mirror(request.scope)
