@@ -45,7 +45,12 @@ TABLE = [
         """me project ticket tickets questions run runs events eventCursor projectEvents pendingActions
         workSettings pullRequests mySpend budgets bindings modelChain prepareModel""",
     ),
-    (at_least("viewer") | {TOKEN}, "sandboxes"),
+    (at_least("viewer") | {TOKEN}, "sandboxes location"),
+    (at_least("developer") | {TOKEN}, "runnerFolder chooseRunnerFolder createRunnerTicket"),
+    (at_least("maintainer"), "terminalSessions setMirrorFolder releaseRunner"),
+    (at_least("maintainer") | {OUTSIDER}, "mountedFolder"),
+    (PEOPLE - {TOKEN}, "registerDeviceKey"),
+    ({*PEOPLE, "stranger", "service"}, "signForRunnerTicket"),
     (at_least("viewer"), "tokens createToken members checkCommand"),
     (
         at_least("developer") | {TOKEN},
@@ -92,7 +97,7 @@ ROOTS = {
 }
 FIELDS = {name: (kind, field) for kind, root in ROOTS.items() for name, field in root.fields.items()}
 SHUT_OUT = re.compile(r"The token is missing|This needs |There is no such project")
-SAMPLES = {"Int": "1", "Boolean": "false", "Money": '"0"', "Level": "AGENT", "Role": "VIEWER"}
+SAMPLES = {"Count": "1", "Int": "1", "Boolean": "false", "Money": '"0"', "Level": "AGENT", "Role": "VIEWER"}
 
 
 def sample(kind):

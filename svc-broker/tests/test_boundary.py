@@ -48,7 +48,7 @@ async def test_no_setting_of_the_platform_is_inside(box, stack):
 
 
 async def test_only_the_package_cache_is_shared_and_not_with_gates_or_other_projects(
-    box, new_box, scope, decide
+    box, new_box, scope, decide, runner
 ):
     await box.say('mkdir "$PIP_CACHE_DIR"; touch "$PIP_CACHE_DIR/wheel" a ~/b /tmp/c /dev/shm/d')
 
@@ -58,9 +58,10 @@ async def test_only_the_package_cache_is_shared_and_not_with_gates_or_other_proj
 
     assert await files_in(new_box("two")) == "/cache/pip/wheel"
     assert await files_in(new_box("one", pb.SANDBOX_KIND_GATE)) == ""
-    scope.project_id = new_id()
-    await decide()
-    assert await files_in(new_box()) == ""
+    if not runner:  # which has only one project
+        scope.project_id = new_id()
+        await decide()
+        assert await files_in(new_box()) == ""
 
 
 @needs_cgroups

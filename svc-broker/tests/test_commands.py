@@ -9,6 +9,7 @@ import asyncpg
 import psutil
 import pytest
 
+from support.fixtures import new_scope
 from support.sandboxes import Box
 from tallyworks.broker.sandboxes import id_of
 from tallyworks.core.errors import Refusal
@@ -20,8 +21,9 @@ MIB = 1024 * 1024
 
 
 @pytest.fixture(scope="module")
-async def shared(stack, process, open_project):
-    scope = await open_project()
+async def shared(stack, enter_project):
+    scope = new_scope()
+    await enter_project(scope)()
     ref = pb.SandboxRef(project_id=scope.project_id, kind=pb.SANDBOX_KIND_TASK, name="one")
     box = Box(stack.client("broker"), scope, ref)
     yield box

@@ -73,8 +73,9 @@ async def test_another_workspace_cannot_start_a_projects_sandbox(new_box, scope)
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "terminated"])
 async def test_a_restart_keeps_files_and_results_and_runs_nothing_twice(
-    new_box, process, backend, request, number
+    new_box, process, runner, backend, request, number
 ):
+    process = runner or process
     box = new_box("main", pb.SANDBOX_KIND_PROJECT)
     await box.start()
     await box.say("setsid sleep 600 & echo done", exec_id="finished")
@@ -94,6 +95,8 @@ async def test_a_restart_keeps_files_and_results_and_runs_nothing_twice(
             await asyncio.sleep(0.02)
 
     process.start()
+    if runner:
+        await runner.until(connected=True)
     assert await box.states() == (RUNNING, STOPPED)
     assert (await box.run(script, exec_id="flying")).ending == pb.ENDING_UNKNOWN
     assert await box.say("false", exec_id="finished") == "done"

@@ -26,7 +26,7 @@ PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 PROGRAMS = """
     bash sh git awk cat chmod chown comm cp cut dd dirname env find grep head id ln ls mkdir mv nproc perl rm
     sed seq setsid sleep sort stat stty tail touch tr true wc yes iptables-restore iptables-save
-    ip6tables-restore
+    ip6tables-restore base64 realpath
 """
 CLONE_NEWNET = 0x40000000
 ISOLATED = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]

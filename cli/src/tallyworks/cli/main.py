@@ -10,6 +10,7 @@ from tallyworks.cli.commands import (
     budgets,
     chat,
     demo,
+    locations,
     models,
     platform,
     policy,
@@ -47,6 +48,7 @@ FEATURES = [
     webhooks,
     sandboxes,
     project_sandbox,
+    locations,
 ]
 
 app = typer.Typer(

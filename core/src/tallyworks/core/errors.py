@@ -1,6 +1,7 @@
 """The one exception that crosses service boundaries."""
 
 from tallyworks.v1.common_pb2 import (
+    ERROR_CODE_NO_RUNNER,
     ERROR_CODE_NOT_FOUND,
     ERROR_CODE_RATE_LIMITED,
     ERROR_CODE_TIMEOUT,
@@ -9,7 +10,9 @@ from tallyworks.v1.common_pb2 import (
     ErrorCode,
 )
 
-PASSING = frozenset({ERROR_CODE_UNAVAILABLE, ERROR_CODE_TIMEOUT, ERROR_CODE_RATE_LIMITED})
+PASSING = frozenset(
+    {ERROR_CODE_UNAVAILABLE, ERROR_CODE_TIMEOUT, ERROR_CODE_RATE_LIMITED, ERROR_CODE_NO_RUNNER}
+)
 
 
 class Refusal(Exception):

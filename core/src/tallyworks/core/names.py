@@ -9,6 +9,8 @@ from google.protobuf.descriptor import EnumDescriptor
 
 # Stands for a project's repository, in place of a path or a URL, when the platform keeps it.
 KEPT = "kept"
+# The same, for one that lives on the project's runner.
+RUNNER = "runner"
 
 
 def new_id() -> str:

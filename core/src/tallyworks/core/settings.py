@@ -54,6 +54,8 @@ class Settings(Environment):
     local: bool = False
     # Private addresses that users' URLs may point at all the same, such as "10.2.0.0/16,10.3.0.7".
     allowed_networks: Networks = []
+    # Maintainers may name repositories below this folder.
+    mount_base: Path | None = None
 
     execution_address: str
     broker_address: str

@@ -85,6 +85,10 @@ async def identify(db: Queries, secret: str) -> Person:
     credential = await credentials.find(
         db, credentials.c.digest == _digest(secret), credentials.c.kind.in_(OPENING)
     )
+    return await holder(db, credential)
+
+
+async def holder(db: Queries, credential: pb.Credential | None) -> Person:
     roles = await roles_of(db, credential.workspace_id, credential.account_id) if credential else {}
     if not credential or not roles:
         raise unauthenticated()

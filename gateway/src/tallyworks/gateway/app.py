@@ -16,7 +16,7 @@ from starlette.websockets import WebSocket
 from strawberry.asgi import GraphQL
 from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
 
-from tallyworks.gateway import cloning, oauth, pages, routes
+from tallyworks.gateway import cloning, oauth, pages, routes, sockets
 from tallyworks.gateway.api.limits import decode_within_limits
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.context import Context, Gateway
@@ -69,7 +69,12 @@ def build_app(gateway: Gateway, declared: Sequence[BaseRoute] = ROUTES) -> Starl
         subscription_protocols=[GRAPHQL_TRANSPORT_WS_PROTOCOL, GRAPHQL_SSE_PROTOCOL],
     )
     app = Starlette(
-        routes=[*declared, Route("/graphql", api, methods=["POST"]), WebSocketRoute("/graphql", api)],
+        routes=[
+            *declared,
+            *sockets.ROUTES,
+            Route("/graphql", api, methods=["POST"]),
+            WebSocketRoute("/graphql", api),
+        ],
         middleware=[
             Middleware(TrustedHostMiddleware, allowed_hosts=gateway.http.hosts),
             Middleware(SameOrigin),

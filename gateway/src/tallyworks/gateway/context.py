@@ -9,6 +9,8 @@ from starlette.requests import HTTPConnection
 
 from tallyworks.core.cache import Cache
 from tallyworks.core.errors import Refusal
+from tallyworks.core.folders import is_below
+from tallyworks.core.names import RUNNER
 from tallyworks.core.outbound import check_url
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
@@ -27,6 +29,7 @@ from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceStub
+from tallyworks.v1.runner_pb2_grpc import LocationServiceStub
 
 COOKIE = "tallyworks"
 GIT_PATH = "/git/"
@@ -63,6 +66,7 @@ class Gateway:
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.planning = runtime.client(PlanningServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
+        self.locations = runtime.client(LocationServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.chats = runtime.client(ChatServiceStub, "execution")
         self.execution = runtime.client(ExecutionServiceStub, "execution")
@@ -138,7 +142,14 @@ class Context:
             if not address.lower().startswith(("http://", "https://")):
                 raise Refusal(ERROR_CODE_FORBIDDEN, "Only an owner may name a path or an SSH address here.")
             settings = settings.model_copy(update={"local": False})
-        await check_url(settings, address)
+        if not address.startswith("/"):
+            await check_url(settings, address)
+
+    async def check_repository(self, repository: str) -> None:
+        """Any maintainer may also name the project's runner, or a folder below the operator's base."""
+        base = self.gateway.settings.mount_base
+        if repository != RUNNER and not (repository.startswith("/") and is_below(repository, base)):
+            await self.check_address(repository)
 
     def role_in(self, project_id: str) -> MemberRole.ValueType:
         return MemberRole.ValueType(self.person.role_in(project_id))

@@ -8,7 +8,7 @@ import uvicorn
 
 from tallyworks.core.rpc.server import DRAIN_S
 from tallyworks.core.runtime import Runtime
-from tallyworks.gateway import accounts, passwords
+from tallyworks.gateway import accounts, passwords, runners
 from tallyworks.gateway.app import build_app
 from tallyworks.gateway.context import Gateway, HttpSettings
 from tallyworks.gateway.webhooks.sender import Sender
@@ -31,6 +31,7 @@ async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
     await runtime.bus.listen(AccessChanged, lambda event: gateway.forget_people())
     runtime.every(3600, lambda: passwords.forget_old_tries(runtime.db))
     runtime.every(3600, lambda: accounts.forget_expired(runtime.db))
+    runtime.every(3600, lambda: runners.forget_old(runtime.db))
     Sender(runtime).start()
 
     config = uvicorn.Config(

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
+from tallyworks.core.folders import below
 from tallyworks.core.money import MICROS_PER_USD
-from tallyworks.core.names import new_id, path_name
+from tallyworks.core.names import RUNNER, new_id, path_name
 from tallyworks.core.outbound import check_url
 from tallyworks.core.records import Records, now
 from tallyworks.core.settings import Settings
@@ -24,13 +25,16 @@ projects = Records(pb.Project, "projects", columns="workspace_id name repository
 
 async def check_repository(settings: Settings, repository: str) -> None:
     """Refuses what git would read as an option or a helper program, and what would leak a secret."""
-    if not repository:
+    if repository in ("", RUNNER):
         return
     url, local = urlsplit(repository), settings.local
     if url.scheme == "file" or PurePosixPath(repository).is_absolute():
         problem = (
             "" if local else "This installation does not allow repositories on its own disk. Give a URL."
         )
+        if not local and settings.mount_base and not url.scheme:
+            problem = ""
+            below(repository, settings.mount_base)
         folder = Path((unquote(url.path) if url.scheme else repository).replace("\0", "")).resolve()
         if any(folder.is_relative_to(own.resolve()) for own in (settings.kept_dir, settings.mirrors_dir)):
             problem = "That folder is the platform's own. Clone the repository, and name the clone."
@@ -42,7 +46,8 @@ async def check_repository(settings: Settings, repository: str) -> None:
         problem = "A repository is an absolute path, or an http, https or ssh URL."
     if problem:
         raise Refusal(common.ERROR_CODE_INVALID, problem)
-    await check_url(settings, repository)
+    if not repository.startswith("/"):
+        await check_url(settings, repository)
 
 
 async def create(db: Database, metering: MeteringServiceStub, request: pb.CreateProjectRequest) -> pb.Project:

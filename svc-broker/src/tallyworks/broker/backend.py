@@ -83,9 +83,9 @@ class Backend(ABC):
     ) -> pb.ExecResult:
         """Runs the command, once `claimed` has come true. The order says which of the streams it uses."""
 
-    async def recall(self, sandbox_id: str, exec_id: str) -> pb.ExecResult | None:
-        """The result of a command that went on after the broker lost sight of it."""
-        return None
+    async def recall(self, order: pb.Order) -> pb.ExecResult:
+        """The result of an earlier command, if it went on after the broker lost sight of it."""
+        return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
 
 
 class LocalBackend(Backend):

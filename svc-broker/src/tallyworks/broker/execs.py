@@ -85,26 +85,34 @@ class Execs:
                 outcome = await self._once(call)
         except Exception as error:
             outcome = error
-        call.input.abandon()
+        call.input.cut()
         await call.output.write(None)
         return outcome
 
     async def _once(self, call: Call) -> pb.ExecResult:
         db, sandbox_id = self._runtime.db, call.key[0]
-        if backend := await self._sandboxes.resume(sandbox_id):
-            order = pb.Order(sandbox_id=sandbox_id, start=call.start)
-            if call.start.HasField("setup"):
-                order.start.command.script = await self._sandboxes.setup_command(sandbox_id)
-                order.setup = bool(order.start.command.script.strip())
-            claimed = asyncio.create_task(journal.claim(db, call.key))
-            # A setup needs namespaces of its own, which are too much to prepare for a repeat.
-            if not call.start.HasField("setup") or await claimed:
-                result = await backend.execute(order, call.input, call.output.write, claimed)
-                if await claimed:
-                    if call.start.keep_bytes:
-                        await self._store(call.key, result)
-                    return result
-        return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
+        backend = await self._sandboxes.resume(sandbox_id)
+        if not backend:
+            return await journal.recall(db, call.key) or pb.ExecResult(ending=pb.ENDING_SANDBOX_MISSING)
+        order = pb.Order(sandbox_id=sandbox_id, start=call.start)
+        if call.start.HasField("setup"):
+            order.start.command.script = await self._sandboxes.setup_command(sandbox_id)
+            order.setup = bool(order.start.command.script.strip())
+        claimed = asyncio.create_task(journal.claim(db, call.key))
+        result = pb.ExecResult(ending=pb.ENDING_UNKNOWN)
+        # A setup needs namespaces of its own, which are too much to prepare for a repeat.
+        if not order.setup or await claimed:
+            result = await backend.execute(order, call.input, call.output.write, claimed)
+        if not await claimed:
+            result = await journal.recall(db, call.key) or result
+            if result.ending != pb.ENDING_UNKNOWN or not call.start.keep_bytes:
+                return result
+            if (recalled := await backend.recall(order)).ending == pb.ENDING_UNKNOWN:
+                return result
+            result = recalled
+        if call.start.keep_bytes:
+            await self._store(call.key, result)
+        return result
 
     async def _store(self, key: journal.Key, result: pb.ExecResult) -> None:
         """Outlasts an outage, in which the caller could not record the result either and would ask again."""

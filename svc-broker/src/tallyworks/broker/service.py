@@ -7,6 +7,9 @@ from tallyworks.broker import journal
 from tallyworks.broker.backend import Backend
 from tallyworks.broker.choice import choose
 from tallyworks.broker.execs import Execs
+from tallyworks.broker.locations.forwarding import forwarder
+from tallyworks.broker.locations.runners import Runners
+from tallyworks.broker.locations.service import Locations
 from tallyworks.broker.sandboxes import Sandboxes
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
@@ -20,8 +23,10 @@ PRUNE_EVERY_S = 3600
 
 
 class Broker(BrokerServiceServicer):
-    def __init__(self, runtime: Runtime, backend: Backend) -> None:
-        self.sandboxes = Sandboxes(runtime.db, runtime.client(BacklogServiceStub, "backlog"), backend)
+    def __init__(self, runtime: Runtime, backend: Backend, runners: Runners) -> None:
+        self.sandboxes = Sandboxes(
+            runtime.db, runtime.client(BacklogServiceStub, "backlog"), backend, runners
+        )
         self.execs = Execs(runtime, self.sandboxes)
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
@@ -45,9 +50,13 @@ class Broker(BrokerServiceServicer):
 
 async def start(runtime: Runtime) -> None:
     backend = choose(runtime.settings.data_dir, runtime.settings.installation_id)
-    broker = Broker(runtime, backend)
+    runners = Runners(runtime)
+    runtime.cleanup.push_async_callback(runners.close)
+    broker = Broker(runtime, backend, runners)
     runtime.every(SWEEP_EVERY_S, broker.sandboxes.sweep)
     runtime.every(PRUNE_EVERY_S, lambda: journal.prune(runtime.db))
-    await runtime.serve(broker)
+    locations = Locations(runtime, runners, broker.sandboxes)
+    await runtime.serve(broker, locations, forwarder(runners))
     # Runs before the server drains, so that commands in flight end and their callers are told.
     runtime.cleanup.push_async_callback(backend.close)
+    runtime.cleanup.callback(locations.hang_up)

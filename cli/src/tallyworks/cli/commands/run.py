@@ -9,6 +9,7 @@ import typer
 from tallyworks.cli import following, options, output, reports
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import tickets
+from tallyworks.cli.commands.locations import runner_of
 from tallyworks.cli.commands.models import prepare_model
 from tallyworks.cli.commands.projects import create_project, update_project
 from tallyworks.cli.commands.providers import save_git_token
@@ -85,6 +86,9 @@ def run(
     if (setup, test, image) != (None, None, "") or (found and not found["repository"]):
         unset = None if found and found["repository"] else repository
         update_project(client, project_id, repository=unset, setup=setup, test=test, image=image)
+
+    if repository == "runner" and not runner_of(client, project_id)["connected"]:
+        output.note("The project's runner is not connected. The run waits for `tallyworks runner`.")
 
     imported = tickets.send(client, project_id, **source)["tickets"]
     if not imported:

@@ -1,4 +1,4 @@
-"""Looking at sandboxes."""
+"""Looking at sandboxes, and into the project's own."""
 
 import typer
 
@@ -32,3 +32,12 @@ def sandboxes(project: ProjectHere = None, as_json: Json = False) -> None:
     )
     text = output.table(["Kind", "Name", "Recorded", "Observed"], rows)
     output.result(as_json, {"sandboxes": found}, text if found else "The project has no sandboxes now.")
+
+
+@app.command()
+def terminal(project: ProjectHere = None) -> None:
+    """Open a shell in the project's own sandbox. Exits with the shell's status."""
+    from tallyworks.cli.terminal import attach
+
+    client = connect()
+    raise typer.Exit(attach(client, project_here(client, project)))

@@ -102,9 +102,13 @@ async def workspaces(info: Info) -> list[pb.Workspace]:
 async def tokens(
     info: Info, project_id: strawberry.ID | None = None, first: int = 50, after: str | None = None
 ) -> Connection[Credential]:
-    """Your tokens and sign-ins, oldest first. With a project, its tokens: everyone's, if you maintain it."""
+    """Your tokens, sign-ins and device keys, oldest first.
+
+    With a project, its tokens: everyone's, if you maintain it.
+    """
     person = info.context.person
-    where = [credentials.c.workspace_id == person.workspace.id, credentials.c.kind.in_(accounts.OPENING)]
+    kinds = (*accounts.OPENING, pb.CREDENTIAL_KIND_DEVICE_KEY)
+    where = [credentials.c.workspace_id == person.workspace.id, credentials.c.kind.in_(kinds)]
     if project_id:
         where.append(credentials.c.project_id == project_id)
     if not project_id or person.role_in(project_id) < MAINTAINER:

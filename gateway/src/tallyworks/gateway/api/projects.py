@@ -66,7 +66,7 @@ async def create_project(
 ) -> pb.Project:
     """Creates a project with a blocking budget, of US$ 20 unless one is given."""
     if repository:
-        await info.context.check_address(repository)
+        await info.context.check_repository(repository)
     request = pb.CreateProjectRequest(
         scope=info.context.scope(),
         name=name,
@@ -91,7 +91,7 @@ async def update_project(
 ) -> pb.Project:
     """Changes what is given. A typed command replaces the detected one, and an empty one means none."""
     if repository:
-        await info.context.check_address(repository)
+        await info.context.check_repository(repository)
     networks = {None: pb.NETWORK_UNSPECIFIED, False: pb.NETWORK_NONE, True: pb.NETWORK_EGRESS}
     request = pb.UpdateProjectRequest(
         scope=info.context.scope(project_id),

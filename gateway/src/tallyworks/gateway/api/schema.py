@@ -25,6 +25,7 @@ from tallyworks.gateway.api import (
     budgets,
     chats,
     events,
+    locations,
     members,
     models,
     projects,
@@ -68,6 +69,7 @@ FEATURES = [
     budgets,
     webhooks,
     sandboxes,
+    locations,
 ]
 
 

@@ -32,7 +32,7 @@ INSTALLATION, SANDBOX = "tallyworks.installation", "tallyworks.sandbox"
 FOLDERS = {"/project": "project", "/home/sandbox": "home", "/tmp": "tmp", "/cache": "cache"}
 CERTIFICATES = "/home/sandbox/.config/certificates"
 MIB = 1024 * 1024
-NEEDS = "It needs bash 4.4 or later, coreutils or BusyBox, and git."
+NEEDS = "It needs bash 4.4 or later, GNU coreutils, awk, sed and git."
 # Its arguments are pairs of a path and a text.
 FURNISH = 'while (($#)); do [[ -e $1 ]] || { mkdir -p "${1%/*}" && printf %s "$2" >"$1"; }; shift 2; done; :'
 

@@ -1,4 +1,4 @@
-"""Sandboxes, and the journal of commands."""
+"""Sandboxes, the journal of commands, and runners."""
 
 from tallyworks.core.migrations import OUTBOX_TABLE, run_script
 
@@ -25,4 +25,9 @@ def upgrade() -> None:
             PRIMARY KEY (sandbox_id, exec_id)
         );
         CREATE INDEX ON execs (started_at);
+
+        CREATE TABLE runners (
+            project_id text PRIMARY KEY,
+            body       bytea NOT NULL
+        );
     """)

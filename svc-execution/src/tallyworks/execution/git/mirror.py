@@ -64,13 +64,15 @@ class Mirror:
             (await git(self.path, *arguments, feed=feed, accept=(0, 1))).decode(errors="replace").rstrip("\n")
         )
 
-    async def _with_origin(self, *arguments: str) -> str:
+    async def _with_origin(self, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
         await self._make()
         host = git_host(self.origin)
         access = await self.access() if self.access else Access()
         token = access.token
         try:
-            answer = await git(self.path, *arguments, variables=for_remote(host, token, access.config))
+            answer = await git(
+                self.path, *arguments, variables=variables or for_remote(host, token, access.config)
+            )
             return answer.decode(errors="replace")
         except GitError as error:
             if busy := re.search(r"refusing to update checked out branch: refs/heads/(\S+)", error.complaint):

@@ -5,11 +5,12 @@ from urllib.parse import urlsplit
 
 from tallyworks.core import outbound
 from tallyworks.core.errors import Refusal
-from tallyworks.core.names import KEPT, git_host
+from tallyworks.core.names import KEPT, RUNNER, git_host
 from tallyworks.core.records import Condition, Records
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
 from tallyworks.execution.git.kept import Kept
+from tallyworks.execution.git.locations import Locations
 from tallyworks.execution.git.mirror import Access, Mirror, is_path
 from tallyworks.execution.hosts import WITH_API, Hosts
 from tallyworks.execution.hosts.api import Connections
@@ -35,6 +36,7 @@ class Origins:
         self._db = runtime.db
         self._catalog = catalog
         self._vault = Vault(runtime.settings)
+        self._locations = Locations(runtime)
         connections = Connections(runtime.settings)
         runtime.cleanup.push_async_callback(connections.close)
         self._hosts = Hosts(connections)
@@ -44,7 +46,7 @@ class Origins:
         return Kept(self._settings.kept_dir / f"{project_id}.git")
 
     def mirror(self, scope: common.Scope, location: str) -> Mirror:
-        return Mirror(
+        return self._locations.kind_of(location, scope.project_id)(
             self._settings.mirrors_dir / f"{scope.project_id}.git",
             str(self.kept(scope.project_id).path) if location == KEPT else location,
             partial(self._access, scope, location),
@@ -55,7 +57,7 @@ class Origins:
         """As far as its address tells."""
         if location == KEPT:
             return pb.HOST_KIND_KEPT
-        return pb.HOST_KIND_PATH if is_path(location) else self._hosts.kind_of(location)
+        return pb.HOST_KIND_PATH if is_path(location) or location == RUNNER else self._hosts.kind_of(location)
 
     async def record(self, project_id: str, location: str) -> pb.Repository:
         """One that has no record yet stands as adopted, and as it is."""

@@ -1,0 +1,1 @@
+"""The broker's side of where projects live: mounted folders, and runners."""

@@ -1,0 +1,1 @@
+"""The program on a person's own machine: `tallyworks runner` starts it."""
