@@ -1,5 +1,6 @@
 import pytest
 
+from support.chats import Room
 from support.workshop import start_services, workshop
 
 
@@ -18,3 +19,8 @@ async def bare(stack, gateway, tmp_path):
 @pytest.fixture
 async def shop(bare):
     return await bare.open()
+
+
+@pytest.fixture
+async def room(bare):
+    return Room(await bare.open(budget="50"))

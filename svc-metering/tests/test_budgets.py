@@ -209,6 +209,13 @@ async def open_run(project, micros, **terms):
     return await project.metering.OpenRunBudget(request)
 
 
+async def test_a_top_up_that_is_sent_again_adds_nothing(dimes):
+    dimes.scope.session_id = "run"
+    await open_run(dimes, 100_000)
+    limits = [(await open_run(dimes, None, added_micros=each)).limit_micros for each in (5, 5, None, 7)]
+    assert limits == [100_005, 100_005, 100_005, 100_007]
+
+
 async def test_a_run_that_the_project_cannot_cover_is_refused_at_once(dimes):
     dimes.scope.session_id = "run"
     await open_run(dimes, 1_000_000)

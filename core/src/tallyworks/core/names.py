@@ -39,4 +39,6 @@ def enum_names(enum: EnumDescriptor) -> dict[int, str]:
 
 def is_pinned_image(image: str) -> bool:
     """Whether a container image's name has a digest, or a tag other than `latest`."""
-    return bool(re.fullmatch(r"[a-zA-Z0-9][\w./:-]*(:(?!latest$)\w[\w.-]*|@sha256:[0-9a-f]{64})", image))
+    name = r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*"
+    pin = r":(?!latest$)\w[\w.-]*|(:\w[\w.-]*)?@sha256:[0-9a-f]{64}"
+    return bool(re.fullmatch(f"{name}({pin})", image, re.ASCII))

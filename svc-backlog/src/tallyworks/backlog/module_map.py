@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from tallyworks.backlog import checks
 from tallyworks.backlog.ticket_files.limits import invalid
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import is_pinned_image
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
@@ -17,10 +18,6 @@ MAX_SENTENCE = 500
 CEILINGS = {"cpus": (8, "CPUs"), "memory_mib": (16384, "MiB of memory"), "processes": (4096, "processes")}
 
 _NAME = re.compile(r"(?=.{1,30}$)[a-z0-9]+(-[a-z0-9]+)*")
-_IMAGE = re.compile(
-    r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:(?P<tag>\w[\w.-]*))?(?P<digest>@sha256:[0-9a-f]{64})?",
-    re.ASCII,
-)
 
 
 def require_module(name: str, modules: Collection[str]) -> None:
@@ -70,8 +67,7 @@ def _check_module(module: pb.Module) -> None:
         )
     if module.image:
         module.image = checks.line(f"The image of {name}", module.image, 300)
-        image = _IMAGE.fullmatch(module.image)
-        if not image or not (image["digest"] or image["tag"] not in (None, "latest")):
+        if not is_pinned_image(module.image):
             raise invalid(
                 f"The image of {name}, {module.image!r}, is not pinned. "
                 "Give a digest, or a tag other than latest, such as python:3.13-slim."
