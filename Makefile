@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: install up down test lint format schema bench
 
 install: .venv/installed proto/src/generated
+	@$(BIN)/python web/build.py
 
 up: install
 	$(BIN)/tallyworks up --detach
@@ -26,11 +27,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(abspath $(BIN)):$$PATH" proto/check.sh
+	$(BIN)/python web/build.py lint
 
 format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 	$(BIN)/buf format --write proto
+	$(BIN)/python web/build.py format
 
 schema: install
 	$(BIN)/python -m tallyworks.gateway.api.schema > gateway/schema.graphql

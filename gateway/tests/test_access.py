@@ -83,8 +83,8 @@ async def test_a_sign_in_link_works_once_and_is_no_token(gateway):
     first = await gateway.http.get(link, allow_redirects=False)
     cookie = first.cookies["tallyworks"]
     assert (cookie["httponly"], cookie["samesite"]) == (True, "lax")
-    assert "signed in as" in await (await gateway.http.get("/", cookies={"tallyworks": cookie.value})).text()
-    assert "not signed in" in await (await gateway.http.get("/")).text()
+    answer = await gateway.http.post("/graphql", json={"query": ME}, cookies={"tallyworks": cookie.value})
+    assert "errors" not in await answer.json()
     assert (await gateway.http.get(link, allow_redirects=False)).status == 401
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 import secrets
 
 import aiohttp
@@ -83,21 +82,24 @@ async def read(tab, url):
     return await (await tab.get(url)).text()
 
 
-async def test_someone_joins_signs_in_again_and_gets_a_token(gateway, host):
+async def me(tab, gateway):
+    answer = await tab.post(f"{gateway.url}/graphql", json={"query": "{ me { name role hasPassword } }"})
+    return (await answer.json())["data"]["me"]
+
+
+async def test_someone_joins_and_signs_in_again(gateway, host):
     link = await (await gateway.person()).ask("mutation { invite(role: VIEWER) }")
     begin = f"{gateway.url}/sign-in/{host.name}"
     async with browser() as tab:
         assert "Ask for an invitation" in await read(tab, begin)
-        (button,) = re.findall(r'href="([^"]+)"', await read(tab, link))
-        assert "signed in as u" in await read(tab, gateway.url + button)
+        (offered,) = await gateway.caller("").ask("{ signInHosts { path } }")
+        await tab.get(f"{gateway.url}{offered['path']}?invitation={URL(link).query['code']}")
+        joined = await me(tab, gateway)
     host.user[PATHS[host.name][3]] = "renamed"
     async with browser() as tab:
-        assert "signed in as u" in await read(tab, begin)
-        (token,) = re.findall(r"tw_[\w-]+", await (await tab.post(f"{gateway.url}/token")).text())
-    assert await gateway.caller(token).ask("{ me { role hasPassword } }") == {
-        "role": "VIEWER",
-        "hasPassword": False,
-    }
+        await tab.get(begin)
+        assert await me(tab, gateway) == joined
+    assert (joined["role"], joined["hasPassword"]) == ("VIEWER", False)
 
 
 async def test_a_name_at_the_host_opens_no_account_until_it_is_linked(gateway, host):
@@ -110,7 +112,8 @@ async def test_a_name_at_the_host_opens_no_account_until_it_is_linked(gateway, h
         await tab.get(await person.ask("mutation { createSignInLink }"))
         await tab.get(f"{begin}?link=yes")
     async with browser() as tab:
-        assert f"signed in as {name}" in await read(tab, begin)
+        await tab.get(begin)
+        assert (await me(tab, gateway))["name"] == name
 
 
 @pytest.mark.parametrize("fault", ["another browser", "altered", "expired", "wrong code"])

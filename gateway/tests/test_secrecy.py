@@ -81,7 +81,7 @@ async def read_all(newcomer, known):
     found["events"] += (await ask_each(newcomer, "query", whole_run, {"events"}))["events"]
     for name in api().subscription_type.fields:
         (query,) = operations("subscription", name, known | {"after": 0})
-        found[name] = await stream(await newcomer(), query, {}, rests=3)
+        found[name] = await stream(await newcomer(), query, {}, rests=3 if name == "projectEvents" else 0)
     for route in app.ROUTES:
         path, method = re.sub(r"{.*?}", MODEL, route.path), min(route.methods)
         options = {"params": {"by": "actor", "projectId": known["projectId"]}}

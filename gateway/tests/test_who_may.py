@@ -25,13 +25,17 @@ def at_least(role):
 TABLE = [
     (
         {*PEOPLE, "stranger", "service"},
-        "signIn acceptInvitation /healthz / /sign-in /join /sign-in/{host} /sign-in/{host}/callback",
+        """signIn acceptInvitation signInHosts /healthz / /sign-in /join /reset-password /sign-in/{host}
+        /sign-in/{host}/callback /projects/{rest:path} /workspace/{rest:path} /assets/{name}""",
     ),
     ({"service"}, "signInLocalOwner createFirstAccount rewrapKeys createResetLink"),
     ({*PEOPLE, "stranger", "service"}, "resetPassword"),
     # What concerns only the caller's own account or workspace.
-    (PEOPLE, "agents signOut projects gates models priceHistory"),
-    (PEOPLE - {TOKEN}, "workspaces createSignInLink setPassword revokeToken /token providers keys deleteKey"),
+    (PEOPLE, "agents signOut changes projects gates models priceHistory"),
+    (
+        PEOPLE - {TOKEN},
+        "workspaces createSignInLink setPassword revokeToken /cookie providers keys deleteKey",
+    ),
     (at_least("developer") | {OUTSIDER}, "saveKey testKey"),
     (at_least("maintainer") | {OUTSIDER}, "createProject"),
     (

@@ -30,7 +30,7 @@ def subject_of(kind: type[Message], project_id: str) -> str:
     return f"{STREAM}.{project_id or '_'}.{kind.DESCRIPTOR.name}"
 
 
-def _broadcast_subject(kind: type[Message], project_id: str) -> str:
+def broadcast_subject(kind: type[Message], project_id: str) -> str:
     return f"live.{project_id}.{kind.DESCRIPTOR.name}"
 
 
@@ -107,7 +107,7 @@ class Bus:
         if self.nats.is_connected:
             with suppress(nats.errors.Error):
                 await self.nats.publish(
-                    _broadcast_subject(type(message), project_id), message.SerializeToString()
+                    broadcast_subject(type(message), project_id), message.SerializeToString()
                 )
 
     async def broadcasts(self, kind: type[M], project_id: str) -> AsyncGenerator[M, None]:
@@ -118,7 +118,7 @@ class Bus:
             with suppress(asyncio.QueueFull):
                 waiting.put_nowait(message.data)
 
-        subscription = await self.nats.subscribe(_broadcast_subject(kind, project_id), cb=keep)
+        subscription = await self.nats.subscribe(broadcast_subject(kind, project_id), cb=keep)
         try:
             while True:
                 yield kind.FromString(await waiting.get())

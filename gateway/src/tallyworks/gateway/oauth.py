@@ -96,6 +96,6 @@ async def _new_account(tx: Transaction, name: str, subject: str) -> str:
 
 
 ROUTES = [
-    Declared("GET", "/sign-in/{host}", Anyone(), begin),
-    Declared("GET", "/sign-in/{host}/callback", Anyone(), finish),
+    Declared("GET", "/sign-in/{host}", Anyone(), begin, pages.refused),
+    Declared("GET", "/sign-in/{host}/callback", Anyone(), finish, pages.refused),
 ]

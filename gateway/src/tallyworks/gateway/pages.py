@@ -1,38 +1,66 @@
-"""The few pages that a browser needs to sign in and to get a token."""
+"""Serves the web client, and turns a sign-in into a browser's cookie."""
 
+import asyncio
+import gzip
+import mimetypes
+from functools import cache
 from html import escape
-from urllib.parse import urlencode
+from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, not_found
 from tallyworks.gateway import accounts
 from tallyworks.gateway.access import Anyone, InPerson
 from tallyworks.gateway.context import COOKIE, Context
-from tallyworks.gateway.git_hosts import enabled_hosts
-from tallyworks.gateway.routes import Declared
+from tallyworks.gateway.routes import Declared, status_of
 from tallyworks.v1 import accounts_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; form-action 'self'; frame-ancestors 'none'",
+BUNDLE = Path(__file__).with_name("static")
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
+_PAGE_HEADERS = _NO_SNIFFING | {
+    "Content-Security-Policy": _POLICY,
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
-def _page(*paragraphs: str) -> Response:
-    """The paragraphs are HTML."""
-    body = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs if paragraph)
-    head = '<meta name="viewport" content="width=device-width"><title>Tallyworks</title>'
-    return HTMLResponse(f'<!doctype html><html lang="en">{head}<h1>Tallyworks</h1>{body}', headers=_HEADERS)
+async def client(request: Request, context: Context) -> Response:
+    return HTMLResponse((BUNDLE / "index.html").read_text(), headers=_PAGE_HEADERS)
 
 
-def _host_links(verb: str, **parameters: str) -> str:
-    query = escape(urlencode(parameters))
-    return " ".join(
-        f'<a href="/sign-in/{name}?{query}">{verb} {host.title}</a>' for name, host in enabled_hosts().items()
-    )
+def refused(refusal: Refusal) -> Response:
+    """The client, which shows the sentence."""
+    told = f'<meta name="refusal" content="{escape(refusal.message)}"></head>'
+    html = (BUNDLE / "index.html").read_text().replace("</head>", told)
+    return HTMLResponse(html, status_of(refusal), _PAGE_HEADERS)
+
+
+@cache
+def _compressed(file: Path) -> bytes:
+    return gzip.compress(file.read_bytes())
+
+
+async def asset(request: Request, context: Context) -> Response:
+    """A file's name holds the hash of its content, so it never changes."""
+    name = request.path_params["name"]
+    file = next((each for each in (BUNDLE / "assets").iterdir() if each.name == name), None)
+    if file is None:
+        raise not_found("file")
+    headers = {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        content = await asyncio.to_thread(_compressed, file)
+        headers["Content-Encoding"] = "gzip"
+    else:
+        content = await asyncio.to_thread(file.read_bytes)
+    return Response(content, headers=headers | _NO_SNIFFING, media_type=mimetypes.guess_type(name)[0])
 
 
 def set_cookie(response: Response, context: Context, name: str, value: str, max_age_s: int) -> None:
@@ -57,42 +85,20 @@ async def sign_in(request: Request, context: Context) -> Response:
         return signed_in(context, await accounts.sign_in(tx, link.account_id, link.workspace_id))
 
 
-async def join(request: Request, context: Context) -> Response:
-    """Opening an invitation does not use it up: chat programs open links to preview them."""
-    code = request.query_params.get("code", "")
-    return _page(
-        "You are invited. To join with a password, run <code>tallyworks login</code> with this address.",
-        _host_links("Join with", invitation=code),
-    )
-
-
-async def home(request: Request, context: Context) -> Response:
-    try:
-        person = await context.authenticate()
-    except Refusal:
-        login = f"Run <code>tallyworks login {escape(context.gateway.http.url)}</code>."
-        return _page(f"You are not signed in. {login}", _host_links("Sign in with"))
-    return _page(
-        f"You are signed in as {escape(person.account.name)}, in {escape(person.workspace.name)}.",
-        '<form method="post" action="/token"><button>Make a token for the command line</button></form>',
-        _host_links("Also sign in with", link="yes"),
-    )
-
-
-async def token(request: Request, context: Context) -> Response:
-    made = context.person.new_credential(pb.CREDENTIAL_KIND_TOKEN)
-    made.name = "Command line"
-    secret = await accounts.issue(context.gateway.db, made)
-    command = f"tallyworks login {escape(context.gateway.http.url)} --token"
-    return _page(
-        f"Run <code>{command}</code> and paste this. It is not shown again.", f"<code>{secret}</code>"
-    )
+async def keep_sign_in(request: Request, context: Context) -> Response:
+    """Moves the sign-in that a request bears into a cookie, where no script can read it."""
+    if not context.token or context.person.credential.kind != pb.CREDENTIAL_KIND_SIGN_IN:
+        raise Refusal(ERROR_CODE_INVALID, "Send the answer of `signIn` as the bearer token.")
+    return signed_in(context, context.token)
 
 
 ROUTES = [
     Declared("GET", "/healthz", Anyone(), health, weight=0),
-    Declared("GET", "/", Anyone(), home),
-    Declared("GET", "/sign-in", Anyone(), sign_in),
-    Declared("GET", "/join", Anyone(), join),
-    Declared("POST", "/token", InPerson(), token),
+    *(
+        Declared("GET", path, Anyone(), client)
+        for path in ("/", "/join", "/reset-password", "/projects/{rest:path}", "/workspace/{rest:path}")
+    ),
+    Declared("GET", "/assets/{name}", Anyone(), asset),
+    Declared("GET", "/sign-in", Anyone(), sign_in, refused),
+    Declared("POST", "/cookie", InPerson(), keep_sign_in),
 ]

@@ -27,8 +27,12 @@ STATUS = {
 }
 
 
+def status_of(refusal: Refusal) -> int:
+    return STATUS.get(refusal.code, 400)
+
+
 def as_text(refusal: Refusal) -> Response:
-    return PlainTextResponse(f"{refusal.message}\n", STATUS.get(refusal.code, 400))
+    return PlainTextResponse(f"{refusal.message}\n", status_of(refusal))
 
 
 class Declared(Route):

@@ -33,6 +33,8 @@ async def search(db: Database, request: pb.ListTasksRequest) -> pb.ListTasksResp
         where.append(among(tasks.c.id, request.ids))
     else:
         where.append(~tasks.c.archived)
+    if request.under_way:
+        where += [tasks.c.session_id != "", tasks.c.state != pb.TASK_STATE_DONE]
     found, next_cursor = await tasks.page(db, request.page, *where)
     return pb.ListTasksResponse(tasks=found, next_cursor=next_cursor)
 

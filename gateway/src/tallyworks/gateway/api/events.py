@@ -65,6 +65,7 @@ class Event:
     call_id: str | None = about("For `tool_returned`: the call that it answers.", default=None)
     failed: bool = about("Whether it tells of a call, a turn or a step that failed.", default=False)
     form_id: strawberry.ID | None = about("For `form_asked`: what `answerForm` takes.", default=None)
+    cancels: int | None = about("For `message_cancelled`: the number of that message.", default=None)
 
 
 def event_id(event: SessionEvent) -> strawberry.ID:
@@ -108,6 +109,7 @@ def logged(event: SessionEvent) -> Event:
         call_id=event.tool_returned.call_id or None,
         failed=_tells_of_failure(event),
         form_id=strawberry.ID(event.form_asked.form_id) or None,
+        cancels=event.message_cancelled.number or None,
     )
 
 

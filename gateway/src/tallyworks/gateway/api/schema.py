@@ -23,6 +23,7 @@ from tallyworks.gateway.api import (
     bindings,
     browsing,
     budgets,
+    changes,
     chats,
     events,
     locations,
@@ -35,6 +36,7 @@ from tallyworks.gateway.api import (
     rules,
     runs,
     sandboxes,
+    sign_in_hosts,
     spend,
     stories,
     tickets,
@@ -48,6 +50,8 @@ from tallyworks.gateway.api.money_paths import check_money
 # Each lists its root fields in QUERIES, MUTATIONS and SUBSCRIPTIONS.
 FEATURES = [
     accounts,
+    sign_in_hosts,
+    changes,
     members,
     projects,
     tickets,
@@ -132,7 +136,7 @@ def build_schema(features: Sequence[object] = FEATURES) -> strawberry.Schema:
         mutation=_root("Mutation", "MUTATIONS", features),
         subscription=_root("Subscription", "SUBSCRIPTIONS", features),
         config=StrawberryConfig(scalar_map=SCALARS),
-        extensions=[CodedErrors, Limits, ValidationCache],
+        extensions=[CodedErrors, Limits, ValidationCache, changes.AnnouncesMutations],
     )
     check_money(schema._schema)
     return schema

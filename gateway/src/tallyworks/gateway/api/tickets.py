@@ -129,10 +129,11 @@ async def ticket(info: Info, project_id: strawberry.ID, ticket: str) -> pb.Task:
 
 @field(Connection[Ticket], InProject(VIEWER))
 async def tickets(
-    info: Info, project_id: strawberry.ID, first: int = 50, after: str | None = None
+    info: Info, project_id: strawberry.ID, under_way: bool = False, first: int = 50, after: str | None = None
 ) -> Connection[Ticket]:
-    """A project's tickets, oldest first."""
-    request = pb.ListTasksRequest(scope=info.context.scope(project_id), page=page(first, after))
+    """A project's tickets, oldest first. `underWay` keeps those that were taken up and are not done."""
+    scope = info.context.scope(project_id)
+    request = pb.ListTasksRequest(scope=scope, page=page(first, after), under_way=under_way)
     found = await info.context.gateway.backlog.ListTasks(request)
     return connection(found.tasks, found.next_cursor)
 

@@ -1,0 +1,106 @@
+"""Tells a client when what it has read may be out of date, so that it never polls."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import graphql
+import strawberry
+from nats.aio.msg import Msg
+from strawberry.extensions import SchemaExtension
+
+from tallyworks.core.bus import STREAM, broadcast_subject
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway.access import VIEWER, InProject, SignedIn
+from tallyworks.gateway.api.fields import Info, about, field
+from tallyworks.v1.accounts_pb2 import Mutated
+from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.log_pb2 import SessionEvent
+
+# What comes within this time is told as one change.
+GATHER_S = 0.1
+STEPS = {"model_asked", "model_answered", "tool_returned", "checkpointed", "history_compacted"}
+
+
+@strawberry.type(description="A sign that something has changed. It does not say what.")
+class Change:
+    project_id: strawberry.ID | None = about("Null if anything in the workspace may have changed.")
+    steps_only: bool = about("Agents have only taken steps, which changes logs and spend and nothing else.")
+
+
+class AnnouncesMutations(SchemaExtension):
+    """Most settings change without an event."""
+
+    async def on_execute(self) -> AsyncIterator[None]:
+        yield
+        request = self.execution_context
+        person = getattr(request.context, "person", None)
+        if not (person and request.graphql_document and getattr(request.result, "data", None)):
+            return
+        operation = graphql.get_operation_ast(request.graphql_document, request.operation_name)
+        if operation and operation.operation is graphql.OperationType.MUTATION:
+            named = {_project(each, request.variables) for each in operation.selection_set.selections}
+            for project_id in named:
+                await request.context.gateway.bus.broadcast(
+                    Mutated(project_id=project_id), person.workspace.id
+                )
+
+
+def _project(selection: graphql.SelectionNode, variables: dict[str, object] | None) -> str:
+    for argument in getattr(selection, "arguments", None) or ():
+        if argument.name.value == "projectId":
+            return str(graphql.value_from_ast_untyped(argument.value, variables) or "")
+    return ""
+
+
+@field(Change, SignedIn())
+async def changes(info: Info) -> AsyncIterator[Change]:
+    """Changes in the projects that you may view. The first comes at once: read everything again at it."""
+    context = info.context
+    steps_only = {"": False}
+    woken = asyncio.Event()
+    elsewhere = {"_"}
+
+    def note(project_id: str, is_step: bool) -> None:
+        steps_only[project_id] = steps_only.get(project_id, True) and is_step
+        woken.set()
+
+    async def published(message: Msg) -> None:
+        _, project_id, kind = message.subject.split(".")
+        if project_id not in elsewhere:
+            logged = kind == SessionEvent.DESCRIPTOR.name
+            note(project_id, logged and SessionEvent.FromString(message.data).WhichOneof("body") in STEPS)
+
+    async def mutated(message: Msg) -> None:
+        note(Mutated.FromString(message.data).project_id, False)
+
+    async def may_view(project_id: str) -> bool:
+        try:
+            await InProject(VIEWER).check(context, project_id)
+        except Refusal as refusal:
+            if refusal.code == ERROR_CODE_NOT_FOUND:
+                elsewhere.add(project_id)
+            elif refusal.code != ERROR_CODE_FORBIDDEN:
+                raise
+            return False
+        return True
+
+    nats = context.gateway.bus.nats
+    subscriptions = [
+        await nats.subscribe(f"{STREAM}.*.*", cb=published),
+        await nats.subscribe(broadcast_subject(Mutated, context.person.workspace.id), cb=mutated),
+    ]
+    try:
+        while True:
+            woken.clear()
+            while steps_only:
+                project_id, is_step = steps_only.popitem()
+                if not project_id or await may_view(project_id):
+                    yield Change(project_id=strawberry.ID(project_id) or None, steps_only=is_step)
+            await woken.wait()
+            await asyncio.sleep(GATHER_S)
+    finally:
+        for subscription in subscriptions:
+            await subscription.unsubscribe()
+
+
+SUBSCRIPTIONS = [changes]

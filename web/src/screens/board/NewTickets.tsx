@@ -1,0 +1,101 @@
+import { Upload } from "lucide-react";
+import { useState } from "react";
+import type { ResultOf } from "@/api/graphql";
+import { change } from "@/api/writing";
+import { plural } from "@/lib/format";
+import { useProject } from "@/lib/viewer";
+import { Button } from "@/ui/Button";
+import { Dialog, Opens } from "@/ui/Dialog";
+import { Form, Input, TextArea, type Values } from "@/ui/Form";
+import { Notice } from "@/ui/States";
+import { toast } from "@/ui/Toasts";
+import { ImportTickets } from "./tickets";
+
+export function NewTicket({ close }: { close(): void }) {
+  const { projectId } = useProject();
+  async function submit(values: Values) {
+    const { importTickets } = await change(ImportTickets, { projectId, text: values.text("text") });
+    if (!importTickets.created) toast("The project already has that ticket.");
+  }
+  return (
+    <Dialog title="New ticket" look="wide" close={close}>
+      <Form action="Add ticket" submit={submit} done={close} cancel={close}>
+        <TextArea
+          label="What should be done?"
+          name="text"
+          hint="The first line is its title."
+          rows={6}
+          required
+        />
+      </Form>
+    </Dialog>
+  );
+}
+
+function base64(file: Blob) {
+  return new Promise<string>((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result).split("base64,")[1] ?? "");
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
+function ImportForm({ close }: { close(): void }) {
+  const { projectId } = useProject();
+  const [result, setResult] = useState<ResultOf<typeof ImportTickets>["importTickets"]>();
+
+  async function submit(values: Values) {
+    const chosen = values.get("file") as File;
+    const file = {
+      content: await base64(chosen),
+      filename: chosen.name,
+      titleColumn: values.text("titleColumn"),
+      encoding: values.text("encoding"),
+    };
+    setResult((await change(ImportTickets, { projectId, file })).importTickets);
+  }
+
+  if (result) {
+    const { created, tickets, finished, notes } = result;
+    return (
+      <div className="form">
+        <p role="status">
+          {plural(created, "new ticket")}, {tickets.length - created} already here, {finished} skipped as
+          finished.
+        </p>
+        {notes.map((note) => (
+          <Notice key={note}>{note}</Notice>
+        ))}
+        <div className="form-buttons">
+          <Button look="primary" onClick={close} autoFocus>
+            Done
+          </Button>
+        </div>
+      </div>
+    );
+  }
+  return (
+    <Form action="Import" submit={submit} cancel={close}>
+      <Input
+        label="File"
+        name="file"
+        type="file"
+        hint="Markdown, CSV or JSON, as your tracker exports it. Importing it again makes no duplicates."
+        required
+      />
+      <div className="fields">
+        <Input label="Title column" name="titleColumn" hint="Only if its name is unusual." />
+        <Input label="Encoding" name="encoding" placeholder="utf-8" />
+      </div>
+    </Form>
+  );
+}
+
+export function ImportFile() {
+  return (
+    <Opens icon={Upload} label="Import" title="Import tickets">
+      {(close) => <ImportForm close={close} />}
+    </Opens>
+  );
+}

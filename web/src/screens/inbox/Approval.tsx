@@ -1,0 +1,70 @@
+import { graphql } from "@/api/graphql";
+import { useQuery } from "@/api/reading";
+import { change } from "@/api/writing";
+import { exactUsd } from "@/lib/format";
+import { useMay, useProject } from "@/lib/viewer";
+import { Action } from "@/ui/Button";
+import { Asks } from "@/ui/Dialog";
+import { TextArea } from "@/ui/Form";
+import { Facts } from "@/ui/Page";
+import { Output } from "@/ui/Prose";
+import { toast } from "@/ui/Toasts";
+import type { PendingAction } from "./useInbox";
+
+const DecideAction = graphql(`
+  mutation DecideAction($projectId: ID!, $id: ID!, $approve: Boolean!, $reason: String! = "", $always: Boolean! = false) {
+    rules: decideAction(projectId: $projectId, id: $id, approve: $approve, reason: $reason, always: $always)
+  }
+`);
+
+const Estimates = graphql(`
+  query Estimates($projectId: ID!) {
+    pendingActions(projectId: $projectId) { id maxCostUsd }
+  }
+`);
+
+/** Asked for apart from the action, because a viewer may see that and not this. */
+function MostCost({ id }: { id: string }) {
+  const { projectId } = useProject();
+  const maySee = useMay("DEVELOPER");
+  const { data, error } = useQuery(Estimates, maySee ? { projectId } : null);
+  const action = data?.pendingActions.find((each) => each.id === id);
+  if (!maySee) return "Shown to those who can decide.";
+  if (!action) return error?.message ?? "…";
+  if (!action.maxCostUsd) return "It sets no money aside. The budgets hold as before.";
+  return <strong>At most {exactUsd(action.maxCostUsd)}</strong>;
+}
+
+export function Approval({ action: { id, kind, what, why } }: { action: PendingAction }) {
+  const target = { projectId: useProject().id, id };
+  const mayAddRules = useMay("MAINTAINER") && kind === "command";
+
+  async function allowAlways() {
+    const { rules } = await change(DecideAction, { ...target, approve: true, always: true });
+    toast(rules.length ? `From now on, these run without asking: ${rules.join(", ")}` : "Approved.");
+  }
+
+  return (
+    <>
+      {kind === "command" ? <Output text={what} /> : <p className="verbatim">{what}</p>}
+      <Facts of={{ "Why it asks": why, Cost: <MostCost id={id} /> }} />
+      <div className="row wrap">
+        <Action look="primary" data-row run={() => change(DecideAction, { ...target, approve: true })}>
+          Approve
+        </Action>
+        {mayAddRules && <Action run={allowAlways}>Always allow</Action>}
+        <Asks
+          label="Deny"
+          title="Deny it"
+          action="Deny"
+          danger
+          submit={(values) =>
+            change(DecideAction, { ...target, approve: false, reason: values.text("reason") })
+          }
+        >
+          <TextArea label="What should the agent do instead?" name="reason" />
+        </Asks>
+      </div>
+    </>
+  );
+}

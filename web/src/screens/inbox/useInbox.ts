@@ -1,0 +1,149 @@
+import { useMemo, useSyncExternalStore } from "react";
+import { graphql, type ResultOf } from "@/api/graphql";
+import { query, type Reading } from "@/api/reading";
+import { type Project, useProjects } from "@/lib/projects";
+import { atLeast, type Role } from "@/lib/viewer";
+import { BudgetFacts } from "@/screens/spend/budgets";
+
+const Waiting = graphql(
+  `query Waiting($projectId: ID!) {
+    me(projectId: $projectId) { role }
+    pendingActions(projectId: $projectId) { id kind runId ticketId agent what why }
+    handoffs(projectId: $projectId) { id chatId agent target summary }
+    questions(projectId: $projectId, first: 200) {
+      nodes { id text suggestion kind options formId ticketId sessionId agent }
+    }
+    tickets(projectId: $projectId, underWay: true, first: 200) { nodes { id title gate blocked { reason } } }
+    stories(projectId: $projectId, proposedOnly: true, first: 20) { nodes { title } }
+    budgets(projectId: $projectId, kinds: [PROJECT, AREA], first: 10) { nodes { ...BudgetFacts } }
+  }`,
+  [BudgetFacts],
+);
+
+type Found = ResultOf<typeof Waiting>;
+export type PendingAction = Found["pendingActions"][number];
+export type Offer = Found["handoffs"][number];
+export type Question = Found["questions"]["nodes"][number];
+
+type Content =
+  | { kind: "action"; action: PendingAction }
+  | { kind: "handoff"; offer: Offer }
+  | { kind: "questions"; questions: Question[] }
+  | { kind: "merge" | "blocked"; ticket: Found["tickets"]["nodes"][number] }
+  | { kind: "stories"; titles: string[] }
+  | { kind: "budget"; budget: Found["budgets"]["nodes"][number] };
+
+interface Place {
+  key: string;
+  ticketId?: string | null;
+  sessionId?: string | null;
+  /** The lowest role that can do something about it. */
+  least: Role;
+}
+
+export type Item = Content & Place & { project: Project; role: Role | null; ticketTitle?: string };
+
+function* contents({
+  pendingActions,
+  handoffs,
+  questions,
+  tickets,
+  stories,
+  budgets,
+}: Found): Generator<Content & Place> {
+  for (const action of pendingActions) {
+    yield {
+      kind: "action",
+      action,
+      key: action.id,
+      ticketId: action.ticketId,
+      sessionId: action.runId,
+      least: "DEVELOPER",
+    };
+  }
+  for (const offer of handoffs) {
+    yield { kind: "handoff", offer, key: offer.id, sessionId: offer.chatId, least: "DEVELOPER" };
+  }
+  for (const [key, form] of Map.groupBy(questions.nodes, ({ formId, id }) => formId ?? id)) {
+    const { ticketId, sessionId } = form[0] as Question;
+    yield { kind: "questions", questions: form, key, ticketId, sessionId, least: "DEVELOPER" };
+  }
+  for (const ticket of tickets.nodes) {
+    const place = { ticket, key: ticket.id, ticketId: ticket.id };
+    if (ticket.blocked) yield { kind: "blocked", ...place, least: "DEVELOPER" };
+    else if (ticket.gate === "PERSON") yield { kind: "merge", ...place, least: "MAINTAINER" };
+  }
+  if (stories.nodes.length) {
+    yield {
+      kind: "stories",
+      titles: stories.nodes.map(({ title }) => title),
+      key: "stories",
+      least: "DEVELOPER",
+    };
+  }
+  for (const budget of budgets.nodes) {
+    // A project that a run made has no allowance between runs, and that is no news.
+    const idle = !Number(budget.amounts?.limitUsd ?? 1);
+    if (budget.notice && !idle) yield { kind: "budget", budget, key: budget.subject, least: "MAINTAINER" };
+  }
+}
+
+const ORDER = ["action", "questions", "handoff", "merge", "blocked", "stories", "budget"];
+
+/** Each project is read by itself, so that a change in one costs one query. */
+function gather(projects: Project[]) {
+  const sources = projects.map((project) => ({
+    project,
+    waiting: query(Waiting, { projectId: project.id }),
+  }));
+  const listOf = (project: Project, found: Found): Item[] =>
+    [...contents(found)].map((content) => ({
+      ...content,
+      key: `${project.id} ${content.key}`,
+      project,
+      role: found.me.role,
+      ticketTitle: found.tickets.nodes.find(({ id }) => id === content.ticketId)?.title,
+    }));
+
+  function read(): Reading<Item[]> {
+    const items = sources
+      .flatMap(({ project, waiting: { state } }) => (state.data ? listOf(project, state.data) : []))
+      .sort((one, other) => ORDER.indexOf(one.kind) - ORDER.indexOf(other.kind));
+    const missing = sources.map(({ waiting }) => waiting).filter(({ state }) => !state.data);
+    return {
+      data: missing.length && !items.length ? undefined : items,
+      error: missing.find(({ state }) => state.error)?.state.error,
+      retry: () => Promise.all(missing.map((each) => each.refresh())),
+    };
+  }
+
+  let snapshot = read();
+  return {
+    snapshot: () => snapshot,
+    subscribe(listener: () => void) {
+      const changed = () => {
+        snapshot = read();
+        listener();
+      };
+      const stops = sources.map(({ waiting }) => waiting.subscribe(changed));
+      changed();
+      return () => {
+        for (const stop of stops) stop();
+      };
+    },
+  };
+}
+
+/** Everything that waits for a person, in every project. */
+export function useWaiting(): Reading<Item[]> {
+  const projects = useProjects();
+  const { subscribe, snapshot } = useMemo(() => gather(projects.data ?? []), [projects.data]);
+  const waiting = useSyncExternalStore(subscribe, snapshot);
+  return projects.data ? waiting : { ...projects, data: undefined };
+}
+
+/** The part of that which this person can do something about. */
+export function useInbox() {
+  const waiting = useWaiting();
+  return { ...waiting, data: waiting.data?.filter(({ role, least }) => atLeast(role, least)) };
+}
