@@ -73,7 +73,10 @@ TABLE = [
         /git/{project_id}/{name}/git-upload-pack""",
     ),
     (at_least("developer") | {TOKEN}, "importIssues"),
-    (at_least("maintainer"), "createRepository adoptRepository decideAdoption resumeRepository"),
+    (
+        at_least("maintainer"),
+        "createRepository adoptRepository decideAdoption resumeRepository promoteBranch",
+    ),
     (
         at_least("viewer") | {TOKEN},
         "backlog rules story stories artifactVersions architecture deliveryMetrics",

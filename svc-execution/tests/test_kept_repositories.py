@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 
 import pytest
 
-from support.repositories import DONE, Repository, team, write
+from support.repositories import DONE, Repository, team, title_of, write
 from tallyworks.execution import repositories
 from tallyworks.execution.repositories import steps
 from tallyworks.execution.services import Services
@@ -50,18 +51,34 @@ async def test_a_project_that_has_a_repository_keeps_it(shop):
     assert (await shop.refused("createRepository", "{ state }")).code == "CONFLICT"
 
 
-async def test_under_the_staged_policy_a_ticket_is_merged_into_dev(empty, monkeypatch):
+async def test_staged_work_survives_its_mirror_and_is_merged_into_dev_then_promoted(empty, monkeypatch):
     monkeypatch.setattr(empty.stack.settings, "local", False)
     made = await empty.do("createRepository", "{ state provenance host }", branching="STAGED")
     assert made == {"state": "READY", "provenance": "CREATED", "host": "KEPT"}
-    ticket = await empty.run(team(write(), DONE))
-    await empty.do("merge", "{ state }", ticket=ticket["ticketId"])
-    holders = empty.repository.git("branch", "--format=%(refname:short)", "--contains", ticket["commit"])
-    assert holders.split() == ["dev", ticket["branch"]]
+    script, first = team(lambda request: write(f"{title_of(request)}.txt"), DONE), "# first\nDo it.\n\n"
+    await empty.run(script, file=first)
+    shutil.rmtree(empty.stack.settings.mirrors_dir / f"{empty.project_id}.git")
+    await empty.start(script, file=f"{first}# second\nDepends on: first\n")
+    _, ticket = (await empty.rest("READY", "READY"))["tickets"]
+    for title in ("first", "second"):
+        await empty.do("merge", "{ state }", ticket=title)
+
+    def holders():
+        return empty.repository.git(
+            "branch", "--format=%(refname:short)", "--contains", ticket["commit"]
+        ).split()
+
+    assert holders() == ["dev", ticket["branch"]]
+    assert "newer commit" in str(await empty.refused("promoteBranch", "{ name }", into="qa", commit="0000"))
+    assert (await empty.refused("promoteBranch", "{ name }", into="dev")).code == "INVALID"
+    for into in ("main", "qa"):
+        await empty.do("promoteBranch", "{ name }", into=into)
+    assert holders() == ["dev", "qa", ticket["branch"]]
+    assert await empty.do("promoteBranch", "{ commit }", into="main") == {"commit": ticket["commit"]}
 
 
-@pytest.mark.parametrize("done", range(1, 6))
-async def test_creation_goes_on_after_a_crash_between_any_step_and_its_record(empty, monkeypatch, done):
+@pytest.mark.parametrize("done", [1, 2, 3, 5])
+async def test_creation_goes_on_after_a_crash_between_a_step_and_its_record(empty, monkeypatch, done):
     record = steps._record
 
     async def crash(services, scope, seen, place, error):

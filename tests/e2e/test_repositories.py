@@ -7,11 +7,12 @@ from tallyworks.core.names import new_id
 def test_a_kept_repository_is_made_read_and_cloned_without_leaving_a_token(tallyworks, tmp_path):
     project = ("--project", f"kept-{new_id()[-8:]}")
     assert tallyworks.json("repo", "create", "--branching", "staged", *project)["state"] == "READY"
-    assert "BRANCHING.md:1:# Branching" in tallyworks.run("repo", "search", "# branching", *project).stdout
     tallyworks.run("repo", "clone", tmp_path / "clone", *project)
     clone = Repository(tmp_path / "clone")
     clone.git("fetch")
     assert "origin/qa" in clone.git("branch", "--remotes")
+    found = tallyworks.run("repo", "search", "# branching", cwd=clone.path).stdout
+    assert "BRANCHING.md:1:# Branching" in found
     assert tallyworks.token not in (clone.path / ".git" / "config").read_text()
 
 

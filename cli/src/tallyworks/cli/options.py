@@ -10,6 +10,9 @@ from tallyworks.cli.client import Client
 from tallyworks.cli.output import Problem
 from tallyworks.core.money import format_usd, parse_usd
 
+# In the git settings of a clone that `repo clone` made: its project's id.
+PROJECT_SETTING = "tallyworks.project"
+
 ProjectName = Annotated[str, typer.Option("--project", metavar="NAME", help="The project's name.")]
 ProjectHere = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="The default is this folder's.")
@@ -62,6 +65,8 @@ def project_here(client: Client, name: str | None) -> str:
     root = git(Path.cwd(), "rev-parse", "--show-toplevel").stdout.removesuffix("\n")
     if project := client.find_project(repository=root or "-"):
         return str(project["id"])
+    if cloned := git(Path.cwd(), "config", "--get", PROJECT_SETTING).stdout.strip():
+        return cloned
     some = client.ask("{ projects(first: 2) { nodes { id } } }")["nodes"]
     if len(some) != 1:
         raise Problem("Say which project, with --project NAME. `tallyworks project list` shows the names.")

@@ -23,6 +23,7 @@ from tallyworks.v1.browsing_pb2 import Diff
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_NOT_FOUND, Scope
 
 table = Records(pb.PullRequest, "pull_requests", key="project_id task_id", columns="state")
+_UNMERGED = table.c.state != pb.PULL_REQUEST_STATE_MERGED
 
 
 def of_task(scope: Scope) -> Condition:
@@ -36,12 +37,12 @@ async def get(db: Database, scope: Scope) -> pb.PullRequest:
 
 
 async def change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
-    """Changes a pull request, unless a new commit has replaced the one that was looked at."""
+    """Changes a pull request, unless it is merged or a new commit has replaced the one that was looked at."""
     async with db.transaction() as tx:
         stored = await table.get(
             tx, table.c.project_id == seen.project_id, table.c.task_id == seen.task_id, lock=True
         )
-        if seen.commit == stored.commit:
+        if seen.commit == stored.commit and stored.state != pb.PULL_REQUEST_STATE_MERGED:
             for name in fields:
                 stored.ClearField(name)  # type: ignore[arg-type]
             stored.MergeFrom(pb.PullRequest(**fields))  # type: ignore[arg-type]
@@ -86,8 +87,7 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     # The hosts are asked in the background, so that reading never waits for one, nor uses up its limit.
     await hosted.hasten(services.db, scope.project_id, pause_s=services.settings.host_poll_s)
     tips: dict[str, str] = {}
-    is_open = table.c.state == pb.PULL_REQUEST_STATE_OPEN
-    waiting = await table.all(services.db, table.c.project_id == scope.project_id, is_open, *only)
+    waiting = await table.all(services.db, table.c.project_id == scope.project_id, _UNMERGED, *only)
     runs = await log.sessions.all(services.db, log.sessions.c.id.in_({each.session_id for each in waiting}))
     mirrors = {session.id: services.mirror(session) for session in runs}
     for pull_request in waiting:
@@ -134,16 +134,13 @@ async def follow(services: Services, scope: Scope, pull_request: pb.PullRequest)
 
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
-    where = (table.c.project_id == request.scope.project_id, table.c.task_id == request.scope.task_id)
     (task,) = await tasks_of(services, request.scope, [request.scope.task_id])
-    concerned = table.c.task_id.in_([task.id, *task.depends_on])
-    for each in await table.all(
-        services.db, where[0], concerned, table.c.state != pb.PULL_REQUEST_STATE_MERGED
-    ):
+    concerned = (table.c.project_id == task.project_id) & table.c.task_id.in_([task.id, *task.depends_on])
+    for each in await table.all(services.db, concerned, _UNMERGED):
         if each.url:
             await follow(services, request.scope, each)
     await refresh(services, request.scope, concerned)
-    pull_request = await table.find(services.db, *where)
+    pull_request = await table.find(services.db, of_task(request.scope))
     if pull_request is None:
         raise conflict("That ticket has no pull request yet.")
     if pull_request.state == pb.PULL_REQUEST_STATE_CLOSED:
@@ -164,7 +161,7 @@ async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.P
                 await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
             raise
         await _record_merge(services, scope, pull_request)
-    return await table.get(services.db, *where)
+    return await get(services.db, request.scope)
 
 
 async def _check(services: Services, scope: Scope, pull_request: pb.PullRequest, shown_commit: str) -> None:
@@ -238,4 +235,4 @@ async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullR
             run.ticket.outcome = logged.OUTCOME_MERGED
             merged = logged.Merged(commit=pull_request.commit, target=pull_request.target)
             await run.append((scope.task_id, merged), (scope.task_id, run.ticket))
-    await change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[])
+    await change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[], host_trouble="")

@@ -201,6 +201,22 @@ def resume(
 
 
 @repo.command()
+def promote(
+    into: Annotated[str, typer.Argument(metavar="qa|main")],
+    commit: Annotated[str, typer.Option(help="Only if this is still the latest of the branch below.")] = "",
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """In a kept, staged repository, move qa up to dev, or main up to qa."""
+    query = """mutation($id: ID!, $into: String!, $commit: String!) {
+        promoteBranch(projectId: $id, into: $into, commit: $commit) { name commit }
+    }"""
+    client = connect()
+    moved = client.ask(query, id=project_here(client, project), into=into, commit=commit)
+    output.result(as_json, moved, f"{moved['name']} is at {moved['commit'][:12]}.")
+
+
+@repo.command()
 def show(
     project: ProjectHere = None,
     files: Annotated[bool, typer.Option("--files", help="Also print the files that its steps add.")] = False,
@@ -229,7 +245,8 @@ def history(project: ProjectHere = None, as_json: Json = False) -> None:
 def clone(folder: Annotated[Path | None, typer.Argument()] = None, project: ProjectHere = None) -> None:
     """Clone a kept repository. The clone holds no token: `git pull` there asks this command for one."""
     client = connect()
-    found = _load(client, project_here(client, project))
+    project_id = project_here(client, project)
+    found = _load(client, project_id)
     if not found["clone_url"]:
         raise Problem(f"The platform does not keep that repository. Clone {found['location']} with git.")
     home = os.environ.get("TALLYWORKS_HOME")
@@ -237,6 +254,7 @@ def clone(folder: Annotated[Path | None, typer.Argument()] = None, project: Proj
     helper = shlex.join([*at_home, sys.executable, "-P", "-m", "tallyworks.cli", "repo", "credential"])
     # The empty one keeps the machine's own helpers from storing the token.
     settings = [f"--config=credential.{client.url}.helper={each}" for each in ("", f"!{helper}")]
+    settings.append(f"--config={options.PROJECT_SETTING}={project_id}")
     url = f"{client.url}/git/{found['clone_url'].rpartition('/git/')[2]}"
     if subprocess.call(["git", "clone", *settings, "--", url, *([folder] if folder else [])]):
         raise typer.Exit(output.FELL_SHORT)

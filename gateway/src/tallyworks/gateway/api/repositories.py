@@ -7,10 +7,12 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
+from tallyworks.gateway.api.browsing import Branch
 from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
 from tallyworks.gateway.api.pull_requests import GIT_TIMEOUT_S
 from tallyworks.gateway.api.tickets import Import
 from tallyworks.gateway.context import GIT_PATH
+from tallyworks.v1 import browsing_pb2
 from tallyworks.v1 import repositories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, ImportTicketsResponse
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
@@ -159,6 +161,19 @@ async def resume_repository(
     return await info.context.gateway.repositories.ResumeRepository(request, timeout=GIT_TIMEOUT_S)
 
 
+@field(Branch, InProject(MAINTAINER))
+async def promote_branch(
+    info: Info, project_id: strawberry.ID, into: str, commit: str = ""
+) -> browsing_pb2.Branch:
+    """In a kept, staged repository, moves `qa` up to `dev`, or `main` up to `qa`.
+
+    With `commit`, only if that is still the latest of the branch below.
+    """
+    scope, role = info.context.scope(project_id), info.context.role_in(project_id)
+    request = pb.PromoteBranchRequest(scope=scope, role=role, into=into, commit=commit)
+    return await info.context.gateway.repositories.PromoteBranch(request, timeout=GIT_TIMEOUT_S)
+
+
 @field(Import, InProject(DEVELOPER))
 async def import_issues(
     info: Info, project_id: strawberry.ID, numbers: list[int] | None = None, labels: list[str] | None = None
@@ -171,4 +186,11 @@ async def import_issues(
 
 
 QUERIES = [repository, repository_history]
-MUTATIONS = [create_repository, adopt_repository, decide_adoption, resume_repository, import_issues]
+MUTATIONS = [
+    create_repository,
+    adopt_repository,
+    decide_adoption,
+    resume_repository,
+    promote_branch,
+    import_issues,
+]

@@ -10,7 +10,7 @@ from tallyworks.core.runtime import Runtime
 from tallyworks.execution import pull_requests
 from tallyworks.execution.git import browsing
 from tallyworks.execution.git.mirror import Mirror
-from tallyworks.execution.repositories import adoption, creation, issues, records, steps
+from tallyworks.execution.repositories import adoption, creation, issues, promotion, records, steps
 from tallyworks.execution.repositories.watching import Watcher
 from tallyworks.execution.services import Services
 from tallyworks.v1 import browsing_pb2 as read
@@ -24,6 +24,8 @@ MAX_UPLOADS = 16
 
 
 class Repositories(RepositoryServiceServicer):
+    """What is shielded outlives its caller, who may not wait out the first fetch of a large repository."""
+
     def __init__(self, runtime: Runtime, services: Services) -> None:
         self.services = services
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
@@ -33,16 +35,19 @@ class Repositories(RepositoryServiceServicer):
         return await records.current(self.services, request.scope) or pb.Repository()
 
     async def CreateRepository(self, request: pb.CreateRepositoryRequest, context: Context) -> pb.Repository:
-        return await creation.create(self.services, request)
+        return await asyncio.shield(creation.create(self.services, request))
 
     async def AdoptRepository(self, request: pb.AdoptRepositoryRequest, context: Context) -> pb.Repository:
-        return await adoption.plan(self.services, request)
+        return await asyncio.shield(adoption.plan(self.services, request))
 
     async def DecideAdoption(self, request: pb.DecideAdoptionRequest, context: Context) -> pb.Repository:
-        return await adoption.decide(self.services, request)
+        return await asyncio.shield(adoption.decide(self.services, request))
 
     async def ResumeRepository(self, request: pb.ResumeRepositoryRequest, context: Context) -> pb.Repository:
-        return await steps.resume(self.services, request)
+        return await asyncio.shield(steps.resume(self.services, request))
+
+    async def PromoteBranch(self, request: pb.PromoteBranchRequest, context: Context) -> read.Branch:
+        return await promotion.promote(self.services, request)
 
     async def ListRepositoryEvents(
         self, request: pb.ListRepositoryEventsRequest, context: Context
@@ -74,7 +79,7 @@ class Repositories(RepositoryServiceServicer):
 
     async def _at(self, request: pb.BrowseRequest) -> tuple[Mirror, str]:
         mirror = await self._mirror(request.scope)
-        return mirror, await browsing.commit_of(mirror, request.ref)
+        return mirror, await asyncio.shield(browsing.commit_of(mirror, request.ref))
 
     async def GetTree(self, request: pb.BrowseRequest, context: Context) -> read.Tree:
         return await browsing.tree(*await self._at(request), request.path, recursive=request.recursive)

@@ -67,6 +67,7 @@ async def _write_document(work: Work, copy: pb.CopyPrepared) -> None:
 async def _base(work: Work) -> str:
     base = work.state.started.run.base
     for dependency in work.state.started.dependencies:
+        await work.mirror.recover(dependency.commit, dependency.branch)
         base, conflicts = await work.mirror.combine(base, dependency.commit, f"Merge {dependency.branch}")
         if conflicts:
             raise Refusal(
