@@ -1,6 +1,5 @@
 """Reading a repository: names that try to leave it, and reads that pass their bounds."""
 
-import shutil
 import subprocess
 
 import psutil
@@ -8,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.repositories import DONE, FILES, Repository, shell, team
+from support.repositories import FILES, Repository
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.git import browsing, diffs
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.v1 import browsing_pb2 as pb
-from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_VIEWER
 
 ODD = {
     "src/a b/é.py": "first\r\nThe Needle\r\n",
@@ -140,23 +138,3 @@ async def test_a_diff_gives_each_file_its_own_hunks(origin, mirror):
     (alone,) = (await diffs.diff(mirror, base, commit, "big.lock")).files
     assert (alone.cut, len(alone.hunks[0].lines)) == (False, 50_000)
     assert list((await diffs.diff(mirror, base, commit, "moved.py")).files) == [moved]
-
-
-async def test_a_viewer_reads_the_repository_and_a_pull_request_whose_mirror_was_lost(shop):
-    viewer = {"caller": await shop.gateway.person(MEMBER_ROLE_VIEWER, beside=shop.owner)}
-    await shop.do("importTickets", "{ created }", text="Later")
-    assert await shop.get("pullRequest", "{ state }", ticket="Later", **viewer) is None
-    ticket = await shop.run(team(shell("echo '# Sums' >> totals.py"), DONE))
-    named, at = {"ticket": ticket["ticketId"], **viewer}, {"ref": ticket["branch"], **viewer}
-    shutil.rmtree(shop.stack.settings.mirrors_dir / f"{shop.project_id}.git")
-
-    assert await shop.get("pullRequest", "{ gated url }", **named) == {"gated": True, "url": None}
-    (file,) = (await shop.get("pullRequestDiff", "{ files { status hunks { lines } } }", **named))["files"]
-    assert (file["status"], file["hunks"][0]["lines"][-1]) == ("MODIFIED", "+# Sums")
-    listed = await shop.get("repositoryBranches", "{ base total }", **viewer)
-    assert listed == {"base": "main", "total": 2}
-    tree = await shop.get("repositoryTree", "{ commit entries { name } }", **at)
-    assert tree == {"commit": ticket["commit"], "entries": [{"name": name} for name in sorted(FILES)]}
-    assert (await shop.get("repositoryFile", "{ text }", path="totals.py", **at))["text"].endswith("# Sums\n")
-    found = await shop.get("repositorySearch", "{ matches { path line } }", text="# sums", **at)
-    assert found["matches"] == [{"path": "totals.py", "line": 3}]

@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 from ipaddress import ip_network
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
@@ -38,7 +38,7 @@ def shared(tmp_path, cleanup, monkeypatch):
     def make(token, allowed):
         settings = Settings.model_construct(data_dir=tmp_path, local=False, allowed_networks=allowed)
         monkeypatch.setattr("tallyworks.execution.git.origins.Vault", lambda settings: None)
-        origins = Origins(SimpleNamespace(settings=settings, db=None, cleanup=cleanup), None)
+        origins = Origins(Mock(settings=settings, cleanup=cleanup), None)
 
         async def saved(*_):
             return token

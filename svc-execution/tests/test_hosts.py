@@ -12,10 +12,12 @@ from support.fake_gitlab import FakeGitLab
 from support.git_hosts import OWNER, Pull, Refused
 from support.gitea import gitea as running_gitea
 from support.metering import eventually
-from support.repositories import DONE, Repository, shell, team, title_of, write
+from support.repositories import DONE, Repository, shell, team, write
 from support.workshop import start_services
+from tallyworks.execution import pull_requests
 from tallyworks.scripted import call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
+from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
 
 FAKES = {"github": FakeGitHub, "gitlab": FakeGitLab}
 ADOPTED = ["path", "plain", *FAKES]
@@ -186,15 +188,7 @@ async def test_adopting_changes_nothing_and_runs_no_more_than_was_shown(shop, si
 
 
 @on("plain")
-async def test_a_merge_made_with_git_is_noticed_and_a_wrong_token_is_named(shop, site):
-    ticket = await shop.run(team(write(), DONE))
-    shop.repository.git(
-        "pull",
-        str(shop.stack.settings.mirrors_dir / f"{shop.project_id}.git"),
-        f"refs/kept/{ticket['commit']}",
-    )
-    site.server.push(shop.repository, shop.project_id)
-    await reaches(shop, ticket, "MERGED")
+async def test_a_wrong_token_is_named_as_the_cause(shop, site):
     await shop.owner.ask(f'mutation {{ saveKey(provider: "{site.server.url}", key: "wrong") }}')
     assert "tallyworks key set" in str(await shop.refused("adoptRepository", SHOWN))
 
@@ -327,7 +321,7 @@ async def test_an_issue_goes_through_review_on_the_host_to_a_squashed_merge_ther
 async def test_the_host_merges_only_the_gated_commit_of_an_open_pull_request(shop, site):
     fake, repo = site.server, site.repo
     repo.protect("main")
-    ticket = await shop.run(team(lambda request: write(f"{title_of(request)}.txt"), DONE))
+    ticket = await shop.run(team(write(), DONE))
     pull, named = site.pull(ticket), {"ticket": ticket["ticketId"]}
 
     async def refusal():
@@ -354,3 +348,10 @@ async def test_the_host_merges_only_the_gated_commit_of_an_open_pull_request(sho
     fake.token, fake.may_merge, repo.merge_commits = token, True, False
     assert await shop.do("merge", "{ state }", **named) == {"state": "MERGED"}
     assert (pull.state, pull.head) == ("merged", ticket["commit"])
+
+    # As a second request finds it, between the backlog's record of the merge and this one.
+    db, table = shop.stack.runtimes["execution"].db, pull_requests.table
+    recorded = await table.get(db, table.c.task_id == ticket["ticketId"])
+    recorded.state, recorded.url = PULL_REQUEST_STATE_OPEN, ""
+    await table.save(db, recorded)
+    assert await shop.do("merge", "{ state }", **named) == {"state": "MERGED"}

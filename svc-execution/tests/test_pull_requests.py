@@ -3,15 +3,16 @@
 import asyncio
 import base64
 import os
+import shutil
 import subprocess
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from support.repositories import DONE, Repository, shell, team, title_of, write
+from support.repositories import DONE, FILES, Repository, shell, team, title_of, write
 from tallyworks.scripted import call
-from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
+from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, MEMBER_ROLE_VIEWER
 
 
 def own_file(request):
@@ -125,6 +126,26 @@ async def test_a_shallow_clone_with_a_detached_head_works(shop):
     assert (await shop.results())[0] == "v1\n1\n"
     assert clone.changed(ticket["branch"]) == ["a"]
     assert "detached HEAD" in str(await shop.refused("merge", "{ state }", ticket=ticket["ticketId"]))
+
+
+async def test_a_viewer_reads_the_repository_and_a_pull_request_whose_mirror_was_lost(shop):
+    viewer = {"caller": await shop.gateway.person(MEMBER_ROLE_VIEWER, beside=shop.owner)}
+    await shop.do("importTickets", "{ created }", text="Later")
+    assert await shop.get("pullRequest", "{ state }", ticket="Later", **viewer) is None
+    ticket = await shop.run(team(shell("echo '# Sums' >> totals.py"), DONE))
+    named, at = {"ticket": ticket["ticketId"], **viewer}, {"ref": ticket["branch"], **viewer}
+    shutil.rmtree(shop.stack.settings.mirrors_dir / f"{shop.project_id}.git")
+
+    assert await shop.get("pullRequest", "{ gated url }", **named) == {"gated": True, "url": None}
+    (file,) = (await shop.get("pullRequestDiff", "{ files { status hunks { lines } } }", **named))["files"]
+    assert (file["status"], file["hunks"][0]["lines"][-1]) == ("MODIFIED", "+# Sums")
+    listed = await shop.get("repositoryBranches", "{ base total }", **viewer)
+    assert listed == {"base": "main", "total": 2}
+    tree = await shop.get("repositoryTree", "{ commit entries { name } }", **at)
+    assert tree == {"commit": ticket["commit"], "entries": [{"name": name} for name in sorted(FILES)]}
+    assert (await shop.get("repositoryFile", "{ text }", path="totals.py", **at))["text"].endswith("# Sums\n")
+    found = await shop.get("repositorySearch", "{ matches { path line } }", text="# sums", **at)
+    assert found["matches"] == [{"path": "totals.py", "line": 3}]
 
 
 def basic(token):

@@ -149,23 +149,31 @@ async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.P
         )
     if pull_request.state == pb.PULL_REQUEST_STATE_OPEN:
         scope = _scope_of(pull_request, request.scope)
-        await _check(services, scope, pull_request, request.commit)
-        await _approve(services, scope, pull_request, request.role)
-        try:
-            if pull_request.url:
-                await (await hosted.Twin.of(services, scope, pull_request)).merge()
-            else:
-                await _push_merge(await _mirror(services, scope), pull_request)
-        except Refusal as refusal:
-            async with helm(services, scope) as run:
-                await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
-            raise
+        (task,) = await tasks_of(services, scope, [task.id])
+        # It is done before it is recorded here, if another request or the host has just merged it.
+        if task.state != backlog.TASK_STATE_DONE:
+            await _check(services, scope, task, pull_request, request.commit)
+            await _approve(services, scope, pull_request, request.role)
+            await _make_merge(services, scope, pull_request)
         await _record_merge(services, scope, pull_request)
     return await get(services.db, request.scope)
 
 
-async def _check(services: Services, scope: Scope, pull_request: pb.PullRequest, shown_commit: str) -> None:
-    (task,) = await tasks_of(services, scope, [scope.task_id])
+async def _make_merge(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
+    try:
+        if pull_request.url:
+            await (await hosted.Twin.of(services, scope, pull_request)).merge()
+        else:
+            await _push_merge(await _mirror(services, scope), pull_request)
+    except Refusal as refusal:
+        async with helm(services, scope) as run:
+            await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
+        raise
+
+
+async def _check(
+    services: Services, scope: Scope, task: backlog.Task, pull_request: pb.PullRequest, shown_commit: str
+) -> None:
     if task.gate != backlog.GATE_PERSON or task.HasField("blocked") or task.commit != pull_request.commit:
         raise conflict("That ticket's latest commit has not passed its gates.")
     if not pull_request.commit.startswith(shown_commit):
