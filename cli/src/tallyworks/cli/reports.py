@@ -97,7 +97,7 @@ def _next_steps(run: Any) -> list[str]:
 
     steps = []
     if ready := first("READY"):
-        steps.append(f"Look: git diff {run['baseBranch'] or 'HEAD'}...{ready['branch']}")
+        steps.append(f"Look: tallyworks repo diff {ready['ticketId'][-8:]}")
         several = sum(each["outcome"] == "READY" for each in run["tickets"]) > 1
         steps.append(f"Merge: tallyworks merge {ready['ticketId'][-8:]}" + ", or merge --all" * several)
     if first("WAITING"):
