@@ -15,13 +15,17 @@ from fastembed import TextEmbedding
 from fastembed.common.model_description import ModelSource, PoolingType
 
 
-def main(name: str = "Xenova/all-MiniLM-L6-v2") -> None:
+def load_model(name: str = "Xenova/all-MiniLM-L6-v2") -> TextEmbedding:
     if name not in (model["model"] for model in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
+    return TextEmbedding(name)
+
+
+def main(*name: str) -> None:
     with Path(__file__).with_name("title_pairs.tsv").open() as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     titles = sorted({row[column] for row in rows for column in ("first", "second")})
-    embedded = zip(titles, TextEmbedding(name).embed(titles), strict=True)
+    embedded = zip(titles, load_model(*name).embed(titles), strict=True)
     vectors = {title: vector / (vector @ vector) ** 0.5 for title, vector in embedded}
     groups = {
         "Rewordings": [(row["first"], row["second"]) for row in rows if row["same"] == "yes"],

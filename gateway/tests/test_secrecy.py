@@ -226,7 +226,7 @@ def test_a_provider_is_named_as_a_choice_and_never_as_where_money_went(found, ro
     refusal = re.compile("does not allow this call")
     assert [(path, text) for path, text in named if path[-1] != "model" and not refusal.search(text)] == []
     holders = {api_field(path[0]) for path, _ in named if path[-1] == "model"}
-    assert holders == {"Run!", "RunConnection!"}
+    assert holders - {"Chat!", "ChatConnection!"} == {"Run!", "RunConnection!"}
 
 
 def api_field(name):

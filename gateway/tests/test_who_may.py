@@ -86,7 +86,7 @@ TABLE = [
         "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
     ),
     ({"owner"}, "spend calls"),
-    (at_least("viewer") | {TOKEN}, "chat chats handoffs"),
+    (at_least("viewer") | {TOKEN}, "chat chats handoffs search rateResult"),
     (
         at_least("developer") | {TOKEN},
         "startChat sendMessage cancelMessage stopChat closeChat acceptHandoff declareReady",

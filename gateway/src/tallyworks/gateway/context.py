@@ -30,6 +30,7 @@ from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceStub
 from tallyworks.v1.runner_pb2_grpc import LocationServiceStub
+from tallyworks.v1.search_pb2_grpc import IndexServiceStub, SearchServiceStub
 
 COOKIE = "tallyworks"
 GIT_PATH = "/git/"
@@ -65,6 +66,8 @@ class Gateway:
         self.vault = Vault(runtime.settings)
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.planning = runtime.client(PlanningServiceStub, "backlog")
+        self.index = runtime.client(IndexServiceStub, "backlog")
+        self.search = runtime.client(SearchServiceStub, "execution")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.locations = runtime.client(LocationServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")

@@ -28,6 +28,17 @@ _vectors = sa.table("title_vectors", *map(sa.column, ("project_id", "model", "ti
 _keep = insert(_vectors).values(vector=sa.cast(sa.bindparam("values"), ARRAY(REAL))).on_conflict_do_nothing()
 
 
+def as_system(scope: Scope, part: str) -> Scope:
+    """For a call that is the platform's own cost, whoever caused it."""
+    return Scope(
+        workspace_id=scope.workspace_id,
+        payer_id=scope.payer_id,
+        project_id=scope.project_id,
+        session_id=scope.session_id,
+        actor=Actor(kind=ACTOR_KIND_SYSTEM, id=part),
+    )
+
+
 class Duplicates:
     def __init__(self, db: Database, metering: MeteringServiceStub) -> None:
         self._db = db
@@ -35,16 +46,9 @@ class Duplicates:
 
     async def warnings(self, scope: Scope, records: Records[Any], title: str) -> list[str]:
         """It never fails: a check that cannot be made says so."""
-        payer = Scope(
-            workspace_id=scope.workspace_id,
-            payer_id=scope.payer_id,
-            project_id=scope.project_id,
-            session_id=scope.session_id,
-            actor=Actor(kind=ACTOR_KIND_SYSTEM, id="duplicates"),
-        )
         try:
             async with asyncio.timeout(TIME_LIMIT_S):
-                return await self._compare(payer, records, title)
+                return await self._compare(as_system(scope, "duplicates"), records, title)
         except TimeoutError:
             return [f"{SKIPPED}: it took too long."]
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from tallyworks.backlog import changes, claims, gates, projects, questions, replies, tasks, tickets
 from tallyworks.backlog.planning import Planning
+from tallyworks.backlog.search.service import Index
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import backlog_pb2 as pb
@@ -67,4 +68,4 @@ class Backlog(BacklogServiceServicer):
 
 async def start(runtime: Runtime) -> None:
     runtime.every(3600, lambda: replies.forget_old(runtime.db))
-    await runtime.serve(Backlog(runtime), Planning(runtime))
+    await runtime.serve(Backlog(runtime), Planning(runtime), Index(runtime))

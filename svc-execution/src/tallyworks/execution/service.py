@@ -14,6 +14,7 @@ from tallyworks.execution.jobs import Job, Program, Workers
 from tallyworks.execution.repositories.service import Repositories
 from tallyworks.execution.run import sessions
 from tallyworks.execution.run.program import RunProgram
+from tallyworks.execution.search import Search
 from tallyworks.execution.services import Services
 from tallyworks.execution.steering import helm
 from tallyworks.execution.task.program import TaskProgram
@@ -159,4 +160,6 @@ async def start(runtime: Runtime) -> None:
     runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
     chats.listen(runtime, services)
     await Workers(runtime, services.settings.lease_s, program).start()
-    await runtime.serve(Execution(services), Repositories(runtime, services), chats.Chats(services))
+    await runtime.serve(
+        Execution(services), Repositories(runtime, services), chats.Chats(services), Search(services)
+    )

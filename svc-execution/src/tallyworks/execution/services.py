@@ -12,6 +12,7 @@ from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
+from tallyworks.v1.search_pb2_grpc import IndexServiceStub
 
 
 class ExecutionSettings(Environment):
@@ -38,6 +39,7 @@ class Services:
         self.roles = Roles(runtime.db)
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.planning = runtime.client(PlanningServiceStub, "backlog")
+        self.index = runtime.client(IndexServiceStub, "backlog")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")
         self.metering = runtime.client(MeteringServiceStub, "metering")

@@ -59,7 +59,9 @@ class Event:
     )
     cursor: Count | None = about("In a subscription: where to resume. Null for `text`.", default=None)
     agent: str | None = about("The agent whose conversation it is part of.", default=None)
-    model: str | None = about("For `model_answered`: the model that wrote it.", default=None)
+    model: str | None = about(
+        "For `model_answered`: the model that wrote it, without its provider.", default=None
+    )
     said: str | None = about("For `model_answered`: its words, without its calls.", default=None)
     calls: list[ToolCall] = about("For `model_answered`: its calls.", default_factory=list)
     call_id: str | None = about("For `tool_returned`: the call that it answers.", default=None)
@@ -103,7 +105,7 @@ def logged(event: SessionEvent) -> Event:
         ticket_id=strawberry.ID(event.task_id) or None,
         number=event.number,
         agent=getattr(getattr(event, kind), "agent", "") or None,
-        model=answer.model or None,
+        model=answer.model.partition("/")[2] or None,
         said=answer.message.text or None,
         calls=list(answer.message.calls),  # type: ignore[arg-type]
         call_id=event.tool_returned.call_id or None,

@@ -49,6 +49,10 @@ class Agent:
         return [tool.definition() for tool in self.tools]
 
     @cached_property
+    def changes(self) -> bool:
+        return any(tool.changes for tool in self.tools)
+
+    @cached_property
     def endings(self) -> str:
         return " or ".join(tool.name for tool in self.tools if tool.ends_turn)
 

@@ -120,7 +120,7 @@ class ChatState:
             case pb.AgentJoined():
                 agent = self.agents[body.agent]
                 seat = self.seats.setdefault(body.agent, Seat(Conversation(agent)))
-                seat.briefed = not agent.tools
+                seat.briefed = not agent.changes
                 self.leader = body.agent if body.leads else self.leader
             case pb.HandoffOffered():
                 self.offers[event.number] = body

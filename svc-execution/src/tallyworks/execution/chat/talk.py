@@ -86,7 +86,7 @@ async def start(services: Services, request: StartChatRequest) -> Session:
         scope=agent.scope(request.scope), choice=agent.choice(request.choice), needs_tools=bool(agent.tools)
     )
     await services.catalog.Resolve(resolving)
-    advisory = request.advisory or not agent.tools
+    advisory = request.advisory or not agent.changes
     if not advisory and request.role >= MEMBER_ROLE_MAINTAINER:
         await repositories.ensure(services, request.scope)
     session = Session(scope=request.scope, role=request.role, choice=request.choice, advisory=advisory)

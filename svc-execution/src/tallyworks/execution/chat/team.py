@@ -3,6 +3,7 @@
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat.tools import chores, delivery, design, product, reads
 from tallyworks.execution.chat.tools.people import AskForm, OfferHandoff
+from tallyworks.execution.chat.tools.search import RateResult, SearchProject
 from tallyworks.execution.tools.base import Tool
 
 PLANNING_STEPS = 14
@@ -14,7 +15,7 @@ def _planner(name: str, does: str, *tools: type[Tool], hands_to: str, area: str 
         name,
         does,
         prompts=("planner", name),
-        tools=(*tools, AskForm, OfferHandoff),
+        tools=(*tools, SearchProject, AskForm, OfferHandoff),
         area=area,
         steps=PLANNING_STEPS,
         talks=True,
@@ -62,6 +63,14 @@ _AGENTS = (
         "Writes a threat model of the design",
         prompts=("appsec",),
         tools=(reads.ReadRepository, chores.RecordThreatModel),
+        steps=OTHER_STEPS,
+        talks=True,
+    ),
+    Agent(
+        "librarian",
+        "Answers questions about the project, and cites its sources",
+        prompts=("librarian",),
+        tools=(SearchProject, RateResult, reads.ReadRepository),
         steps=OTHER_STEPS,
         talks=True,
     ),

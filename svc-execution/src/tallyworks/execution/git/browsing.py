@@ -68,7 +68,7 @@ async def commit_of(mirror: Mirror, ref: str = "") -> str:
     raise Refusal(ERROR_CODE_NOT_FOUND, f"The repository has no branch, tag or commit {ref!r}.")
 
 
-async def _list(
+async def entries_at(
     mirror: Mirror, commit: str, paths: Sequence[str], *options: str
 ) -> tuple[list[_Entry], bool]:
     arguments = ("ls-tree", "--long", "-z", *options, confine(commit, ref=True), "--", *filter(None, paths))
@@ -89,7 +89,7 @@ def _missing(what: str, path: str) -> Refusal:
 async def tree(mirror: Mirror, commit: str, path: str = "", *, recursive: bool = False) -> pb.Tree:
     """What is in a folder, folders first; or, with `recursive`, every file below it."""
     path = confine(path)
-    entries, cut = await _list(mirror, commit, [path and f"{path}/"], *["-r"] * recursive)
+    entries, cut = await entries_at(mirror, commit, [path and f"{path}/"], *["-r"] * recursive)
     if path and not entries:
         raise _missing("folder", path)
     entries.sort(key=lambda entry: entry.kind != pb.ENTRY_KIND_FOLDER)
@@ -103,7 +103,7 @@ async def tree(mirror: Mirror, commit: str, path: str = "", *, recursive: bool =
 async def file(mirror: Mirror, commit: str, path: str, max_bytes: int = MAX_FILE_BYTES) -> pb.FileContent:
     """A link is not followed."""
     path = confine(path)
-    entries, _ = await _list(mirror, commit, [path]) if path else ([], False)
+    entries, _ = await entries_at(mirror, commit, [path]) if path else ([], False)
     if not entries or entries[0].kind not in (pb.ENTRY_KIND_FILE, pb.ENTRY_KIND_LINK):
         raise _missing("file", path)
     entry = entries[0]
@@ -136,7 +136,7 @@ async def search(mirror: Mirror, commit: str, text: str, path: str = "") -> pb.C
     if not text.strip() or "\n" in text:
         raise Refusal(ERROR_CODE_INVALID, "Give one line of text to search for.")
     path = confine(path)
-    entries, cut = await _list(mirror, commit, [path], "-r")
+    entries, cut = await entries_at(mirror, commit, [path], "-r")
     if path and not entries:
         raise _missing("file or folder", path)
     files = [each for each in entries if each.kind == pb.ENTRY_KIND_FILE]

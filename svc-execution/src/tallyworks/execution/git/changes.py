@@ -32,17 +32,17 @@ async def changes(mirror: Mirror, base: str, commit: str) -> list[Change]:
         old_path = next(fields)
         path = next(fields) if status.startswith("R") else old_path
         # Files and links have modes that start with 10 and 12. A submodule's entry has no blob.
-        blobs = [
+        sides = [
             blob if mode[:2] in ("10", "12") else "" for mode, blob in ((old_mode, old), (new_mode, new))
         ]
-        entries.append((old_path, path, *blobs))
-    content = await _blobs(mirror, {blob for entry in entries for blob in entry[2:] if blob})
+        entries.append((old_path, path, *sides))
+    content = await blobs(mirror, {blob for entry in entries for blob in entry[2:] if blob})
     return [
         Change(old_path, path, content.get(old), content.get(new)) for old_path, path, old, new in entries
     ]
 
 
-async def _blobs(mirror: Mirror, names: set[str]) -> dict[str, bytes]:
+async def blobs(mirror: Mirror, names: set[str]) -> dict[str, bytes]:
     feed = "".join(f"{name}\n" for name in names).encode()
     sizes = await mirror.text("cat-file", "--batch-check=%(objectsize)", feed=feed)
     if sum(map(int, sizes.split())) > MAX_CHANGE_BYTES:

@@ -1,0 +1,71 @@
+"""Search over what a project has written down."""
+
+from typing import Annotated, Any
+
+import strawberry
+from strawberry import argument
+
+from tallyworks.core.errors import Refusal
+from tallyworks.gateway.access import VIEWER, InProject
+from tallyworks.gateway.api.fields import Info, ProjectId, about, enum, field
+from tallyworks.v1 import search_pb2 as pb
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
+
+SourceKind: Any = enum(pb.SourceKind.DESCRIPTOR, "Where a passage comes from.")
+SearchMode: Any = enum(pb.SearchMode.DESCRIPTOR, "How a search compares.")
+MAX_RESULTS = 50
+# A project's first search reads all of its documents.
+TIMEOUT_S = 110
+
+
+@strawberry.type(description="One passage, with its source.")
+class SearchResult:
+    id: strawberry.ID
+    kind: SourceKind = about("What its source is.")
+    source: str = about("A file's path, a record's key such as `R3`, or a chat's id.")
+    position: int = about("Its first line in a file, or its event's number in a chat.")
+    heading: str = about("The source's title, and the headings above the passage.")
+    text: str = about("At most 1,000 characters.")
+    helpful: int = about("Votes for this passage, in any search. They do not change the order.")
+    unhelpful: int = about("Votes against it.")
+
+
+@strawberry.type(description="The answer to one search.")
+class Search:
+    id: strawberry.ID
+    results: list[SearchResult] = about("The best first.")
+    degraded: list[str] = about("Each way in which it fell short, such as having no embedding model.")
+
+
+@field(Search, InProject(VIEWER))
+async def search(
+    info: Info,
+    project_id: ProjectId,
+    text: Annotated[str, argument("A question or some words, of at most 1,000 characters.")],
+    limit: Annotated[int, argument(f"How many results, at most {MAX_RESULTS}.")] = 10,
+    mode: Annotated[SearchMode | None, argument("The default is both.")] = None,
+) -> pb.SearchAnswer:
+    """Searches the docs, decision records, rules and chats. Embeddings are charged to the project."""
+    if not 1 <= limit <= MAX_RESULTS:
+        raise Refusal(ERROR_CODE_INVALID, f"Ask for 1 to {MAX_RESULTS} results.")
+    request = pb.SearchRequest(
+        scope=info.context.scope(project_id), text=text, limit=limit, mode=mode or pb.SEARCH_MODE_BOTH
+    )
+    return await info.context.gateway.search.Search(request, timeout=TIMEOUT_S)
+
+
+@field(bool, InProject(VIEWER))
+async def rate_result(
+    info: Info,
+    project_id: ProjectId,
+    id: strawberry.ID,
+    helpful: Annotated[bool, argument("Whether it answered the question.")],
+) -> bool:
+    """Votes on a search's result. Your second vote on it replaces the first."""
+    request = pb.VoteRequest(scope=info.context.scope(project_id), result_id=id, helpful=helpful)
+    await info.context.gateway.index.Vote(request)
+    return True
+
+
+QUERIES = [search]
+MUTATIONS = [rate_result]
