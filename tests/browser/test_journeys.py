@@ -178,8 +178,7 @@ async def test_a_viewer_joins_and_sees_values_that_they_cannot_change(shop, visi
     assert await tab.violations() == []
     credentials = {"Name": f"viewer-{shop.project_id}", "Password": "long enough to pass"}
     await tab.submit("Join", credentials)
-    await tab.button(credentials["Name"]).click()
-    await tab.page.get_by_role("menuitem", name="Sign out").click()
+    await tab.button("Sign out").click()
     await tab.sees("Sign in to Tallyworks")
 
     await tab.page.goto(f"/projects/{shop.project_id}/settings")
@@ -240,3 +239,20 @@ async def test_what_happens_during_a_break_shows_after_it(shop, gateway, visit):
     cut = False
     await tab.sees("During the break")
     await expect(tab.page.get_by_text("Reconnecting")).to_have_count(0)
+
+
+async def test_an_agent_s_picker_opens_on_tool_calling_and_its_chain_follows_the_choice(shop, visit):
+    await shop.open(budget="10")
+    ask = shop.owner.ask
+    await ask('mutation { addModel(model: "acme/plain") { id } }')
+    await shop.do("bindModel", "{ model }", level="AGENT", subject="*", model="acme/plain")
+    await ask('mutation { updateModel(model: "acme/plain", facts: { abilities: { tools: false } }) { id } }')
+    tab = await visit(shop.owner)
+    await tab.page.goto(f"/projects/{shop.project_id}/settings/agents")
+    await tab.sees("All agents acme/plain · skipped", "does not declare tool calling")
+    await tab.button("acme/plain").click()
+    await tab.sees("This filter hides the current model, acme/plain.")
+    assert await tab.violations() == []
+    await tab.page.keyboard.type("scripted")
+    await tab.page.keyboard.press("Enter")
+    await tab.sees("All agents acme/scripted · in effect")

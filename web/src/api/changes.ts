@@ -5,11 +5,11 @@ import { type Change, concerned } from "./resource";
 
 const Changes = graphql(`
   subscription Changes {
-    changes { projectId stepsOnly }
+    changes { projectId cause }
   }
 `);
 
-const EVERYTHING = { projectId: null, stepsOnly: false };
+const EVERYTHING: Change = { projectId: null, cause: "MUTATION" };
 
 function heed(change: Change) {
   for (const each of concerned(change)) each.refreshSoon();

@@ -10,14 +10,21 @@ export interface Source<T> {
   load(show: (part: T) => void, before: T | undefined): Promise<T>;
   /** Only this project's changes concern it. */
   projectId?: string | null;
-  /** What makes it out of date: any step of an agent, any other change (the default), or nothing. */
-  follows?: "steps" | "changes" | "nothing";
+  /** The least that makes it out of date. By default: events for a project's data, and mutations for the rest. */
+  follows?: keyof typeof HEEDED;
 }
 
 export interface Change {
   projectId: string | null;
-  stepsOnly: boolean;
+  cause: "STEP" | "EVENT" | "MUTATION";
 }
+
+const HEEDED = {
+  steps: ["STEP", "EVENT", "MUTATION"],
+  events: ["EVENT", "MUTATION"],
+  mutations: ["MUTATION"],
+  nothing: [] as string[],
+};
 
 const MIN_REST_MS = 150;
 const RETRY_MS = 3000;
@@ -58,9 +65,9 @@ export class Resource<T> {
     return this.running;
   };
 
-  concerns({ projectId, stepsOnly }: Change) {
-    const { follows = "changes", projectId: own } = this.source;
-    if (!this.listeners.size || follows === "nothing" || (stepsOnly && follows !== "steps")) return false;
+  concerns({ projectId, cause }: Change) {
+    const { projectId: own, follows = own ? "events" : "mutations" } = this.source;
+    if (!this.listeners.size || !HEEDED[follows].includes(cause)) return false;
     return !projectId || !own || projectId === own;
   }
 

@@ -11,7 +11,7 @@ export async function change<R, V extends AnyVariables>(document: Document<R, V>
   try {
     return await ask(document, variables);
   } finally {
-    const stale = concerned({ projectId: variables?.projectId ?? null, stepsOnly: false });
+    const stale = concerned({ projectId: variables?.projectId ?? null, cause: "MUTATION" });
     await Promise.race([
       Promise.all(stale.map((each) => each.refresh())),
       new Promise((resume) => setTimeout(resume, CATCH_UP_MS)),

@@ -15,7 +15,7 @@ const Members = graphql(`
 /** Those of the project in view, or else of the workspace. */
 export function useMembers() {
   const projectId = use(ProjectContext)?.id;
-  return useList(Members, useMay("VIEWER") ? { projectId } : null);
+  return useList(Members, useMay("VIEWER") ? { projectId } : null, { follows: "mutations" });
 }
 
 /** Turns `user:ID` and `agent:NAME` into what people call them. */

@@ -42,7 +42,7 @@ function NotFound() {
 }
 
 function ProjectRoutes({ projectId }: { projectId: string }) {
-  const found = useQuery(ProjectInView, { projectId });
+  const found = useQuery(ProjectInView, { projectId }, { follows: "mutations" });
   const at = (path: string) => `/projects/:project/${path}`;
   const routes = (
     <Loaded from={found} what="the project">

@@ -5,11 +5,12 @@ import { useProjects } from "@/lib/projects";
 import { Dialog } from "@/ui/Dialog";
 import { OpenNavigation } from "@/ui/Page";
 import { Palette } from "./Palette";
+import { ProjectSwitcher } from "./ProjectSwitcher";
 import { Routes } from "./Routes";
 import { Sidebar } from "./Sidebar";
 import { ShortcutList, useShortcuts } from "./shortcuts";
 
-export type Overlay = "palette" | "shortcuts" | "navigation";
+export type Overlay = "palette" | "projects" | "shortcuts" | "navigation";
 
 /** The project in the address, or else the one that was there last. */
 function useCurrentProject() {
@@ -46,6 +47,7 @@ export function Shell() {
         </Dialog>
       )}
       {overlay === "palette" && <Palette project={project} open={open} />}
+      {overlay === "projects" && <ProjectSwitcher close={close} />}
       {overlay === "shortcuts" && (
         <Dialog title="Keyboard shortcuts" close={close}>
           <ShortcutList />

@@ -1,15 +1,15 @@
-import { ChevronsUpDown, CircleUser, Search } from "lucide-react";
+import { ChevronsUpDown, CircleUser, Keyboard, LogOut, Moon, Search, Sun } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 import { ask } from "@/api/client";
 import { graphql } from "@/api/graphql";
-import { type Project, useProjects } from "@/lib/projects";
-import { setTheme, THEMES, useTheme } from "@/lib/theme";
-import { projectPath, useMe } from "@/lib/viewer";
+import type { Project } from "@/lib/projects";
+import { setTheme, useDark } from "@/lib/theme";
+import { useMe } from "@/lib/viewer";
 import { useInbox } from "@/screens/inbox/useInbox";
 import { Badge } from "@/ui/Badge";
-import { Menu } from "@/ui/Menu";
-import { toastRefusal } from "@/ui/Toasts";
+import { Action, Button } from "@/ui/Button";
+import { Initial } from "@/ui/Initial";
 import logo from "./logo.svg";
 import { type Place, placesOf, WORKSPACE_PLACES } from "./places";
 import type { Overlay } from "./Shell";
@@ -19,7 +19,7 @@ const SignOut = graphql(`
   mutation SignOut { signOut }
 `);
 
-const signOut = () => ask(SignOut, {}).then(() => location.assign("/"), toastRefusal);
+const signOut = () => ask(SignOut, {}).then(() => location.assign("/"));
 
 interface SidebarProps {
   className?: string;
@@ -30,15 +30,9 @@ interface SidebarProps {
 
 export function Sidebar({ className = "", project, open }: SidebarProps) {
   const me = useMe();
-  const theme = useTheme();
-  const projects = useProjects().data ?? [];
+  const dark = useDark();
   const waiting = useInbox().data?.length;
-  const [path, navigate] = useLocation();
-
-  function go(href: string) {
-    navigate(href);
-    open();
-  }
+  const [path] = useLocation();
 
   function link({ name, href, icon: Icon }: Place, badge?: ReactNode) {
     const here = path === href || path.startsWith(`${href}/`);
@@ -51,7 +45,6 @@ export function Sidebar({ className = "", project, open }: SidebarProps) {
     );
   }
 
-  const section = path.startsWith("/projects/") ? path.split("/")[3] : undefined;
   return (
     <nav className={`sidebar ${className}`} aria-label="Main">
       <div className="place">
@@ -69,47 +62,35 @@ export function Sidebar({ className = "", project, open }: SidebarProps) {
       {project && (
         <>
           <hr />
-          <Menu
-            trigger={
-              <button type="button" className="place">
-                <span className="initial" data-letter={[...project.name][0]} />
-                <strong className="grow clip">{project.name}</strong>
-                <ChevronsUpDown />
-              </button>
-            }
-            groups={[
-              projects.map(({ id, name }) => ({
-                label: name,
-                current: id === project.id,
-                choose: () => go(projectPath(id, section ?? "board")),
-              })),
-              [{ label: "New project…", choose: () => go("/workspace/start") }],
-            ]}
-          />
+          <button type="button" className="place" aria-haspopup="dialog" onClick={() => open("projects")}>
+            <Initial of={project.name} />
+            <strong className="grow clip">{project.name}</strong>
+            <ChevronsUpDown />
+          </button>
           {placesOf(project.id).map((place) => link(place))}
         </>
       )}
       <div className="grow" />
-      <Menu
-        trigger={
-          <button type="button" className="place">
-            <CircleUser />
-            <span className="grow clip">{me.name}</span>
-          </button>
-        }
-        groups={[
-          THEMES.map((each) => ({
-            label: `Theme: ${each}`,
-            current: each === theme,
-            choose: () => setTheme(each),
-          })),
-          [
-            { label: "Keyboard shortcuts", choose: () => open("shortcuts") },
-            { label: "Account", choose: () => go("/workspace/settings/account") },
-            { label: "Sign out", choose: signOut },
-          ],
-        ]}
-      />
+      <div className="account">
+        <Link className="place grow" href="/workspace/settings/account" onClick={() => open()}>
+          <CircleUser />
+          <span className="clip">{me.name}</span>
+        </Link>
+        <Button
+          className="off-phone"
+          look="quiet"
+          icon={Keyboard}
+          aria-label="Keyboard shortcuts"
+          onClick={() => open("shortcuts")}
+        />
+        <Button
+          look="quiet"
+          icon={dark ? Sun : Moon}
+          aria-label={dark ? "Light theme" : "Dark theme"}
+          onClick={() => setTheme(dark ? "light" : "dark")}
+        />
+        <Action look="quiet" icon={LogOut} aria-label="Sign out" run={signOut} />
+      </div>
     </nav>
   );
 }

@@ -7,7 +7,7 @@ import type { Overlay } from "./Shell";
 
 export const MODIFIER = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl";
 const SEQUENCE_MS = 1500;
-const TAKES_KEYS = "textarea, select, input:not([type=checkbox], [type=radio]), .dialog, [role=menu]";
+const TAKES_KEYS = "textarea, select, input:not([type=checkbox], [type=radio]), .dialog";
 
 function moveAmongRows(by: number) {
   const rows = [...document.querySelectorAll<HTMLElement>("main [data-row]")];
@@ -23,6 +23,7 @@ export function useShortcuts(projectId: string | undefined, open: (overlay: Over
     const single: Record<string, () => void> = {
       "?": () => open("shortcuts"),
       "/": () => document.querySelector<HTMLElement>("main [type=search]")?.focus(),
+      p: () => open("projects"),
       j: () => moveAmongRows(1),
       k: () => moveAmongRows(-1),
       c: () => projectId && navigate(`${projectPath(projectId, "board")}?new=ticket`),
@@ -59,6 +60,7 @@ export function ShortcutList() {
     ["Next row", "j"],
     ["Previous row", "k"],
     ["New ticket", "c"],
+    ["Another project", "p"],
     ["Send a form", `${MODIFIER} Enter`],
     ...[...WORKSPACE_PLACES, ...PROJECT_PLACES].map(({ name, key }) => [name, `g ${key}`]),
     ["This list", "?"],

@@ -29,5 +29,6 @@ export function Button({ look = "plain", icon: Icon, busy, children, onClick, ..
 /** A button that asks the server for something, and shows the sentence of a refusal. */
 export function Action({ run, ...rest }: ButtonProps & { run: () => unknown }) {
   const { busy, attempt } = useAttempt(toastRefusal);
-  return <Button {...rest} busy={busy} onClick={() => attempt(run)} />;
+  // The second click of a double click could land on the card that has taken this one's place.
+  return <Button {...rest} busy={busy} onClick={({ detail }) => detail < 2 && attempt(run)} />;
 }

@@ -4,12 +4,15 @@ import { CircleAlert, Info, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import type { Reading } from "@/api/reading";
 import type { Tone } from "./Badge";
+import { Sentence } from "./Sentence";
 
 export function Problem({ error, children }: { error: { message: string }; children?: ReactNode }) {
   return (
     <div className="notice bad" role="alert">
       <CircleAlert />
-      <p>{error.message}</p>
+      <p>
+        <Sentence text={error.message} />
+      </p>
       {children}
     </div>
   );
@@ -27,7 +30,7 @@ export function Notice({
   return (
     <div className={`notice ${tone}`}>
       <Info />
-      <p>{children}</p>
+      <p>{typeof children === "string" ? <Sentence text={children} /> : children}</p>
       {action}
     </div>
   );

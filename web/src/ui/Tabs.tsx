@@ -9,12 +9,21 @@ interface TabsProps {
   href(value: string): string;
 }
 
+function reveal(tab: HTMLElement | null) {
+  tab?.scrollIntoView({ block: "nearest", inline: "center" });
+}
+
 /** Links to the parts of a screen. */
 export function Tabs({ label, choices, current, href }: TabsProps) {
   return (
     <nav className="tabs" aria-label={label}>
       {choices.map(([value, text]) => (
-        <Link key={value} href={href(value)} aria-current={value === current ? "page" : undefined}>
+        <Link
+          key={value}
+          href={href(value)}
+          ref={value === current ? reveal : undefined}
+          aria-current={value === current ? "page" : undefined}
+        >
           {text}
         </Link>
       ))}

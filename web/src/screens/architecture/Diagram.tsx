@@ -9,7 +9,7 @@ export function Diagram({ text, label }: { text: string; label: string }) {
   const load = async () => (await import("./draw")).draw(text, dark);
   const drawn = useResource(resource(`diagram ${dark} ${text}`, { load, follows: "nothing" }));
   return (
-    <div className="card diagram" tabIndex={0}>
+    <div className="card diagram">
       <Loaded from={drawn} what="the diagram">
         {(image) => <img {...image} alt={label} />}
       </Loaded>

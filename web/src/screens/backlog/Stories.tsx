@@ -106,7 +106,7 @@ export function Stories() {
             ]}
           />
         )}
-        <small className="grow">{shown && plural(shown.length, "story", "stories")}</small>
+        <small className="grow off-phone">{shown && plural(shown.length, "story", "stories")}</small>
         <Lacks least="DEVELOPER" to="write or promote stories" />
         <fieldset className="row" disabled={!mayEdit}>
           <StoryForm />

@@ -4,6 +4,7 @@ import { useState } from "react";
 import { matches } from "@/lib/format";
 import { useParameter } from "@/lib/useParameter";
 import { Lacks, useMay, useProject } from "@/lib/viewer";
+import { holdsAgentsUp, useWaiting } from "@/screens/inbox/useInbox";
 import { useGates } from "@/screens/pulls/gates";
 import { Badge } from "@/ui/Badge";
 import { Button } from "@/ui/Button";
@@ -17,15 +18,16 @@ import { StartRun } from "./StartRun";
 import { TicketDetails } from "./TicketDetails";
 import { COLUMNS, canStart, columnOf, type Ticket, useTickets } from "./tickets";
 
-function Card({ ticket, open }: { ticket: Ticket; open(): void }) {
+function Card({ ticket, waits, open }: { ticket: Ticket; waits: boolean; open(): void }) {
   const gate = useGates().find((each) => each.gate === ticket.gate);
   return (
     <button type="button" className="card ticket" data-row onClick={open}>
-      <small className="clip">{ticket.key}</small>
+      <small className="clip">{[ticket.key, ticket.module].filter(Boolean).join(" · ")}</small>
       <span className="ticket-title">{ticket.title}</span>
       {ticket.blocked && <small className="ticket-title">{ticket.blocked.reason}</small>}
       <span className="row wrap">
         {ticket.blocked && <Badge tone="bad">Blocked</Badge>}
+        {waits && <Badge tone="warn">Waits for a person</Badge>}
         {gate && !gate.human && <Badge tone="info">{gate.name}</Badge>}
         {ticket.state === "TO_DO" && !!ticket.dependsOn.length && (
           <Badge>After {ticket.dependsOn.length}</Badge>
@@ -36,6 +38,11 @@ function Card({ ticket, open }: { ticket: Ticket; open(): void }) {
 }
 
 function Columns({ tickets, open }: { tickets: Ticket[]; open(id: string): void }) {
+  const waiting = new Set(
+    useWaiting()
+      .data?.filter(holdsAgentsUp)
+      .map(({ ticketId }) => ticketId),
+  );
   const grouped = Object.groupBy(tickets, columnOf);
   return (
     <div className="board">
@@ -47,7 +54,14 @@ function Columns({ tickets, open }: { tickets: Ticket[]; open(id: string): void 
               {name} <span className="muted">{cards.length}</span>
             </h2>
             <VirtualList label={name} items={name === "Done" ? cards.toReversed() : cards}>
-              {(ticket) => <Card key={ticket.id} ticket={ticket} open={() => open(ticket.id)} />}
+              {(ticket) => (
+                <Card
+                  key={ticket.id}
+                  ticket={ticket}
+                  waits={waiting.has(ticket.id)}
+                  open={() => open(ticket.id)}
+                />
+              )}
             </VirtualList>
           </div>
         );
@@ -62,7 +76,7 @@ export function Board() {
   const [search, setSearch] = useState("");
   const [opened, open] = useParameter("ticket");
   const [adding, setAdding] = useParameter("new");
-  const shown = tickets.data?.filter(({ key, title }) => matches(search, key, title));
+  const shown = tickets.data?.filter(({ key, title, module }) => matches(search, key, title, module));
 
   return (
     <Page

@@ -17,11 +17,20 @@ export function OpenRuns() {
           <Link className="grow clip" href={path("runs", run.id)}>
             {runTitle(run)} <span className="muted">· {run.reason}</span>
           </Link>
-          {run.developers.map(({ name, stopped, ticketIds }) => (
-            <Badge key={name} tone={stopped ? "bad" : ticketIds.length ? "info" : "neutral"}>
-              <Bot /> {name} {stopped ? "has stopped" : ticketIds.length ? "is working" : "is idle"}
-            </Badge>
-          ))}
+          <span className="row wrap off-phone">
+            {run.developers.map(({ name, stopped, ticketIds }) => (
+              <Badge key={name} tone={stopped ? "bad" : ticketIds.length ? "info" : "neutral"}>
+                <Bot /> {name}{" "}
+                {stopped ? (
+                  "has stopped"
+                ) : ticketIds.length ? (
+                  "is working"
+                ) : (
+                  <span className="unseen">is idle</span>
+                )}
+              </Badge>
+            ))}
+          </span>
           <RunControls run={run} />
         </div>
       ))}

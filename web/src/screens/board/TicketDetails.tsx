@@ -2,6 +2,7 @@ import { Link } from "wouter";
 import { graphql } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { Needs, useProject } from "@/lib/viewer";
+import { Decisions } from "@/screens/inbox/Inbox";
 import { Dialog } from "@/ui/Dialog";
 import { Facts } from "@/ui/Page";
 import { Prose } from "@/ui/Prose";
@@ -44,6 +45,7 @@ export function TicketDetails({ ticket: reference, close }: { ticket: string; cl
                 "Builds on": ticket.dependsOn.map(titleOf).join(", "),
               }}
             />
+            <Decisions about={({ ticketId }) => ticketId === ticket.id} />
             {ticket.description && <Prose text={ticket.description} />}
             <div className="row wrap">
               {canStart(ticket) && <StartRun label="Run this ticket" tickets={[ticket]} />}

@@ -6,7 +6,7 @@ import { projectPath } from "@/lib/viewer";
 const Tickets = graphql(`
   query Tickets($projectId: ID!, $after: String) {
     page: tickets(projectId: $projectId, first: 200, after: $after) {
-      nodes { id key title state gate branch runId dependsOn blocked { reason code origin } }
+      nodes { id key title module state gate branch runId dependsOn blocked { reason code origin } }
       pageInfo { endCursor }
     }
   }

@@ -4,6 +4,7 @@ import { type Project, useProjects } from "@/lib/projects";
 import { projectPath, useMay } from "@/lib/viewer";
 import { Inbox } from "@/screens/inbox/Inbox";
 import { BudgetUse, useBudgets } from "@/screens/spend/budgets";
+import { Initial } from "@/ui/Initial";
 import { Page, Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
 
@@ -13,7 +14,7 @@ function ProjectCard({ project: { id, name, repository } }: { project: Project }
     <Link className="card padded stack" href={projectPath(id, "board")} data-row>
       <div>
         <div className="row">
-          <span className="initial" data-letter={[...name][0]} />
+          <Initial of={name} />
           <h3 className="clip">{name}</h3>
         </div>
         <small className="row">

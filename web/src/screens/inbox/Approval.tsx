@@ -8,6 +8,7 @@ import { Asks } from "@/ui/Dialog";
 import { TextArea } from "@/ui/Form";
 import { Facts } from "@/ui/Page";
 import { Output } from "@/ui/Prose";
+import { Sentence } from "@/ui/Sentence";
 import { toast } from "@/ui/Toasts";
 import type { PendingAction } from "./useInbox";
 
@@ -16,6 +17,8 @@ const DecideAction = graphql(`
     rules: decideAction(projectId: $projectId, id: $id, approve: $approve, reason: $reason, always: $always)
   }
 `);
+
+const HAVE_RULES = ["command", "setup", "commit", "push", "pull_request"];
 
 const Estimates = graphql(`
   query Estimates($projectId: ID!) {
@@ -37,7 +40,7 @@ function MostCost({ id }: { id: string }) {
 
 export function Approval({ action: { id, kind, what, why } }: { action: PendingAction }) {
   const target = { projectId: useProject().id, id };
-  const mayAddRules = useMay("MAINTAINER") && kind === "command";
+  const mayAddRules = useMay("MAINTAINER") && HAVE_RULES.includes(kind);
 
   async function allowAlways() {
     const { rules } = await change(DecideAction, { ...target, approve: true, always: true });
@@ -47,7 +50,7 @@ export function Approval({ action: { id, kind, what, why } }: { action: PendingA
   return (
     <>
       {kind === "command" ? <Output text={what} /> : <p className="verbatim">{what}</p>}
-      <Facts of={{ "Why it asks": why, Cost: <MostCost id={id} /> }} />
+      <Facts of={{ "Why it asks": <Sentence text={why} />, Cost: <MostCost id={id} /> }} />
       <div className="row wrap">
         <Action look="primary" data-row run={() => change(DecideAction, { ...target, approve: true })}>
           Approve

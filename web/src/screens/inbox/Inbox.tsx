@@ -4,7 +4,7 @@ import { useProject } from "@/lib/viewer";
 import { Button } from "@/ui/Button";
 import { Empty, Loaded, Problem } from "@/ui/States";
 import { ItemCard } from "./ItemCard";
-import { type Item, useInbox, useWaiting } from "./useInbox";
+import { holdsAgentsUp, type Item, useInbox, useWaiting } from "./useInbox";
 
 const AT_FIRST = 20;
 
@@ -33,21 +33,25 @@ export function Inbox() {
   );
 }
 
-const HOLD_AGENTS_UP = ["action", "questions", "handoff"];
-
 /** What the agents on this screen wait for, kept in view at its foot. */
 export function Decisions({ about }: { about(item: Item): boolean }) {
   const { projectId } = useProject();
+  const [all, showAll] = useState(false);
   const items = useWaiting().data?.filter(
-    (item) => item.project.id === projectId && HOLD_AGENTS_UP.includes(item.kind) && about(item),
+    (item) => item.project.id === projectId && holdsAgentsUp(item) && about(item),
   );
   if (!items?.length) return null;
   return (
     <section className="decisions" aria-label="Waiting for a person">
       <div className="card divided">
-        {items.map((item) => (
+        {(all ? items : items.slice(0, 1)).map((item) => (
           <ItemCard key={item.key} item={item} />
         ))}
+        {!all && items.length > 1 && (
+          <button type="button" className="line muted" onClick={() => showAll(true)}>
+            Show {items.length - 1} more
+          </button>
+        )}
       </div>
     </section>
   );

@@ -88,6 +88,8 @@ function* contents({
   }
 }
 
+export const holdsAgentsUp = ({ kind }: Item) => ["action", "questions", "handoff"].includes(kind);
+
 const ORDER = ["action", "questions", "handoff", "merge", "blocked", "stories", "budget"];
 
 /** Each project is read by itself, so that a change in one costs one query. */

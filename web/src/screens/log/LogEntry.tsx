@@ -1,6 +1,7 @@
 import { Bot, User } from "lucide-react";
 import { useActorNames } from "@/lib/members";
 import { Output, Prose } from "@/ui/Prose";
+import { Sentence } from "@/ui/Sentence";
 import { Time } from "@/ui/Time";
 import type { Entry } from "./entries";
 import { Fold } from "./Fold";
@@ -69,16 +70,16 @@ function Content({ entry, previous, about }: LogEntryProps) {
       const line = (
         <>
           <span className={`grow verbatim ${event.failed ? "toned bad" : ""}`}>
-            {event.text} {event.failed && event.detail}
+            <Sentence text={entry.line} />
           </span>
-          {previous?.event.ticketId !== event.ticketId && (
-            <small className="about clip off-phone">{about}</small>
+          {previous?.event.ticketId !== event.ticketId && !entry.line.includes(about ?? "") && (
+            <small className="about clip">{about}</small>
           )}
         </>
       );
       return (
         <Fold id={key} line={line}>
-          {!event.failed && event.detail && <Output text={event.detail} />}
+          {entry.more && <Output text={entry.more} />}
         </Fold>
       );
     }

@@ -11,7 +11,7 @@ const SaveProvider = graphql(`
   }
 `);
 
-const DIALECTS = [
+export const DIALECTS = [
   ["OPENAI", "OpenAI chat completions"],
   ["RESPONSES", "OpenAI responses"],
   ["ANTHROPIC", "Anthropic messages"],

@@ -14,12 +14,14 @@ interface Choice {
   /** What the list is filtered to when it opens. */
   ability?: "tools" | "embedding";
   current?: string | null;
+  /** Leaves out the models of every other. */
+  provider?: string;
   choose(model: string): unknown;
 }
 
 const FILTERS = { tools: "Only models with tool calling", embedding: "Only embedding models" };
 
-function Choices({ ability, current, choose, close }: Choice & { close(): void }) {
+function Choices({ ability, provider, current, choose, close }: Choice & { close(): void }) {
   const models = useModels();
   const isOwner = useMay("OWNER", true);
   const [filtered, setFiltered] = useState(!!ability);
@@ -38,7 +40,9 @@ function Choices({ ability, current, choose, close }: Choice & { close(): void }
     if (!busy && (await attempt(work))) close();
   }
 
-  const shown = (models.data ?? []).filter((model) => !filtered || model.abilities[filter]);
+  const shown = (models.data ?? []).filter(
+    (model) => (!filtered || model.abilities[filter]) && (!provider || model.provider === provider),
+  );
   const picks = shown
     .toSorted((one, other) => rank(one) - rank(other))
     .map((model) => ({
@@ -79,10 +83,12 @@ function Choices({ ability, current, choose, close }: Choice & { close(): void }
 
 type ModelPickerProps = Choice & { label: string; title: string } & Pick<ButtonProps, "look" | "disabled">;
 
-export function ModelPicker({ ability, current, choose, ...button }: ModelPickerProps) {
+export function ModelPicker({ ability, provider, current, choose, ...button }: ModelPickerProps) {
   return (
     <Opens {...button} size="bare">
-      {(close) => <Choices ability={ability} current={current} choose={choose} close={close} />}
+      {(close) => (
+        <Choices ability={ability} provider={provider} current={current} choose={choose} close={close} />
+      )}
     </Opens>
   );
 }

@@ -52,7 +52,9 @@ export const ABILITIES = [
 ] as const;
 
 export function ratesText(price: { rates: { input: string; output: string } } | null) {
-  return price ? `${exactUsd(price.rates.input)} / ${exactUsd(price.rates.output)}` : "No price";
+  if (!price) return "No price";
+  const { input, output } = price.rates;
+  return Number(input) || Number(output) ? `${exactUsd(input)} / ${exactUsd(output)}` : "Free";
 }
 
 export const priceText = (model: Model) =>

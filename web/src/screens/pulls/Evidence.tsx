@@ -11,12 +11,19 @@ export function ChangeSize({ files, insertions, deletions }: NonNullable<TicketR
   );
 }
 
-export function Tests({ evidence }: { evidence: NonNullable<TicketReport["evidence"]> }) {
+export function Tests({
+  evidence,
+  label,
+}: {
+  evidence: NonNullable<TicketReport["evidence"]>;
+  label?: boolean;
+}) {
   const { result, summary, run, newFailures, flags } = evidence;
   return (
     <div className="stack tight">
       <p>
-        <Status of={result} /> {summary}
+        {label && <strong>Tests: </strong>}
+        {result !== "PASSED" && <Status of={result} />} {summary}
       </p>
       {run.command && (
         <small>

@@ -47,13 +47,15 @@ export function Pipeline({ pull, ticket }: { pull: Pull; ticket: Progress }) {
   const shown: Record<string, ReactNode> = {
     tests_ran: report?.evidence && (
       <>
-        <Tests evidence={report.evidence} />
+        <Tests evidence={report.evidence} label />
         {report.review && <Prose text={`**Review:** ${report.review}`} />}
-        {report.delegations.map(({ agent, result, reason }) => (
-          <small key={agent}>
-            {agent} {result.toLowerCase()}: {reason}
-          </small>
-        ))}
+        {report.delegations
+          .filter(({ result }) => result !== "EXCUSED")
+          .map(({ agent, result, reason }) => (
+            <small key={agent}>
+              {agent} {result.toLowerCase()}: {reason}
+            </small>
+          ))}
       </>
     ),
     scanned: report?.scan && <Findings scan={report.scan} />,

@@ -5,7 +5,7 @@ import { graphql } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { shortCommit } from "@/lib/format";
-import { Needs, useProject } from "@/lib/viewer";
+import { Lacks, Needs, useMay, useProject } from "@/lib/viewer";
 import { Comment } from "@/screens/board/Comment";
 import { Unblock } from "@/screens/board/Unblock";
 import { Action } from "@/ui/Button";
@@ -38,18 +38,17 @@ const UpdateBranch = graphql(`
 /** It merges the commit whose diff is on the screen, and no later one. */
 function Merge({ pull }: { pull: Pull }) {
   const { projectId } = useProject();
+  const mayMerge = useMay("MAINTAINER");
   const commit = useDiff(pull).data?.diff.commit;
   return (
-    <Needs least="MAINTAINER" to="merge">
-      <Action
-        look="primary"
-        icon={GitMerge}
-        disabled={!pull.gated || !!pull.conflicts.length || !commit}
-        run={() => commit && change(MergePullRequest, { projectId, ticket: pull.ticketId, commit })}
-      >
-        Merge
-      </Action>
-    </Needs>
+    <Action
+      look="primary"
+      icon={GitMerge}
+      disabled={!mayMerge || !pull.gated || !!pull.conflicts.length || !commit}
+      run={() => commit && change(MergePullRequest, { projectId, ticket: pull.ticketId, commit })}
+    >
+      Merge
+    </Action>
   );
 }
 
@@ -87,6 +86,7 @@ function Overview({ pull, ticket }: { pull: Pull; ticket: Progress }) {
         </Needs>
       )}
       <Pipeline pull={pull} ticket={ticket} />
+      {pull.state === "OPEN" && <Lacks least="MAINTAINER" to="merge" />}
     </div>
   );
 }

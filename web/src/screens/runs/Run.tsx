@@ -78,7 +78,7 @@ export default function Run() {
             />
           )}
           <span className="grow" />
-          <small>{run?.reason}</small>
+          <small className="off-phone">{run?.reason}</small>
           {run && <RunStatus run={run} />}
           <Lacks least="MAINTAINER" to="see or add to its budget" />
         </>

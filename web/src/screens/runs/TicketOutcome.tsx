@@ -6,6 +6,7 @@ import { ChangeSize, Findings, Tests } from "@/screens/pulls/Evidence";
 import { Status } from "@/ui/Badge";
 import { Facts } from "@/ui/Page";
 import { Prose } from "@/ui/Prose";
+import { Sentence } from "@/ui/Sentence";
 import type { TicketReport } from "./report";
 
 export function TicketOutcome({ runId, ticket }: { runId: string; ticket: TicketReport }) {
@@ -19,7 +20,11 @@ export function TicketOutcome({ runId, ticket }: { runId: string; ticket: Ticket
         {started && !!Number(costUsd) && <small>{usd(costUsd ?? 0)}</small>}
         <Status of={outcome} />
       </div>
-      {reason && <p className="verbatim">{reason}</p>}
+      {reason && reason !== evidence?.summary && (
+        <p className="verbatim">
+          <Sentence text={reason} />
+        </p>
+      )}
       {branch && (
         <Facts
           of={{

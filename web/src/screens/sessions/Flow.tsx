@@ -1,9 +1,11 @@
 import { Check } from "lucide-react";
 import { ASSISTANT, useTeam } from "./team";
 
+const OUTSIDE = [ASSISTANT, "appsec"];
+
 /** The planning agents in the server's order: who has had their turn, and whose it is. */
 export function Flow({ agent, agents }: { agent: string; agents: string[] }) {
-  const flow = useTeam().data?.agents.filter(({ name, talks }) => talks && name !== ASSISTANT) ?? [];
+  const flow = useTeam().data?.agents.filter(({ name, talks }) => talks && !OUTSIDE.includes(name)) ?? [];
   return (
     <ol className="flow" aria-label="Where the team is">
       {flow.map(({ name, does }) => (

@@ -20,7 +20,7 @@ const SessionChain = graphql(`
 export function SessionModel({ chat }: { chat: Chat }) {
   const { projectId } = useProject();
   const asked = { projectId, sessionId: chat.id, agent: chat.agent, needsTools: chat.agent !== ASSISTANT };
-  const chain = useQuery(SessionChain, asked).data?.modelChain ?? [];
+  const chain = useQuery(SessionChain, asked, { follows: "mutations" }).data?.modelChain ?? [];
   const own = chain.find(({ binding }) => binding.level === "SESSION");
   const current = chain.find(({ state }) => state === "IN_EFFECT")?.binding.model ?? chat.model;
   const place = { level: "SESSION", projectId, subject: chat.id } as const;

@@ -29,7 +29,10 @@ function Agent({ name }: { name: string }) {
     <div className="setting">
       <div className="setting-name">
         <strong>{name}</strong>
-        <Loaded from={useQuery(ModelChain, { projectId, agent: name })} what="its chain">
+        <Loaded
+          from={useQuery(ModelChain, { projectId, agent: name }, { follows: "mutations" })}
+          what="its chain"
+        >
           {({ modelChain }) => <Chain links={modelChain} />}
         </Loaded>
       </div>

@@ -4,7 +4,7 @@ import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { words } from "@/lib/format";
 import { Lacks, Needs, useMay } from "@/lib/viewer";
-import { AddProvider } from "@/screens/models/AddProvider";
+import { AddProvider, DIALECTS } from "@/screens/models/AddProvider";
 import { Binding } from "@/screens/models/Binding";
 import { Providers, SaveKey } from "@/screens/models/models";
 import { Action } from "@/ui/Button";
@@ -108,7 +108,10 @@ function ProviderList({ providers }: Found) {
           keyOf={({ name }) => name}
           columns={[
             { name: "Name", cell: ({ name }) => name },
-            { name: "Dialect", cell: ({ dialect }) => words(dialect) },
+            {
+              name: "Dialect",
+              cell: ({ dialect }) => DIALECTS.find(([each]) => each === dialect)?.[1] ?? words(dialect),
+            },
             { name: "URL", offPhone: true, cell: ({ url }) => <span className="muted">{url}</span> },
             {
               name: "Actions",

@@ -63,7 +63,13 @@ export function ModelStep({ provider, chosen }: { provider?: Provider; chosen():
             Use {suggested}
           </Action>
         )}
-        <ModelPicker label="Choose from the catalog" title="Choose a model" ability="tools" choose={bind} />
+        <ModelPicker
+          label="Choose from the catalog"
+          title="Choose a model"
+          ability="tools"
+          provider={provider?.name}
+          choose={bind}
+        />
         <AddModel providers={provider ? [provider] : []} added={bind} />
       </div>
     </>

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from enum import IntEnum
 
 import graphql
 import strawberry
@@ -18,13 +19,21 @@ from tallyworks.v1.log_pb2 import SessionEvent
 
 # What comes within this time is told as one change.
 GATHER_S = 0.1
+WORKSPACE = ""
 STEPS = {"model_asked", "model_answered", "tool_returned", "checkpointed", "history_compacted"}
+
+
+@strawberry.enum(description="A STEP of an agent changes logs and spend, an EVENT work, a MUTATION anything.")
+class ChangeCause(IntEnum):
+    STEP = 1
+    EVENT = 2
+    MUTATION = 3
 
 
 @strawberry.type(description="A sign that something has changed. It does not say what.")
 class Change:
     project_id: strawberry.ID | None = about("Null if anything in the workspace may have changed.")
-    steps_only: bool = about("Agents have only taken steps, which changes logs and spend and nothing else.")
+    cause: ChangeCause = about("The widest of its causes.")
 
 
 class AnnouncesMutations(SchemaExtension):
@@ -56,22 +65,23 @@ def _project(selection: graphql.SelectionNode, variables: dict[str, object] | No
 async def changes(info: Info) -> AsyncIterator[Change]:
     """Changes in the projects that you may view. The first comes at once: read everything again at it."""
     context = info.context
-    steps_only = {"": False}
+    untold = {WORKSPACE: ChangeCause.MUTATION}
     woken = asyncio.Event()
     elsewhere = {"_"}
 
-    def note(project_id: str, is_step: bool) -> None:
-        steps_only[project_id] = steps_only.get(project_id, True) and is_step
+    def note(project_id: str, cause: ChangeCause) -> None:
+        untold[project_id] = max(untold.get(project_id, cause), cause)
         woken.set()
 
     async def published(message: Msg) -> None:
         _, project_id, kind = message.subject.split(".")
         if project_id not in elsewhere:
             logged = kind == SessionEvent.DESCRIPTOR.name
-            note(project_id, logged and SessionEvent.FromString(message.data).WhichOneof("body") in STEPS)
+            is_step = logged and SessionEvent.FromString(message.data).WhichOneof("body") in STEPS
+            note(project_id, ChangeCause.STEP if is_step else ChangeCause.EVENT)
 
     async def mutated(message: Msg) -> None:
-        note(Mutated.FromString(message.data).project_id, False)
+        note(Mutated.FromString(message.data).project_id, ChangeCause.MUTATION)
 
     async def may_view(project_id: str) -> bool:
         try:
@@ -84,7 +94,7 @@ async def changes(info: Info) -> AsyncIterator[Change]:
             return False
         return True
 
-    nats = context.gateway.bus.nats
+    nats, roles = context.gateway.bus.nats, context.person.roles
     subscriptions = [
         await nats.subscribe(f"{STREAM}.*.*", cb=published),
         await nats.subscribe(broadcast_subject(Mutated, context.person.workspace.id), cb=mutated),
@@ -92,10 +102,14 @@ async def changes(info: Info) -> AsyncIterator[Change]:
     try:
         while True:
             woken.clear()
-            while steps_only:
-                project_id, is_step = steps_only.popitem()
-                if not project_id or await may_view(project_id):
-                    yield Change(project_id=strawberry.ID(project_id) or None, steps_only=is_step)
+            while untold:
+                project_id, cause = untold.popitem()
+                if project_id == WORKSPACE or await may_view(project_id):
+                    yield Change(project_id=strawberry.ID(project_id) or None, cause=cause)
+                # Someone who has lost a project hears nothing of that project.
+                if roles != context.person.roles:
+                    roles = context.person.roles
+                    note(WORKSPACE, ChangeCause.MUTATION)
             await woken.wait()
             await asyncio.sleep(GATHER_S)
     finally:

@@ -1,0 +1,3 @@
+export const Initial = ({ of }: { of: string }) => (
+  <span className="initial" data-letter={[...of][0]} aria-hidden />
+);
