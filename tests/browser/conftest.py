@@ -23,13 +23,15 @@ async def shop(stack, gateway, tmp_path):
 
 @pytest.fixture
 async def visit(browser, gateway):
-    """Opens a tab, signed in as a person if one is given."""
+    """Opens a tab, signed in as a person and at a path if they are given."""
     tabs = []
 
-    async def open_tab(person=None, **options):
+    async def open_tab(person=None, path=None, **options):
         tabs.append(tab := await Tab.open(browser, gateway.url, **options))
         if person:
             await tab.sign_in(person)
+        if path:
+            await tab.page.goto(path)
         return tab
 
     yield open_tab

@@ -18,7 +18,7 @@ MARKUP = '<img src="/planted" onerror="document.title = 1"> ![picture](/planted)
 async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     repository = Repository.make(shop.folder / "invoices")
     shop.provider.script = team(write("notes.py", "NOTE = 'kept'\n"), call("report_done", summary=MARKUP))
-    tab = await visit(shop.owner)
+    tab = await visit(shop.owner, "/")
     await tab.button("Add a server").click()
     assert await tab.violations() == []
     server = {"Name": "acme", "URL": shop.provider.url("openai"), "Key": shop.provider.key}
@@ -51,8 +51,7 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
 async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     await shop.open(shortener.FILES, budget="40")
     shop.provider.script = shortener.script
-    tab = await visit(shop.owner)
-    await tab.page.goto(f"/projects/{shop.project_id}/sessions")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/sessions")
     await tab.submit("Start", {"What do you want to build?": shortener.IDEA})
     await tab.field("Each visitor once").check()
     assert await tab.violations() == []
@@ -91,8 +90,7 @@ async def test_an_answer_streams_while_messages_queue_until_it_is_stopped(shop, 
 
     shop.provider.script = endless
     chat = await shop.do("startChat", "{ id }", text="Tell me", agent="assistant", model="acme/scripted")
-    tab = await visit(shop.owner)
-    await tab.page.goto(f"/projects/{shop.project_id}/sessions/{chat['id']}")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/sessions/{chat['id']}")
     await tab.sees("Thinking")
     watching.set()
     await tab.sees("word word")
@@ -108,8 +106,7 @@ async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
     await shop.open(budget="10")
     await shop.do("updateWorkSettings", "{ devCeiling }", autonomy="ASK")
     shop.provider.script = team(shell("reticulate --all"), call("report_blocked", reason="Which file?"))
-    tab = await visit(shop.owner, viewport=PHONE, color_scheme="dark")
-    await tab.page.goto(f"/projects/{shop.project_id}/board")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/board", viewport=PHONE, color_scheme="dark")
     await tab.button("Import").click()
     file = {
         "name": "tickets.csv",
@@ -141,8 +138,7 @@ async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
 
 async def test_an_owner_sees_the_bill_and_a_participant_only_their_own(shop, gateway, visit):
     await shop.open(budget="10")
-    owner = await visit(shop.owner)
-    await owner.page.goto(f"/projects/{shop.project_id}/spend")
+    owner = await visit(shop.owner, f"/projects/{shop.project_id}/spend")
     await owner.sees("No spend in this period")
     await expect(owner.page.get_by_text("$0.00")).to_have_count(0)
 
@@ -162,8 +158,7 @@ async def test_an_owner_sees_the_bill_and_a_participant_only_their_own(shop, gat
         await owner.link("Export calls").click()
     assert len((await (await download.value).path()).read_text().splitlines()) == 4
 
-    tab = await visit(developer)
-    await tab.page.goto(f"/projects/{shop.project_id}/spend")
+    tab = await visit(developer, f"/projects/{shop.project_id}/spend")
     await tab.sees("You have spent", f"${each:.4f}".rstrip("0"), "Fine")
     assert await tab.violations() == []
     await tab.link("All spend").click()
@@ -197,7 +192,7 @@ async def test_a_viewer_joins_and_sees_values_that_they_cannot_change(shop, visi
 
 async def test_after_a_refusal_a_setting_shows_the_confirmed_value_and_the_reason(shop, visit):
     await shop.open(budget="10")
-    tab = await visit(shop.owner)
+    tab = await visit(shop.owner, "/")
     await tab.sees("Nothing needs you")
     await tab.page.keyboard.press("Control+k")
     await tab.page.get_by_role("combobox").fill("autonomy")
@@ -247,8 +242,7 @@ async def test_an_agent_s_picker_opens_on_tool_calling_and_its_chain_follows_the
     await ask('mutation { addModel(model: "acme/plain") { id } }')
     await shop.do("bindModel", "{ model }", level="AGENT", subject="*", model="acme/plain")
     await ask('mutation { updateModel(model: "acme/plain", facts: { abilities: { tools: false } }) { id } }')
-    tab = await visit(shop.owner)
-    await tab.page.goto(f"/projects/{shop.project_id}/settings/agents")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/settings/agents")
     await tab.sees("All agents acme/plain · skipped", "does not declare tool calling")
     await tab.button("acme/plain").click()
     await tab.sees("This filter hides the current model, acme/plain.")

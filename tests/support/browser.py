@@ -9,6 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 AXE = Path(__file__).parents[2] / "web/node_modules/axe-core/axe.min.js"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+USUAL = {"viewport": DESKTOP, "reduced_motion": "reduce"}
 PATIENCE_MS = 90_000
 # Nothing of these is the page's own fault.
 NETWORK_NOISE = ("Failed to load resource", "WebSocket connection to")
@@ -21,7 +22,9 @@ async def chromium():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     assert path, "The browser tests need Chromium: put `chromium` on PATH, or name it in CHROMIUM."
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = await playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu", "--in-process-gpu"]
+        )
         yield browser
         await browser.close()
 
@@ -39,7 +42,7 @@ class Tab:
 
     @classmethod
     async def open(cls, browser, url, **options):
-        context = await browser.new_context(base_url=url, **{"viewport": DESKTOP} | options)
+        context = await browser.new_context(base_url=url, **USUAL | options)
         context.set_default_timeout(PATIENCE_MS)
         return cls(await context.new_page())
 
@@ -52,7 +55,7 @@ class Tab:
             self.queries.append(request.post_data)
 
     async def sign_in(self, person):
-        await self.page.goto(await person.ask("mutation { createSignInLink }"))
+        await self.page.request.get(await person.ask("mutation { createSignInLink }"))
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
