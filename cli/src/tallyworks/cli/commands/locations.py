@@ -3,6 +3,7 @@
 import hashlib
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -146,8 +147,6 @@ def runner(
             f"The project lives in {known['path']}. Start the runner there, or move it with --path."
         )
     target = mirror and str(mirror.expanduser().resolve())
-    if target and target != known["mirror"]:
-        client.ask(_SET_MIRROR, project=project_id, path=target)
 
     home = Home.default()
     home.create()
@@ -169,10 +168,14 @@ def runner(
         "mirror": target,
     }
     variables = {f"TALLYWORKS_RUNNER_{name.upper()}": str(value or "") for name, value in settings.items()}
-    variables |= jobs.sandbox_programs()[0] | {"TALLYWORKS_HOME": str(home.path)}
-    os.execve(
-        sys.executable, [sys.executable, "-P", "-m", "tallyworks.broker.runner"], os.environ | variables
-    )
+    variables = os.environ | variables | jobs.sandbox_programs()[0] | {"TALLYWORKS_HOME": str(home.path)}
+    command = [sys.executable, "-P", "-m", "tallyworks.broker.runner"]
+    if target and target != known["mirror"]:
+        # The project must not be given a folder that the runner then refuses.
+        if subprocess.run([*command, "check"], env=variables).returncode:
+            raise typer.Exit(output.WRONG_USAGE)
+        client.ask(_SET_MIRROR, project=project_id, path=target)
+    os.execve(sys.executable, command, variables)
 
 
 def _on_runner(client: Client, project_id: str) -> Any:

@@ -1,4 +1,7 @@
-"""Serves one project until it is interrupted, or the platform refuses it for good."""
+"""Serves one project until it is interrupted, or the platform refuses it for good.
+
+With the argument `check`, it only checks the folders that it was given.
+"""
 
 import asyncio
 import fcntl
@@ -73,7 +76,6 @@ async def main(options: Options, tell: Teller) -> None:
     assert task
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-    check_folders(options)
     options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (options.folder / "lock").open("a") as lock, tempfile.TemporaryDirectory(prefix="tw-") as scratch:
         try:
@@ -94,7 +96,9 @@ async def main(options: Options, tell: Teller) -> None:
 if __name__ == "__main__":
     teller = Teller()
     try:
-        asyncio.run(main(Options(), teller))
+        check_folders(Options())
+        if sys.argv[1:] != ["check"]:
+            asyncio.run(main(Options(), teller))
     except asyncio.CancelledError:
         teller("Stopped.")
     except Refusal as refused:
