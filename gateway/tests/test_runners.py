@@ -5,6 +5,7 @@ import base64
 import time
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -62,6 +63,7 @@ def main_box(shop, scope, broker=None):
 async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_task(shop, stack, tmp_path):
     slow = "echo once >>log; touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.05; done; echo finished"
     arguments = ("--path", shop.repository.path, "--mirror", tmp_path / "mirror")
+    await shop.do("setMirrorFolder", "{ path }", path=str(tmp_path / "mirror"))
     await shop.start(team(shell(slow), write(), DONE))
     async with line_to(shop.gateway.url) as line, runner_for(shop, *arguments, url=line.url) as runner:
         (began,) = await eventually(
@@ -168,6 +170,25 @@ async def test_a_picked_folder_a_second_replica_the_terminal_and_revocation(shop
     assert list(runner.home.glob("runner/*/broker/*/sandboxes/*"))
     async with successor:
         assert list(runner.home.glob("runner/*/broker/*/sandboxes/*")) == []
+
+
+async def test_a_runner_with_a_token_ends_idle_sandboxes_and_ends_with_the_token(shop, scope):
+    token = await shop.do("createToken", "{ id token }")
+    caller, box = shop.gateway.caller(token["token"]), main_box(shop, scope)
+    options = {"caller": caller, "TALLYWORKS_RUNNER_LINGER_S": "0"}
+    async with (
+        line_to(shop.gateway.url) as line,
+        runner_for(shop, "--path", shop.repository.path, url=line.url, **options) as runner,
+    ):
+        assert "uses no image" in (await box.start()).notice
+        assert psutil.Process(runner.process.pid).children()
+        line.cut()
+        await eventually(lambda: not psutil.Process(runner.process.pid).children(), 60)
+        line.up = True
+        await runner.until(connected=True)
+        assert await box.states() == (pb.SANDBOX_STATE_RUNNING, pb.SANDBOX_STATE_STOPPED)
+        await shop.owner.ask("mutation($id: ID!) { revokeToken(id: $id) }", id=token["id"])
+        assert await runner.ended() == 1
 
 
 async def once(chunk):

@@ -1,5 +1,7 @@
 """What a runner lists, accepts and writes on its machine."""
 
+import asyncio
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from support.repositories import Repository
 from tallyworks.broker import folders
 from tallyworks.broker.runner import mirror, repository
 from tallyworks.core.errors import Refusal
+from tallyworks.v1.runner_pb2 import GitRequest, GitStart
 
 
 @pytest.mark.parametrize(
@@ -86,3 +89,32 @@ def test_a_mirror_follows_no_link(source, tmp_path, name, leads_to):
 def test_a_mirror_is_never_in_or_around_its_source(source, place):
     with pytest.raises(Refusal, match="in or around"):
         mirror.copy(source.path, "main", (source.path / place).resolve())
+
+
+async def test_git_shows_only_branches_and_tags_and_moves_branches_only_forwards(source, tmp_path):
+    async def serve(reader, writer):
+        request = await reader.readexactly(int(await reader.readexactly(4), 16) - 4)
+
+        async def frames():
+            while data := await reader.read(65536):
+                yield GitRequest(data=data)
+
+        start = GitStart(push="any" if request.startswith(b"git-receive") else "")
+        with closing(writer), suppress(Refusal):
+            async for data in repository.serve(source.path, start, frames()):
+                writer.write(data)
+
+    source.git("branch", "theirs")
+    (source.path / "a.txt").write_text("private")
+    source.git("stash")
+    client = Repository.make(tmp_path / "client")
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"git://127.0.0.1:{server.sockets[0].getsockname()[1]}/any"
+        listed = await asyncio.to_thread(client.git, "ls-remote", url)
+        assert listed.split()[1::2] == ["HEAD", "refs/heads/main", "refs/heads/theirs"]
+        await asyncio.to_thread(client.git, "push", url, "main:new")
+        refused = {"+main:theirs": "fast-forward", ":theirs": "deletion", "main:refs/tags/v1": "hidden"}
+        for change, reason in (refused | {"+main:main": "checked out"}).items():
+            with pytest.raises(AssertionError, match=reason):
+                await asyncio.to_thread(client.git, "push", url, change)
+    assert source.git("rev-parse", "new") == client.git("rev-parse", "main")

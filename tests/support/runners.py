@@ -34,9 +34,8 @@ class RunnerProcess:
         self.caller = caller
         self.project_id = project_id
         self.home = home
-        self._arguments = [*map(str, arguments)]
         self._variables = signed_in(home, url, caller.token) | variables
-        self._command = [COMMAND, "runner", *self._arguments]
+        self._command = [COMMAND, "runner", *map(str, arguments)]
 
     def start(self):
         with (self.home / "said").open("ab") as said:

@@ -166,6 +166,9 @@ class Sandboxes:
     async def _describe(self, record: pb.SandboxRecord) -> pb.Sandbox:
         backend = self._backend(record)
         sandbox = self._sandbox(record.sandbox, recorded=record.state, notice=backend.notice)
+        if record.on_runner:
+            runner = await self._runners.find(record.project_id)
+            sandbox.notice = f"The sandbox is on {runner.machine or 'a runner'}. {runner.notice}".strip()
         try:
             sandbox.observed = await backend.observe(record.id)
         except Refusal as refusal:

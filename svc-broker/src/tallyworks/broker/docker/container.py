@@ -130,7 +130,7 @@ class Container(Attached):
         reusable = False
         try:
             if job.claimed and not await job.claimed:
-                await self.ask("kill_tree", turn.label, turn.pid)
+                reusable = await turn.withdraw() and await turn.release()
                 return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
             result = await self._watch(job, turn.feed(), turn.finish(), turn.label, turn.pid)
             reusable = result.ending != pb.ENDING_UNKNOWN and await turn.release()

@@ -9,7 +9,7 @@ from pathlib import Path
 import aiohttp
 from aiodocker.stream import Stream
 
-from tallyworks.broker.backend import Job, preamble
+from tallyworks.broker.backend import KILL_GRACE_S, Job, preamble
 from tallyworks.broker.streams import Sink
 
 SCRIPT = Path(__file__).with_name("lane.sh").read_text()
@@ -97,6 +97,15 @@ class Turn:
                         await self._send(chunk)
             await self.lane.send(b"0\n")
             self._fed = True
+
+    async def withdraw(self) -> bool:
+        """Lets the shell end without a script. Returns whether it did."""
+        with suppress(Closed, TimeoutError):
+            async with asyncio.timeout(KILL_GRACE_S):
+                await self.lane.send(b"0\n")
+                await self.lane.line(self.mark.encode())
+                self._fed = True
+        return self._fed
 
     async def _send(self, data: bytes) -> None:
         for start in range(0, len(data), PIECE_BYTES):

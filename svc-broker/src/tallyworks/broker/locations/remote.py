@@ -20,8 +20,6 @@ RESULT_MARGIN_S = 45
 
 
 class Remote(Backend):
-    notice = "This sandbox is on the project's runner."
-
     def __init__(self, reach: Callable[[], Awaitable[RunnerServiceStub]]) -> None:
         self._reach = reach
 
