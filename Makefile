@@ -43,6 +43,7 @@ bench: install
 	$(BIN)/python bench/backlog.py
 	$(BIN)/python bench/calls.py
 	$(BIN)/python bench/reports.py
+	$(BIN)/python bench/sandboxes.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -22,7 +22,7 @@ from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.execution import log
 from tallyworks.execution.log import Lease, LeaseLost
-from tallyworks.v1.common_pb2 import Actor, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER, Actor, Scope
 from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.log_pb2 import JobWoken, SessionEvent
 
@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 MAX_JOBS = 500
 RETRY_S = 0.5
+# A runner may be away for days.
+RUNNER_RETRY_S = 3
 # Events that wake no other job are only shown to people. They go out together, and not in the step's way.
 PROGRESS_DELAY_S = 0.05
 # A job that fails even at failing is left alone for a while.
@@ -172,9 +174,10 @@ class Job:
             except LeaseLost:
                 return
             except Exception as error:
-                logger.warning("A step will be tried again: %s", as_refusal(error), extra=vars(self.lease))
+                cause = as_refusal(error)
+                logger.warning("A step will be tried again: %s", cause, extra=vars(self.lease))
                 self._stale = True
-                await asyncio.sleep(RETRY_S)
+                await asyncio.sleep(RUNNER_RETRY_S if cause.code == ERROR_CODE_NO_RUNNER else RETRY_S)
 
     async def _one_step(self) -> None:
         with telemetry.span("step"):
