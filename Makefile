@@ -44,6 +44,7 @@ bench: install
 	$(BIN)/python bench/calls.py
 	$(BIN)/python bench/reports.py
 	$(BIN)/python bench/sandboxes.py
+	$(BIN)/python bench/router.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -86,11 +86,18 @@ TABLE = [
         "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
     ),
     ({"owner"}, "spend calls"),
-    (at_least("viewer") | {TOKEN}, "chat chats handoffs search rateResult"),
+    (
+        at_least("viewer") | {TOKEN},
+        "chat chats handoffs search rateResult instructions instructionVersions hypotheses history myProfile",
+    ),
     (
         at_least("developer") | {TOKEN},
         "startChat sendMessage cancelMessage stopChat closeChat acceptHandoff declareReady",
     ),
+    (at_least("developer") | {TOKEN}, "proposeInstructions runRetrospective decideHypothesis runProfiler"),
+    (at_least("viewer") | {OUTSIDER}, "toolRouter"),
+    (PEOPLE - {TOKEN}, "setProfiling"),
+    ({"owner", OUTSIDER}, "setToolRouter"),
     (at_least("maintainer"), "operateSandbox"),
     # The project is the token's.
     ({TOKEN}, "/v1/chat/completions /v1/embeddings /v1/models /v1/models/{model:path} /v1/{rest:path}"),

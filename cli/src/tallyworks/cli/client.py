@@ -29,7 +29,7 @@ class Client:
                 raise Problem(f"{self.url} does not answer as Tallyworks does. Check the address.") from None
             return self._value(answer)
 
-    def change(self, project_id: str, name: str, selection: str, **arguments: object) -> Any:
+    def change(self, project_id: str, name: str, selection: str, /, **arguments: object) -> Any:
         """Runs a mutation in a project. Arguments that are None are left out."""
         given = {key: value for key, value in arguments.items() if value is not None}
         declared = "".join(f", ${key}: {_type_of(key, value)}!" for key, value in given.items())

@@ -26,6 +26,7 @@ from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.chats_pb2_grpc import ChatServiceStub
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
+from tallyworks.v1.learning_pb2_grpc import LearningServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceStub
@@ -68,6 +69,7 @@ class Gateway:
         self.planning = runtime.client(PlanningServiceStub, "backlog")
         self.index = runtime.client(IndexServiceStub, "backlog")
         self.search = runtime.client(SearchServiceStub, "execution")
+        self.learning = runtime.client(LearningServiceStub, "execution")
         self.broker = runtime.client(BrokerServiceStub, "broker")
         self.locations = runtime.client(LocationServiceStub, "broker")
         self.catalog = runtime.client(CatalogServiceStub, "catalog")

@@ -7,7 +7,14 @@ import orjson
 
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.actions_pb2 import Plan, Proposal, Ruling, SandboxChange, SandboxOperation
+from tallyworks.v1.actions_pb2 import (
+    InstructionChange,
+    Plan,
+    Proposal,
+    Ruling,
+    SandboxChange,
+    SandboxOperation,
+)
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, Gate, Verdict
 from tallyworks.v1.chat_pb2 import ToolCall
 
@@ -45,6 +52,12 @@ def _sandbox(change: SandboxChange) -> str:
     )
 
 
+def _instructed(change: InstructionChange) -> str:
+    return (
+        f"the workspace's {change.name} prompt" if change.is_prompt else f"the instructions of {change.name}"
+    )
+
+
 def proposed(proposal: Proposal) -> str:
     match proposal.WhichOneof("what"):
         case "command":
@@ -65,6 +78,10 @@ def proposed(proposal: Proposal) -> str:
             return f"Add a developer to {asked.module}: {numbers}.\n{asked.reason}"
         case "sandbox":
             return _sandbox(proposal.sandbox)
+        case "instructions":
+            return f"Change {_instructed(proposal.instructions)}:\n{proposal.instructions.diff}"
+        case "ceiling":
+            return f"Raise the ceiling on developers from {proposal.ceiling.was} to {proposal.ceiling.wanted}"
         case "chore":
             return f"Start work on a pull request: {proposal.chore.title}"
     return f"Merge {proposal.merge.commit[:12]} into {proposal.merge.target}"
@@ -140,7 +157,24 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return "The team added work.", "\n".join(task.title for task in body.tasks)
         case pb.DeveloperAdded():
             return f"{body.module} has one more developer.", ""
-    return _in_chat(body) or (f"{_words(kind).capitalize()}.", "")
+        case pb.ToolRouted():
+            return f"The router guessed {body.tool or 'nothing'} in {body.latency_ms} ms.", body.error
+    return _in_chat(body) or _learned(body) or (f"{_words(kind).capitalize()}.", "")
+
+
+def _learned(body: object) -> tuple[str, str] | None:
+    match body:
+        case pb.Hypothesis():
+            events = ", ".join(map(str, body.evidence))
+            rests = f"It rests on events {events} of {body.session_id}."
+            return f"A hypothesis about {body.target}: {body.observation}", f"{body.suggestion}\n{rests}"
+        case pb.HypothesisDecided():
+            return f"A hypothesis was {'accepted' if body.accepted else 'dismissed'}.", ""
+        case pb.ProfileUpdated():
+            return "A person's profile was updated. Only they can read it.", ""
+        case pb.InstructionsChanged():
+            return f"Changed {_instructed(body.change)}.", body.change.diff
+    return None
 
 
 def _in_chat(body: object) -> tuple[str, str] | None:

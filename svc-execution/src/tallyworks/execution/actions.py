@@ -24,7 +24,10 @@ class Waiting(Exception):
 class Denied(Refusal):
     def __init__(self, proposal: Proposal, decision: Decision) -> None:
         what = (proposal.WhichOneof("what") or "").replace("_", " ")
-        super().__init__(ERROR_CODE_FORBIDDEN, f"The {what} was not allowed. {decision.reason}")
+        super().__init__(
+            ERROR_CODE_FORBIDDEN,
+            f"The {what} {'were' if what.endswith('s') else 'was'} not allowed. {decision.reason}",
+        )
 
 
 @dataclass

@@ -8,7 +8,7 @@ from tallyworks.execution.steering import conflict
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, Decision, Policy
-from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN
 from tallyworks.v1.execution_pb2 import DecideActionRequest, WorkSettings
 
 
@@ -33,8 +33,14 @@ async def decide(services: Services, request: DecideActionRequest) -> list[str]:
         asked, *decided = found
         proposal = asked.action_proposed.proposal
         reserved = "Only a maintainer can add a rule." if request.always else policy.for_maintainer(proposal)
+        if request.scope.actor.kind != ACTOR_KIND_USER:
+            raise Refusal(ERROR_CODE_FORBIDDEN, "Only a person decides an action.")
         if reserved and request.role < MEMBER_ROLE_MAINTAINER:
             raise Refusal(ERROR_CODE_FORBIDDEN, reserved)
+        if proposal.instructions.is_prompt and request.workspace_role < MEMBER_ROLE_MAINTAINER:
+            raise Refusal(
+                ERROR_CODE_FORBIDDEN, "It holds in every project, so it needs a maintainer of the workspace."
+            )
         if decided and (earlier := decided[0].action_decided.decision).ruling != decision.ruling:
             raise conflict(f"That action has been decided. {earlier.reason}")
 

@@ -6,6 +6,7 @@ also reads the tasks' reports.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import asyncpg
@@ -22,7 +23,7 @@ from tallyworks.execution.milestones import milestone_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import RULING_ASK
-from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, PURPOSE_RUN, PURPOSE_TEAM_RUN, Session
+from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, PURPOSE_PROFILE, PURPOSE_RUN, PURPOSE_TEAM_RUN, Session
 
 RUN = ""
 PLATFORM = common.Actor(kind=common.ACTOR_KIND_SYSTEM, id="platform")
@@ -30,9 +31,10 @@ PLATFORM = common.Actor(kind=common.ACTOR_KIND_SYSTEM, id="platform")
 sessions = Records(Session, "sessions", columns="project_id purpose")
 IS_RUN = sessions.c.purpose.in_((PURPOSE_RUN, PURPOSE_TEAM_RUN))
 IS_CHAT = sessions.c.purpose == PURPOSE_CHAT
-events = sa.table(
-    "events", *map(sa.column, ("session_id", "number", "project_id", "task_id", "type", "once", "body"))
-)
+_COLUMNS = ("session_id", "number", "project_id", "task_id", "type", "once", "body", "person", "at")
+events = sa.table("events", *map(sa.column, _COLUMNS))
+_CLOSED = sa.exists().where(events.c.session_id == sessions.c.id, events.c.once == "closed")
+IS_OPEN = ~_CLOSED.correlate(sessions.table)
 
 _FIELDS: dict[Any, str] = {
     field.message_type: field.name for field in pb.SessionEvent.DESCRIPTOR.oneofs_by_name["body"].fields
@@ -45,12 +47,14 @@ _INSERT = sa.text("""
     WITH new AS (
         SELECT * FROM unnest(
             CAST(:numbers AS bigint[]), CAST(:task_ids AS text[]), CAST(:types AS text[]),
-            CAST(:onces AS text[]), CAST(:bodies AS bytea[])
-        ) AS new (number, task_id, type, once, body)
+            CAST(:onces AS text[]), CAST(:bodies AS bytea[]), CAST(:people AS text[])
+        ) AS new (number, task_id, type, once, body, person)
     ), logged AS (
-        INSERT INTO events SELECT :session_id, number, :project_id, task_id, type, once, body FROM new
+        INSERT INTO events
+        SELECT :session_id, number, :project_id, task_id, type, once, body, person, :at FROM new
     ), published AS (
-        INSERT INTO outbox (subject, payload, traceparent) SELECT :subject, body, :traceparent FROM new
+        INSERT INTO outbox (subject, payload, traceparent)
+        SELECT :subject, body, :traceparent FROM new WHERE :published
     )
     SELECT wakes FROM jobs WHERE session_id = :session_id AND task_id = :task_id AND epoch = :epoch FOR UPDATE
 """)
@@ -121,7 +125,11 @@ def _once(logged: pb.SessionEvent) -> str | None:
             return f"offered/{logged.number}"
         case pb.HandoffSettled(offer=offer):
             return f"settled/{offer}"
-        case pb.MessagePosted(cause=cause) if cause:
+        case pb.Hypothesis():
+            return f"supposed/{logged.number}"
+        case pb.HypothesisDecided(hypothesis=hypothesis):
+            return f"judged/{hypothesis}"
+        case pb.MessagePosted(cause=cause) | pb.ErrandAsked(cause=cause) if cause:
             return f"caused/{cause}"
         case pb.WorkAdded(request_id=request_id) | pb.DeveloperAdded(request_id=request_id):
             return f"caused/{request_id}"
@@ -135,9 +143,10 @@ async def append(
 ) -> int:
     """Stores and publishes events, and wakes their other readers. Returns the writer's count of wakes."""
     last = (await tx.execute(_NUMBER, {"id": session.id, "count": len(new)})).scalar_one()
+    at = now()
     for number, each in enumerate(new, last - len(new) + 1):
         each.MergeFrom(
-            pb.SessionEvent(session_id=session.id, number=number, project_id=session.project_id, at=now())
+            pb.SessionEvent(session_id=session.id, number=number, project_id=session.project_id, at=at)
         )
     values = {
         "session_id": session.id,
@@ -147,6 +156,9 @@ async def append(
         "types": [type_of(each) for each in new],
         "onces": [_once(each) for each in new],
         "bodies": [each.SerializeToString() for each in new],
+        "people": [each.actor.id if each.actor.kind == common.ACTOR_KIND_USER else "" for each in new],
+        "at": at.ToDatetime(UTC),
+        "published": session.purpose != PURPOSE_PROFILE,
         "subject": subject_of(pb.SessionEvent, session.project_id),
         "traceparent": telemetry.traceparent(),
         "task_id": lease and lease.task_id,
@@ -193,6 +205,26 @@ async def read_where(
     return found[::-1] if latest else found
 
 
+async def by_person(
+    db: Queries, project_id: str, account_id: str, after: datetime, limit: int
+) -> list[pb.SessionEvent]:
+    """The latest ones in any of a project's sessions, oldest first."""
+    theirs = (events.c.project_id == project_id, events.c.person == account_id, sa.text("person <> ''"))
+    statement = sa.select(events.c.body).where(*theirs, events.c.at > after)
+    bodies = (await db.execute(statement.order_by(events.c.at.desc()).limit(limit))).scalars().all()
+    return [pb.SessionEvent.FromString(body) for body in reversed(bodies)]
+
+
+async def erase(tx: Transaction, session_ids: Sequence[str]) -> None:
+    """Whole sessions. A worker that has one loses its lease."""
+    await sessions.fetch(tx, sessions.select(sessions.c.id.in_(session_ids)).with_for_update())
+    await tx.execute(sa.text("SET LOCAL tallyworks.erasing = on"))
+    for table, column in (("jobs", "session_id"), ("events", "session_id"), ("sessions", "id")):
+        await tx.execute(
+            sa.text(f"DELETE FROM {table} WHERE {column} = ANY(:ids)"), {"ids": list(session_ids)}
+        )
+
+
 async def unsettled(db: Queries, project_id: str, opened: str, settled: str) -> list[pb.SessionEvent]:
     """A project's oldest events that are marked once as `opened/N`, and have no `settled/N`."""
     values = {"project_id": project_id, "opened": opened, "settled": settled, "limit": MAX_PAGE}
@@ -224,9 +256,10 @@ async def session_of(
 ) -> Session:
     """The scope's session, or else its project's latest run, or the latest of `only` that kind.
 
-    While it is locked, nobody else can append.
+    A profiler's is never found. While it is locked, nobody else can append.
     """
     statement = sessions.table.select().where(sessions.c.project_id == scope.project_id)
+    statement = statement.where(sessions.c.purpose != PURPOSE_PROFILE)
     if only is not None:
         statement = statement.where(only)
     if scope.session_id:

@@ -7,10 +7,13 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import approvals, log, policy, project_sandbox, pull_requests, steering
+from tallyworks.execution import approvals, errands, log, policy, pull_requests, steering
 from tallyworks.execution.chat import service as chats
 from tallyworks.execution.chat.program import ChatProgram
 from tallyworks.execution.jobs import Job, Program, Workers
+from tallyworks.execution.learning import schedule
+from tallyworks.execution.learning.program import RoundProgram
+from tallyworks.execution.learning.service import Learning
 from tallyworks.execution.repositories.service import Repositories
 from tallyworks.execution.run import sessions
 from tallyworks.execution.run.program import RunProgram
@@ -20,7 +23,7 @@ from tallyworks.execution.steering import helm
 from tallyworks.execution.task.program import TaskProgram
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
-from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal
+from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal, SandboxChange
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, GetProjectRequest, QuestionAnswered
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
@@ -30,7 +33,9 @@ PROGRAMS: dict[int, Callable[[Services, Job], Program]] = {
     pb.PURPOSE_RUN: RunProgram,
     pb.PURPOSE_TEAM_RUN: RunProgram,
     pb.PURPOSE_CHAT: ChatProgram,
-    pb.PURPOSE_ERRAND: project_sandbox.Errand,
+    pb.PURPOSE_ERRAND: errands.Errand,
+    pb.PURPOSE_RETROSPECTIVE: RoundProgram,
+    pb.PURPOSE_PROFILE: RoundProgram,
 }
 
 
@@ -105,7 +110,9 @@ class Execution(ExecutionServiceServicer):
         return pb.DecideActionResponse(added_rules=await approvals.decide(self.services, request))
 
     async def OperateSandbox(self, request: pb.OperateSandboxRequest, context: Context) -> pb.Session:
-        return await project_sandbox.ask(self.services, request)
+        proposal = Proposal(sandbox=SandboxChange(operation=request.operation))
+        async with self.db.transaction() as tx:
+            return await errands.ask(tx, request.scope, request.role, proposal)
 
     async def CheckCommand(self, request: pb.CheckCommandRequest, context: Context) -> Decision:
         rules, network = Policy(autonomy=AUTONOMY_ASK), False
@@ -118,14 +125,15 @@ class Execution(ExecutionServiceServicer):
         )
 
     async def GetWorkSettings(self, request: pb.GetWorkSettingsRequest, context: Context) -> pb.WorkSettings:
-        return await self.services.work_settings.get(request.scope.project_id)
+        return await schedule.with_switches(self.services, request.scope)
 
     async def UpdateWorkSettings(
         self, request: pb.UpdateWorkSettingsRequest, context: Context
     ) -> pb.WorkSettings:
-        return await self.services.work_settings.update(
+        await self.services.work_settings.update(
             request.scope.project_id, request.changes, request.remove_rules
         )
+        return await schedule.with_switches(self.services, request.scope)
 
     async def ListPullRequests(
         self, request: pb.ListPullRequestsRequest, context: Context
@@ -158,8 +166,14 @@ async def start(runtime: Runtime) -> None:
     )
     await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.work_settings.cache.clear())
     runtime.every(1, lambda: runtime.bus.consume("execution", QuestionAnswered, answered))
+    await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.routers.cache.clear())
+    runtime.every(min(max(services.settings.learning_delay_s, 0.1), 60), lambda: schedule.sweep(services))
     chats.listen(runtime, services)
     await Workers(runtime, services.settings.lease_s, program).start()
     await runtime.serve(
-        Execution(services), Repositories(runtime, services), chats.Chats(services), Search(services)
+        Execution(services),
+        Repositories(runtime, services),
+        chats.Chats(services),
+        Search(services),
+        Learning(services),
     )

@@ -5,6 +5,7 @@ from tallyworks.core.settings import Environment
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.origins import Origins
 from tallyworks.execution.roles import Roles
+from tallyworks.execution.routers import Routers
 from tallyworks.execution.work_settings import WorkSettingsStore
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
@@ -26,6 +27,8 @@ class ExecutionSettings(Environment):
     test_timeout_s: int = 1800
     # How long a chat stays open while it only waits for a person's next message.
     chat_idle_s: float = 8 * 3600
+    # How long a session is quiet before the learning agents look at it. A closed run is often taken up again.
+    learning_delay_s: float = 900
     # Between two looks at a pull request on a host. It grows tenfold while nothing happens there.
     host_poll_s: float = 30
 
@@ -36,6 +39,7 @@ class Services:
         self.db = runtime.db
         self.bus = runtime.bus
         self.work_settings = WorkSettingsStore(runtime.db)
+        self.routers = Routers(runtime.db)
         self.roles = Roles(runtime.db)
         self.backlog = runtime.client(BacklogServiceStub, "backlog")
         self.planning = runtime.client(PlanningServiceStub, "backlog")

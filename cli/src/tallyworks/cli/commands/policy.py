@@ -17,7 +17,7 @@ app.add_typer(policy, name="policy")
 _FIELDS = """{
     policy { autonomy allow deny }
     dev_ceiling: devCeiling qa_ceiling: qaCeiling infra_ceiling: infraCeiling
-    blocked_limit: blockedLimit step_limit: stepLimit task_budget_usd: taskBudgetUsd
+    blocked_limit: blockedLimit step_limit: stepLimit task_budget_usd: taskBudgetUsd retrospective profiler
 }"""
 
 
@@ -74,6 +74,8 @@ def change(
     task_budget: Annotated[
         str | None, typer.Option(parser=usd, metavar="USD", help="The most for one task of a plan.")
     ] = None,
+    retrospective: Annotated[bool | None, typer.Option(help="Look back on each closed session.")] = None,
+    profiler: Annotated[bool | None, typer.Option(help="Rate people's skills from their words.")] = None,
     blocked_limit: Annotated[
         int | None, typer.Option(help="Blocked tickets in a row that stop a developer.")
     ] = None,
@@ -85,13 +87,14 @@ def change(
     client = connect()
     query = f"""mutation(
         $project: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $remove: [String!],
-        $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $task: Money
+        $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $task: Money,
+        $retro: Boolean, $profiler: Boolean
     ) {{ updateWorkSettings(
         projectId: $project, autonomy: $autonomy, allow: $allow, deny: $deny, removeRules: $remove,
         devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps,
-        infraCeiling: $infra, taskBudgetUsd: $task
+        infraCeiling: $infra, taskBudgetUsd: $task, retrospective: $retro, profiler: $profiler
     ) {_FIELDS} }}"""
     rules = {"autonomy": autonomy and autonomy.name, "allow": allow, "deny": deny, "remove": remove}
     limits = {"dev": dev_ceiling, "qa": qa_ceiling, "blocked": blocked_limit, "steps": step_limit}
-    more = {"infra": infra_ceiling, "task": task_budget}
+    more = {"infra": infra_ceiling, "task": task_budget, "retro": retrospective, "profiler": profiler}
     _show(client.ask(query, project=project_here(client, project), **rules, **limits, **more), as_json)

@@ -28,7 +28,7 @@ class Decision:
 @strawberry.type(description="Something that an agent may do only if a person approves.")
 class PendingAction:
     id: strawberry.ID
-    kind: str = about("Such as `command`, `push`, `plan`, `developer` or `sandbox`.")
+    kind: str = about("Such as `command`, `push`, `plan`, `developer`, `sandbox` or `instructions`.")
     run_id: strawberry.ID = about("The run or the chat that waits.")
     ticket_id: strawberry.ID | None = about("The ticket whose agent waits. Null in a chat.")
     agent: str | None = about("The agent that asks. Null for a step of the platform's own, or a person's.")
@@ -59,6 +59,8 @@ class WorkSettings:
     infra_ceiling: int = about("How many infra agents work at once.")
     blocked_limit: int = about("How many blocked tickets in a row stop a developer.")
     step_limit: int = about("How many model calls a developer or a reviewer gets in one turn.")
+    retrospective: bool = about("Whether a retrospective follows each session that closes.")
+    profiler: bool = about("Whether the profiler runs by itself.")
 
     @field(Money | None, ESTIMATES)
     @staticmethod
@@ -105,6 +107,7 @@ async def decide_action(
         approve=approve,
         reason=reason,
         always=always,
+        workspace_role=info.context.role_in(""),
     )
     return list((await info.context.gateway.execution.DecideAction(request)).added_rules)
 
@@ -139,6 +142,8 @@ async def update_work_settings(
     blocked_limit: int | None = None,
     step_limit: int | None = None,
     task_budget_usd: Money | None = None,
+    retrospective: bool | None = None,
+    profiler: bool | None = None,
 ) -> pb.WorkSettings:
     """Changes what is given. `allow` and `deny` add rules."""
     numbers = (dev_ceiling, qa_ceiling, infra_ceiling, blocked_limit, step_limit, task_budget_usd)
@@ -152,6 +157,8 @@ async def update_work_settings(
         step_limit=step_limit,
         infra_ceiling=infra_ceiling,
         task_budget_micros=task_budget_usd,
+        retrospective=retrospective,
+        profiler=profiler,
     )
     scope = info.context.scope(project_id)
     request = pb.UpdateWorkSettingsRequest(scope=scope, changes=changes, remove_rules=remove_rules)

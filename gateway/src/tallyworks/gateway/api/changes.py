@@ -20,7 +20,7 @@ from tallyworks.v1.log_pb2 import SessionEvent
 # What comes within this time is told as one change.
 GATHER_S = 0.1
 WORKSPACE = ""
-STEPS = {"model_asked", "model_answered", "tool_returned", "checkpointed", "history_compacted"}
+STEPS = {"model_asked", "model_answered", "tool_returned", "checkpointed", "history_compacted", "tool_routed"}
 
 
 @strawberry.enum(description="A STEP of an agent changes logs and spend, an EVENT work, a MUTATION anything.")

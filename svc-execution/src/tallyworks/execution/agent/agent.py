@@ -15,7 +15,7 @@ MAX_PROBLEMS = 10
 
 
 @cache
-def _prompt(name: str) -> str:
+def packaged(name: str) -> str:
     return files(__package__).joinpath("prompts", f"{name}.md").read_text(encoding="utf-8").strip()
 
 
@@ -33,16 +33,14 @@ class Agent:
     steps: int = 0
     # A person reads what it writes, so an answer with no call ends its turn.
     talks: bool = False
+    # The name under which a project adds to its instructions, if that is not its own.
+    family: str = ""
     # Whom it may hand over to. The first is the usual one.
     hands_to: tuple[str, ...] = ()
 
     @cached_property
     def actor(self) -> Actor:
         return Actor(kind=ACTOR_KIND_AGENT, id=self.name)
-
-    @cached_property
-    def instructions(self) -> chat.Message:
-        return chat.Message(role=chat.ROLE_SYSTEM, text="\n\n".join(map(_prompt, self.prompts)))
 
     @cached_property
     def definitions(self) -> list[chat.Tool]:

@@ -59,6 +59,12 @@ class Conversation:
     # How often each call has failed with the same text, since the files last changed.
     failures: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
+    # Read at a turn's first call, and kept for the rest of it.
+    instructions: chat.Message | None = None
+    # The router's guess for the open call: none yet, or empty for the whole menu.
+    routed: str | None = None
+    last_tool: str = ""
+
     tokens: int = 0
     context_tokens: int = 0
     too_long: bool = False
@@ -67,6 +73,13 @@ class Conversation:
     def called(self) -> bool:
         """Whether a message waits that starts a turn."""
         return any(not self.posted[number].message_posted.background for number in self.queued)
+
+    @property
+    def menu(self) -> list[chat.Tool]:
+        if not self.routed:
+            return self.agent.definitions
+        wanted = (self.routed, self.last_tool)
+        return [tool.definition() for tool in self.agent.tools if tool.ends_turn or tool.name in wanted]
 
     @property
     def from_people(self) -> list[pb.SessionEvent]:
@@ -82,6 +95,8 @@ class Conversation:
                 self.queued.remove(number)
             case pb.ModelAsked():
                 self._asked(event.number, body)
+            case pb.ToolRouted():
+                self.routed = body.tool
             case pb.ModelAnswered():
                 self._answered(event.number, body)
             case pb.ToolReturned():
@@ -104,7 +119,7 @@ class Conversation:
     def _asked(self, number: int, asked: pb.ModelAsked) -> None:
         if not self.in_turn:
             self.in_turn = True
-            self.conclusion = None
+            self.conclusion = self.instructions = self.routed = None
             self.steps = self.bad_answers = 0
             self.failures.clear()
         self.asking = number
@@ -126,6 +141,11 @@ class Conversation:
         if answer.too_long:
             return
         self.steps += 1
+        if self.routed and not answer.message.calls:
+            # The tool that it wanted may have been left out, so it is asked again with all of them.
+            self.routed = ""
+            return
+        self.routed = None
         self.stumbled = False
         message = chat.Message()
         message.CopyFrom(answer.message)
@@ -153,6 +173,7 @@ class Conversation:
     def _returned(self, result: pb.ToolReturned) -> None:
         done = self.open_calls.popleft()
         tool = done.tool if isinstance(done.tool, Tool) else None
+        self.last_tool = done.call.name
         text = result.text
         if result.HasField("conclusion"):
             self.conclusion = result.conclusion

@@ -6,7 +6,7 @@ from contextlib import suppress
 from google.protobuf.message import Message
 
 from tallyworks.execution.actions import Authority, Denied
-from tallyworks.execution.agent import loop, model
+from tallyworks.execution.agent import loop, model, router
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.jobs import Behind
 from tallyworks.execution.tools.base import failed
@@ -40,6 +40,11 @@ class Driver(ABC):
         settings = await self.services.work_settings.get(job.session.project_id)
         step_limit = self.agent.steps or settings.step_limit
         match effect := loop.next_effect(conversation, step_limit, self._halt):
+            case loop.CallModel() if small_model := await self._router():
+                await job.record(
+                    await router.route(self.services.metering, job.scope, conversation, small_model),
+                    actor=router.ROUTER,
+                )
             case loop.CallModel():
                 note = "\n".join(filter(None, (loop.note(conversation, step_limit), await self.note())))
                 await self._record(await model.call(self.services, job, conversation, note), [], step_limit)
@@ -55,6 +60,12 @@ class Driver(ABC):
                 await job.record(effect, actor=actor, if_current=True)
             case _:
                 await job.record(effect, actor=actor)
+
+    async def _router(self) -> str:
+        """Its model, if it is on and has yet to guess. A small menu is not worth a call."""
+        if self.conversation.routed is not None or sum(not tool.ends_turn for tool in self.agent.tools) <= 2:
+            return ""
+        return await self.services.routers.model_of(self.job.scope.workspace_id)
 
     async def _run_tool(self, effect: loop.RunTool) -> Result | None:
         try:

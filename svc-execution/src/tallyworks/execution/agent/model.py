@@ -4,10 +4,13 @@ from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.prose import written_call
 from tallyworks.execution.agent.team import AT_THE_GATES
+from tallyworks.execution.instructions import Current
 from tallyworks.execution.jobs import Job, Outage
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1.chat_pb2 import ROLE_SYSTEM, Message
+from tallyworks.v1.execution_pb2 import PURPOSE_PROFILE, PURPOSE_RETROSPECTIVE
 from tallyworks.v1.log_pb2 import ModelAnswered, TextStreamed
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
@@ -23,16 +26,20 @@ def _call_id(job: Job, conversation: Conversation) -> str:
 
 
 async def call(services: Services, job: Job, conversation: Conversation, note: str) -> ModelAnswered:
-    agent = conversation.agent
+    agent, in_round = conversation.agent, job.session.purpose in (PURPOSE_RETROSPECTIVE, PURPOSE_PROFILE)
+    if conversation.instructions is None:
+        told = (await Current.load(services.db, job.scope)).told(agent)
+        conversation.instructions = Message(role=ROLE_SYSTEM, text=told)
     request = pb.CompleteRequest(
         call_id=_call_id(job, conversation),
         scope=agent.scope(job.scope, conversation.author),
         choice=agent.choice(job.session.choice),
-        messages=[agent.instructions, *conversation.messages],
-        tools=agent.definitions,
+        messages=[conversation.instructions, *conversation.messages],
+        tools=conversation.menu,
         note=note,
         for_gates=agent.name in AT_THE_GATES,
-        stream=True,
+        round_id=job.session.id if in_round else "",
+        stream=not in_round,
     )
     async for frame in services.metering.Complete(request):
         # The last frame's text needs no broadcast: the stored answer follows at once.

@@ -48,6 +48,7 @@ DELEGATES = {
     )
 }
 AT_THE_GATES = {REVIEWER.name, *DELEGATES}
+WORKERS = {agent.name: agent for agent in (WORKFLOWS, DEVELOPER, REVIEWER)} | DELEGATES
 
 
 def developer_name(module: str, position: int) -> str:
@@ -57,4 +58,4 @@ def developer_name(module: str, position: int) -> str:
 
 @lru_cache(maxsize=1000)
 def developer(name: str) -> Agent:
-    return WORKFLOWS if name == WORKFLOWS.name else replace(DEVELOPER, name=name)
+    return WORKFLOWS if name == WORKFLOWS.name else replace(DEVELOPER, name=name, family=DEVELOPER.name)

@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-import sqlalchemy as sa
-
 from tallyworks.core.database import Queries
 from tallyworks.execution import log
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat.state import BULKY, ChatState
 from tallyworks.v1.execution_pb2 import Session
-
-IS_OPEN = ~sa.exists().where(log.events.c.session_id == log.sessions.c.id, log.events.c.once == "closed")
 
 
 async def load(db: Queries, agents: Mapping[str, Agent], chats: Sequence[Session]) -> list[ChatState]:
@@ -26,5 +22,5 @@ async def open_in(
     db: Queries, agents: Mapping[str, Agent], project_id: str
 ) -> list[tuple[Session, ChatState]]:
     """Oldest first."""
-    chats = await log.sessions.all(db, log.sessions.c.project_id == project_id, log.IS_CHAT, IS_OPEN)
+    chats = await log.sessions.all(db, log.sessions.c.project_id == project_id, log.IS_CHAT, log.IS_OPEN)
     return list(zip(chats, await load(db, agents, chats), strict=True))

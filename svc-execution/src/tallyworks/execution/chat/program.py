@@ -13,6 +13,7 @@ from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
 from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.jobs import Job, Rest
+from tallyworks.execution.learning import profiles
 from tallyworks.execution.services import Services
 from tallyworks.execution.tools.base import failed
 from tallyworks.v1 import log_pb2 as pb
@@ -24,7 +25,12 @@ class ChatDriver(Driver):
         self.desk = Desk(authority, chat, self.agent)
 
     async def note(self) -> str:
-        return readings.note(await self.desk.overview()) if self.agent.tools else ""
+        if not self.agent.tools:
+            return ""
+        author = self.agent.scope(self.job.scope)
+        author.actor.CopyFrom(self.conversation.author or self.job.scope.actor)
+        skills = profiles.note(await profiles.get(self.services.db, author))
+        return f"{skills}\n{readings.note(await self.desk.overview())}".strip()
 
     async def perform(self, effect: loop.RunTool) -> Result:
         self.desk.request_id = f"{self.job.session.id}/{effect.call.place}"

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import log
-from tallyworks.execution.agent.team import DELEGATES, DEVELOPER, REVIEWER, WORKFLOWS
+from tallyworks.execution import log, roster
 from tallyworks.execution.chat import handoffs, news, outlines, talk
 from tallyworks.execution.chat.state import ChatState
 from tallyworks.execution.chat.team import TALKERS
@@ -26,7 +25,7 @@ AGENTS = [
         talks=agent.talks,
         tools=[tool.name for tool in agent.tools],
     )
-    for agent in (*TALKERS.values(), WORKFLOWS, DEVELOPER, REVIEWER, *DELEGATES.values())
+    for agent in roster.AGENTS
 ]
 
 
@@ -68,7 +67,7 @@ class Chats(ChatServiceServicer):
 
     async def ListChats(self, request: pb.ListChatsRequest, context: Context) -> pb.ListChatsResponse:
         where = [log.sessions.c.project_id == request.scope.project_id, log.IS_CHAT]
-        where += [outlines.IS_OPEN] if request.open_only else []
+        where += [log.IS_OPEN] if request.open_only else []
         found, next_cursor = await log.sessions.page(self.db, request.page, *where)
         return pb.ListChatsResponse(chats=await self._shown(found), next_cursor=next_cursor)
 

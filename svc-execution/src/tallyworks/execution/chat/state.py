@@ -16,7 +16,7 @@ from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CANCELLED, ORIG
 STOPPED = Failure(origin=ORIGIN_POLICY, reason="A person stopped it.", code=ERROR_CODE_CANCELLED)
 DELIVERED = "Its plan is being built."
 # What the agents say and read. It is most of a log, and tells nothing of who is doing what.
-BULKY = ("model_answered", "tool_returned", "history_compacted")
+BULKY = ("model_answered", "tool_returned", "history_compacted", "tool_routed")
 
 
 @dataclass

@@ -27,6 +27,9 @@ def upgrade() -> None:
             -- Names what may happen only once in a session.
             once       text COLLATE "C",
             body       bytea NOT NULL,
+            -- The account that caused it, if one did.
+            person     text NOT NULL DEFAULT '',
+            at         timestamptz NOT NULL DEFAULT now(),
             PRIMARY KEY (session_id, number)
         );
         CREATE INDEX ON events (session_id, task_id, number);
@@ -36,7 +39,10 @@ def upgrade() -> None:
 
         CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN RAISE 'The log is append-only'; END $$;
-        CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON events EXECUTE FUNCTION refuse_change();
+        -- Only a whole log can go, and only in a transaction that says so.
+        CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON events
+            WHEN (current_setting('tallyworks.erasing', true) IS DISTINCT FROM 'on')
+            EXECUTE FUNCTION refuse_change();
 
         CREATE TABLE jobs (
             session_id  text REFERENCES sessions,

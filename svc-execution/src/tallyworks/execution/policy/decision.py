@@ -116,6 +116,10 @@ def for_maintainer(proposal: Proposal) -> str:
         return "It changes files that the git host's CI would run, so a maintainer must approve the push."
     if proposal.developer.wanted > proposal.developer.ceiling:
         return "It goes above the ceiling on developers, so a maintainer must approve it."
+    if proposal.HasField("instructions"):
+        return "It changes what agents are told, so a maintainer must approve it."
+    if proposal.HasField("ceiling"):
+        return "It raises a ceiling, so a maintainer must approve it."
     if proposal.sandbox.operation == SANDBOX_OPERATION_REMOVE:
         return "It deletes the sandbox's files, so a maintainer must approve it."
     if proposal.sandbox.HasField("spec"):

@@ -1,0 +1,120 @@
+"""The retrospective, the profiler, and a project's history."""
+
+import textwrap
+from typing import Annotated
+
+import typer
+
+from tallyworks.cli import following, output
+from tallyworks.cli.client import connect
+from tallyworks.cli.options import ProjectHere, RunId, project_here
+from tallyworks.cli.output import Json
+
+hypotheses = typer.Typer(help="See and decide what retrospectives have found.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(hypotheses, name="hypothesis")
+
+Which = Annotated[str, typer.Argument(metavar="ID", help="From `hypothesis list`.")]
+_EVENTS = """subscription($project: ID!, $after: Count) {
+    projectEvents(projectId: $project, after: $after) { type runId text }
+}"""
+
+
+@app.command()
+def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Json = False) -> None:
+    """Look in a run or a chat for what an instruction would have prevented."""
+    client = connect()
+    project_id = project_here(client, project)
+    after = following.cursor(client, project_id)
+    round_id = client.change(project_id, "runRetrospective", "", runId=run_id)
+    closed = following.watch(
+        lambda: client.subscribe(_EVENTS, project=project_id, after=after),
+        lambda event: event and (event["runId"], event["type"]) == (round_id, "session_closed") and event,
+    )
+    output.result(as_json, {"id": round_id, "text": closed["text"]}, closed["text"].removeprefix("Closed. "))
+
+
+@hypotheses.command("list")
+def list_open(project: ProjectHere = None, as_json: Json = False) -> None:
+    """List those that nobody has decided."""
+    client = connect()
+    query = """query($project: ID!) { hypotheses(projectId: $project) {
+        id target observation suggestion confidence run_id: runId evidence
+    } }"""
+    found = client.ask(query, project=project_here(client, project))
+    entries = (
+        f"{each['id']}  {each['target']}, {each['confidence']:.0%} sure\n"
+        + textwrap.indent(f"{each['observation']}\nSuggested: {each['suggestion']}\n", "  ")
+        + f"  Events {', '.join(map(str, each['evidence']))} in `tallyworks log --run {each['run_id']}`"
+        for each in found
+    )
+    output.result(as_json, {"hypotheses": found}, "\n\n".join(entries) or "None is open.")
+
+
+def _decide(project: str | None, hypothesis: str, accept: bool) -> None:
+    client = connect()
+    client.change(project_here(client, project), "decideHypothesis", "", id=hypothesis, accept=accept)
+
+
+@hypotheses.command()
+def accept(hypothesis: Which, project: ProjectHere = None, as_json: Json = False) -> None:
+    """Propose its suggestion as an instruction."""
+    _decide(project, hypothesis, True)
+    output.result(as_json, {}, "Accepted. `tallyworks inbox` shows the diff, and a maintainer approves it.")
+
+
+@hypotheses.command()
+def dismiss(hypothesis: Which, project: ProjectHere = None, as_json: Json = False) -> None:
+    """Set it aside."""
+    _decide(project, hypothesis, False)
+    output.result(as_json, {}, "Dismissed.")
+
+
+@app.command()
+def profile(
+    update: Annotated[bool, typer.Option("--update", help="Start the profiler on you now.")] = False,
+    opt_out: Annotated[
+        bool | None, typer.Option("--opt-out/--opt-in", help="Opting out deletes your profiles.")
+    ] = None,
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Show what the profiler has concluded about you."""
+    client = connect()
+    if opt_out is not None:
+        client.ask("mutation($out: Boolean!) { setProfiling(optedOut: $out) }", out=opt_out)
+        output.result(
+            as_json, {"opted_out": opt_out}, "Your profiles are deleted." if opt_out else "You are in."
+        )
+        return
+    project_id = project_here(client, project)
+    if update:
+        client.change(project_id, "runProfiler", "")
+        output.note("The profiler has started. This is your profile so far.")
+    query = """query($project: ID!) {
+        myProfile(projectId: $project) { opted_out: optedOut at ratings { skill level reason } }
+    }"""
+    found = client.ask(query, project=project_id)
+    rows = [list(each.values()) for each in found["ratings"]]
+    nothing = "You have opted out." if found["opted_out"] else "It has not rated you."
+    output.result(as_json, found, output.table(["Skill", "Of 5", "Why"], rows) if rows else nothing)
+
+
+@app.command()
+def history(
+    count: Annotated[int, typer.Option(help="How many entries.")] = 30,
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Show handoffs, how sessions ended, hypotheses and changed instructions, newest first."""
+    client = connect()
+    query = """query($project: ID!, $count: Int!) {
+        history(projectId: $project, first: $count) { nodes { at actor type run_id: runId text detail } }
+    }"""
+    found = client.ask(query, project=project_here(client, project), count=count)["nodes"]
+    rows = (
+        [each["at"][:16], each["actor"].partition(":")[2], each["text"].partition("\n")[0]] for each in found
+    )
+    output.result(
+        as_json, {"history": found}, output.table(["UTC", "Who", "What"], rows) if found else "Nothing yet."
+    )

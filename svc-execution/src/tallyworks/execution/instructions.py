@@ -1,0 +1,105 @@
+"""What agents are told: the packaged prompts, a workspace's versions of them, and a project's additions."""
+
+import difflib
+import hashlib
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import distinct_on
+
+from tallyworks.core.database import Queries, Transaction
+from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id
+from tallyworks.core.records import Records, now
+from tallyworks.execution.agent.agent import Agent, packaged
+from tallyworks.execution.text import paragraphs
+from tallyworks.v1.actions_pb2 import InstructionChange
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, Scope
+from tallyworks.v1.learning_pb2 import Instructions
+
+MAX_VERSIONS = 200
+
+_versions = Records(Instructions, "instructions", columns="owner_id name")
+
+
+def _owner(scope: Scope, is_prompt: bool) -> str:
+    return scope.workspace_id if is_prompt else scope.project_id
+
+
+def _in_effect(stored: Instructions) -> Instructions:
+    stored.text = stored.text or (packaged(stored.name) if stored.is_prompt else "")
+    stored.hash = hashlib.sha256(stored.text.encode()).hexdigest()[:12]
+    return stored
+
+
+class Current:
+    """The latest version of everything that holds in one project."""
+
+    def __init__(self, stored: list[Instructions]) -> None:
+        self._stored = {(each.name, each.is_prompt): each for each in stored}
+
+    @classmethod
+    async def load(cls, db: Queries, scope: Scope) -> "Current":
+        columns = _versions.c
+        latest = _versions.table.select().where(columns.owner_id.in_((scope.workspace_id, scope.project_id)))
+        latest = latest.ext(distinct_on(columns.owner_id, columns.name))
+        return cls(
+            await _versions.fetch(db, latest.order_by(columns.owner_id, columns.name, columns.id.desc()))
+        )
+
+    def of(self, name: str, *, is_prompt: bool) -> Instructions:
+        return _in_effect(self._stored.get((name, is_prompt)) or Instructions(name=name, is_prompt=is_prompt))
+
+    def told(self, agent: Agent) -> str:
+        added = self.of(agent.family or agent.name, is_prompt=False).text
+        prompts = (self.of(name, is_prompt=True).text for name in agent.prompts)
+        return paragraphs(*prompts, added and f"This project's own instructions:\n{added}")
+
+
+async def versions(db: Queries, scope: Scope, name: str, *, is_prompt: bool) -> list[Instructions]:
+    """Newest first, and last of all what held before the first."""
+    theirs = _versions.table.select().where(
+        _versions.c.owner_id == _owner(scope, is_prompt), _versions.c.name == name
+    )
+    found = await _versions.fetch(db, theirs.order_by(_versions.c.id.desc()).limit(MAX_VERSIONS - 1))
+    return [_in_effect(each) for each in (*found, Instructions(name=name, is_prompt=is_prompt))]
+
+
+def change_to(before: Instructions, text: str) -> InstructionChange:
+    after = _in_effect(Instructions(name=before.name, is_prompt=before.is_prompt, text=text.strip()))
+    if after.hash == before.hash:
+        raise Refusal(ERROR_CODE_CONFLICT, "That is the text in effect, so nothing would change.")
+    lines = difflib.unified_diff(
+        before.text.splitlines(), after.text.splitlines(), before.hash, after.hash, lineterm=""
+    )
+    # The packaged text is not copied, so that a workspace which goes back to it gets its later versions too.
+    is_packaged = after.is_prompt and after.text == packaged(after.name)
+    return InstructionChange(
+        name=after.name,
+        is_prompt=after.is_prompt,
+        before=before.hash,
+        text="" if is_packaged else after.text,
+        diff="\n".join(lines),
+    )
+
+
+async def apply(tx: Transaction, scope: Scope, change: InstructionChange, author: Actor) -> None:
+    """The scope's session is the one in which it was approved. It can be repeated."""
+    owner_id = _owner(scope, change.is_prompt)
+    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"instructions/{owner_id}"))))
+    latest = (await Current.load(tx, scope)).of(change.name, is_prompt=change.is_prompt)
+    if latest.session_id == scope.session_id:
+        return
+    if latest.hash != change.before:
+        message = "The text has changed since that diff was made, so it was not applied. Propose it again."
+        raise Refusal(ERROR_CODE_CONFLICT, message)
+    version = Instructions(
+        id=new_id(),
+        owner_id=owner_id,
+        name=change.name,
+        is_prompt=change.is_prompt,
+        text=change.text,
+        author=author,
+        at=now(),
+        session_id=scope.session_id,
+    )
+    await _versions.add(tx, version)

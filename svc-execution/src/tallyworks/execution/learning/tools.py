@@ -1,0 +1,189 @@
+"""The learning agents' tools."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import sqlalchemy as sa
+from google.protobuf.message import Message
+from pydantic import AfterValidator, Field
+
+from tallyworks.core.database import Queries
+from tallyworks.execution import errands, instructions, log
+from tallyworks.execution.agent.team import WORKERS
+from tallyworks.execution.chat.desk import ending
+from tallyworks.execution.chat.team import TALKERS
+from tallyworks.execution.jobs import Job
+from tallyworks.execution.learning import profiles
+from tallyworks.execution.services import Services
+from tallyworks.execution.text import paragraphs
+from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
+from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.actions_pb2 import RULING_ALLOW, CeilingChange, Proposal
+from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ACTOR_KIND_USER, Actor, Scope
+from tallyworks.v1.learning_pb2 import Rating
+
+APPROVALS_TO_RAISE = 3
+TARGETS = [*TALKERS, *WORKERS]
+Sentence = Annotated[Words, Field(max_length=1000)]
+Evidence = Annotated[
+    list[int], Field(min_length=1, max_length=20, description="Numbers of the events that show it.")
+]
+
+
+def _target(name: str) -> str:
+    family = "dev" if name.startswith("dev-") and name not in TARGETS else name
+    if family not in TARGETS:
+        raise ValueError(f"name one of {', '.join(TARGETS)}")
+    return family
+
+
+Target = Annotated[str, AfterValidator(_target)]
+
+
+@dataclass
+class Study:
+    """Where a learning agent's call runs."""
+
+    services: Services
+    job: Job
+    round: pb.RoundStarted
+    request_id: str
+    beside: list[Message] = field(default_factory=list)
+
+    def invented(self, evidence: list[int]) -> str:
+        unknown = ", ".join(map(str, sorted(set(evidence) - set(self.round.shown))))
+        return unknown and f"Nothing was saved: you were shown no event {unknown}. Cite only those listed."
+
+    async def propose(self, proposal: Proposal) -> pb.ToolReturned:
+        session, by = self.job.session, Actor(kind=ACTOR_KIND_AGENT, id=self.round.agent)
+        async with self.services.db.transaction() as tx:
+            await errands.ask(tx, session.scope, session.role, proposal, by, self.request_id)
+        return pb.ToolReturned(text="A maintainer will decide.")
+
+
+async def addition(db: Queries, scope: Scope, agent: str, sentence: str) -> Proposal | None:
+    """Nothing if the agent's instructions have it."""
+    before = (await instructions.Current.load(db, scope)).of(agent, is_prompt=False)
+    if sentence in before.text:
+        return None
+    return Proposal(instructions=instructions.change_to(before, paragraphs(before.text, sentence)))
+
+
+async def ceiling_may_rise(db: Queries, project_id: str, ceiling: int) -> bool:
+    """Whether people have three times let a run go above this ceiling, and never refused."""
+    columns, asked = log.events.c, log.events.alias()
+    decisions = sa.select(asked.c.body, columns.body).where(
+        asked.c.project_id == project_id,
+        asked.c.once.between("asked/", "asked0"),
+        asked.c.task_id == log.RUN,
+        columns.session_id == asked.c.session_id,
+        columns.once == sa.func.concat("decided/", asked.c.number),
+    )
+    rulings = []
+    for row in await db.execute(decisions):
+        proposed, decided = map(pb.SessionEvent.FromString, row)
+        if (
+            proposed.action_proposed.proposal.developer.wanted > ceiling
+            and decided.actor.kind == ACTOR_KIND_USER
+        ):
+            rulings.append(decided.action_decided.decision.ruling)
+    return len(rulings) >= APPROVALS_TO_RAISE and set(rulings) == {RULING_ALLOW}
+
+
+class NothingToReport(Tool):
+    """End with no finding, `because` of this."""
+
+    name = "nothing_to_report"
+    ends_turn = True
+
+    because: Sentence
+
+    async def run(self, study: Study) -> pb.ToolReturned:
+        return pb.ToolReturned(
+            text="Noted.", conclusion=pb.Conclusion(done=f"Nothing to report: {self.because}")
+        )
+
+
+class Hypothesis(Arguments):
+    target: Annotated[Target, Field(description="The agent that should act otherwise.")]
+    observation: Sentence
+    suggestion: Sentence
+    confidence: Annotated[float, Field(ge=0, le=1, description="From 0 to 1.")]
+    evidence: Evidence
+
+
+class RecordHypotheses(Tool):
+    """End with `hypotheses`, for a person to accept or dismiss. All are saved, or none."""
+
+    name = "record_hypotheses"
+    ends_turn = True
+
+    hypotheses: Annotated[list[Hypothesis], Field(min_length=1, max_length=5)]
+
+    async def run(self, study: Study) -> pb.ToolReturned:
+        if fault := study.invented([number for each in self.hypotheses for number in each.evidence]):
+            return failed(fault)
+        study.beside += (
+            pb.Hypothesis(**each.model_dump(), session_id=study.round.subject) for each in self.hypotheses
+        )
+        return ending("Saved.")
+
+
+class Skill(Arguments):
+    skill: Words
+    level: Annotated[int, Field(ge=1, le=5)]
+    reason: Sentence
+    evidence: Evidence
+
+
+class RecordProfile(Tool):
+    """End with the person's `skills` for which you have evidence. All are saved, or none."""
+
+    name = "record_profile"
+    ends_turn = True
+
+    skills: Annotated[list[Skill], Field(min_length=1, max_length=30)]
+
+    async def run(self, study: Study) -> pb.ToolReturned:
+        if not {each.skill.lower() for each in self.skills} <= set(study.round.skills):
+            return failed(f"Nothing was saved. Rate only these: {'; '.join(study.round.skills)}.")
+        if fault := study.invented([number for each in self.skills for number in each.evidence]):
+            return failed(fault)
+        ratings = (
+            Rating(skill=each.skill.lower(), level=each.level, reason=each.reason) for each in self.skills
+        )
+        async with study.services.db.transaction() as tx:
+            await profiles.rate(tx, study.job.session.scope, ratings)
+        study.beside.append(pb.ProfileUpdated(account_id=study.round.subject))
+        return ending("Saved.")
+
+
+class ProposeInstruction(Tool):
+    """Propose one more `sentence` for the instructions of the agent `target`. Everyone in the project can
+    read it, so say nothing of the person."""
+
+    name = "propose_instruction"
+
+    target: Target
+    sentence: Sentence
+
+    async def run(self, study: Study) -> pb.ToolReturned:
+        proposal = await addition(study.services.db, study.job.scope, self.target, self.sentence)
+        return await study.propose(proposal) if proposal else failed("Its instructions already say that.")
+
+
+class ProposeCeiling(Tool):
+    """Propose a higher `ceiling` on how many developers work at once."""
+
+    name = "propose_ceiling"
+
+    ceiling: Annotated[int, Field(ge=1, le=100)]
+
+    async def run(self, study: Study) -> pb.ToolReturned:
+        project_id = study.job.scope.project_id
+        was = (await study.services.work_settings.get(project_id)).dev_ceiling
+        if self.ceiling <= was:
+            return failed(f"That raises nothing: the ceiling is {was}.")
+        if not await ceiling_may_rise(study.services.db, project_id, was):
+            return failed("That needs three approvals of a developer above the ceiling, and no denial.")
+        return await study.propose(Proposal(ceiling=CeilingChange(was=was, wanted=self.ceiling)))
