@@ -59,3 +59,26 @@ def test_a_conversation_is_relayed_showing_only_what_is_new():
     assert second.startswith("=== request 2, continues request 1")
     new = ["--- assistant", "Looking.", 'terminal {"command":"ls"}', "--- result of terminal", "a.py"]
     assert second.splitlines()[1:] == new
+
+
+def test_a_note_at_the_end_of_a_request_does_not_start_a_new_conversation():
+    def converse(create):
+        note, answer = {"role": "user", "content": "A note"}, {"role": "assistant", "content": "Hi"}
+        create(model="scripted", messages=[*HELLO, note])
+        create(model="scripted", messages=[*HELLO, answer, {"role": "user", "content": "More\nA note"}])
+        create(model="scripted", messages=[*HELLO, answer, {"role": "user", "content": "More"}, answer, note])
+
+    with ThreadPoolExecutor() as pool, started("relay") as (urls, create):
+
+        def shell(*arguments):
+            command = [*COMMAND, *arguments, "--port", str(urls["port"])]
+            return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[1:]
+
+        conversation = pool.submit(converse, create)
+        shell("next")
+        second, third = shell("answer", "Hi"), shell("answer", "Hi")
+        shell("answer", "Hi", "--timeout", "0.1")
+        conversation.result()
+
+    assert second == ["--- assistant", "Hi", "--- user", "More", "A note"]
+    assert third == ["--- assistant", "Hi", "--- user", "A note"]

@@ -42,7 +42,7 @@ class Relay:
 
     def _earlier(self, request: Request) -> Waiting | None:
         """The last answered request of the conversation that this one continues."""
-        matches = [earlier for earlier in self._conversations if continues(request, earlier.request)]
+        matches = [earlier for earlier in self._conversations if repeated(request, earlier.request)]
         return max(matches, key=lambda earlier: len(earlier.request.messages), default=None)
 
     async def _next(self, http: web.Request) -> web.Response:
@@ -65,14 +65,23 @@ class Relay:
         return web.Response()
 
 
-def continues(request: Request, earlier: Request) -> bool:
-    seen = len(earlier.messages)
-    return (
-        len(request.messages) > seen
-        and request.messages[:seen] == earlier.messages
+def repeated(request: Request, earlier: Request) -> int:
+    """How many messages it has from the earlier request, or 0 if it does not continue that one.
+
+    That one may have ended with a note that was for it alone, as a message or as the end of one.
+    """
+    last = len(earlier.messages) - 1
+    if not (
+        len(request.messages) > last + 1
+        and request.messages[:last] == earlier.messages[:last]
         and request.system == earlier.system
         and request.body.get("tools") == earlier.body.get("tools")
-    )
+    ):
+        return 0
+    then, now = earlier.messages[last], request.messages[last]
+    if now == then or (now.role == then.role == "user" and then.text.startswith(now.text)):
+        return last + 1
+    return last if (then.role, now.role) == ("user", "assistant") else 0
 
 
 def describe(waiting: Waiting, earlier: Waiting | None) -> str:
@@ -85,7 +94,7 @@ def describe(waiting: Waiting, earlier: Waiting | None) -> str:
     if not earlier and request.system:
         lines += ["--- system", request.system]
     names = {call.id: call.name for message in request.messages for call in message.calls}
-    for message in request.messages[len(earlier.request.messages) if earlier else 0 :]:
+    for message in request.messages[repeated(request, earlier.request) if earlier else 0 :]:
         lines += _message_lines(message, names)
     return "\n".join(lines)
 
