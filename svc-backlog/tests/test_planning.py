@@ -343,6 +343,24 @@ async def test_a_module_waits_for_its_first_task_and_a_story_follows_its_tasks(m
     ] == [(False, [])] * 2
 
 
+async def test_a_first_claim_builds_on_a_task_that_has_passed_and_waits_for_no_other(mapped):
+    async def claim(key, builds_on):
+        task, other = [(await mapped.FindTask(reference=each)).id for each in (key, builds_on)]
+        asked = {"request_id": new_id(), "candidate_ids": [task], "builds_on": {task: other}}
+        return keys((await mapped.at(session_id="run").ClaimTask(**asked)).dependencies)
+
+    await mapped.add_story("Shorten", "Table", "Index", "Count", "Purge")
+    await mapped.agent().assign(S1="store")
+    await mapped.deliver("T1")
+    await mapped.claim("T2")
+    assert await claim("T3", builds_on="T2") == []
+    await mapped.pass_gates("T2")
+    assert await claim("T4", builds_on="T2") == ["T2"]
+    await mapped.pass_gates("T4")
+    # Sent back, it must not come to wait for what builds on it.
+    assert await claim("T2", builds_on="T4") == []
+
+
 async def test_a_first_task_keeps_its_place_until_its_story_is_returned(mapped):
     await mapped.add_story("Older")
     await mapped.add_story("Newer")

@@ -7,6 +7,7 @@ import pytest
 from support.chats import HAND_OVER, plan, story
 from support.metering import eventually
 from support.repositories import DONE, together, write
+from tallyworks.cli import reports
 from tallyworks.cli.output import Problem
 from tallyworks.scripted import Reply, call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
@@ -45,6 +46,50 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     await room.decide()
     again = await shop.rest(*["READY"] * 4)
     assert (again["id"], again["budgetUsd"]) == (run["id"], "7.50")
+
+
+async def test_a_developers_tasks_build_on_each_other_so_one_file_does_not_conflict(room):
+    shop = room.shop
+    await room.backlog(sums=["First", "A", "Hard", "B"], tax=["Rate"])
+    for title in ("First", "A", "B"):
+        room.lines[title].append(together(call("terminal", command=f"echo {title} >> sums.txt"), DONE))
+    room.lines["Hard"].append(GIVE_UP)
+    await room.say("dev-lead", plan(sums=1, tax=1))
+    await room.decide()
+    tickets = {each["title"]: each["ticketId"] for each in (await shop.rest())["tickets"]}
+
+    await shop.do("merge", "{ state }", ticket=tickets["First"])
+    assert "It builds on 'A'" in str(await shop.refused("merge", "{ state }", ticket=tickets["B"]))
+    for title in ("A", "B", "Rate"):
+        await shop.do("merge", "{ state }", ticket=tickets[title])
+    assert shop.repository.read("main", "sums.txt") == b"First\nA\nB\n"
+    brief = next(str(each.messages) for each in room.requests if "# Ticket: B" in str(each.messages))
+    assert "T2 A (sums, built)" in brief
+    assert "Without the work that you build on, 2 passed." in brief
+
+
+async def test_a_plan_says_what_it_leaves_out_and_goes_on_once_the_project_has_money_again(room):
+    shop = room.shop
+
+    async def set_cap(usd):
+        await shop.do("setBudget", "{ state }", limitUsd=usd)
+
+    async def lose_the_money(request):
+        await set_cap("0.001")
+        return write()
+
+    await room.backlog(sums=["Add", "Round"])
+    await room.say("product-owner", call("write_stories", stories=[story("Later", "Print")]))
+    room.lines["Add"].append(lose_the_money)
+    await room.say("dev-lead", plan(sums=1))
+    assert "leaves out, as they are drafts: 1." in (await room.decide())["what"]
+    run = await shop.rest("BLOCKED", "NOT_STARTED")
+    assert "budget set USD --project NAME`, then `tallyworks resume`" in run["tickets"][0]["reason"]
+    assert "top-up" not in reports.as_text(await shop.owner.ask(reports.RUN_QUERY, project=shop.project_id))
+
+    await set_cap("50")
+    await shop.do("resumeRun", "{ id }")
+    await shop.rest("READY", "READY")
 
 
 async def test_a_developer_cannot_spend_the_gates_share(room):

@@ -85,7 +85,7 @@ async def test_a_slip_is_answered_with_what_to_do(bare):
         "more than once": edit("test_totals.py", "self.assertEqual", "x"),
         "command: Field required. Its fields are: command, timeout_seconds": call("terminal", cmd="ls"),
         "Yours are: terminal, read_file": call("bash", command="ls"),
-        "Not accepted: an earlier call": DONE,
+        "Not run: an earlier call": DONE,
     }
     await shop.run(team(together(*slips.values()), write(), DONE))
     for words, result in zip(slips, await shop.results(), strict=False):

@@ -84,6 +84,8 @@ def _sections(run: Any) -> tuple[list[Any], dict[str, list[Any]]]:
 
 def _remedy(run: Any, blocked: Any) -> str:
     failure = blocked["failure"] or {}
+    if failure.get("code") == "BUDGET" and "--project" in blocked["reason"]:
+        return f"Add money: tallyworks budget set USD --project NAME, then resume --run {run['id']}"
     if failure.get("code") == "BUDGET":
         return f"Add money: tallyworks top-up USD --run {run['id']}"
     if failure.get("code") == "CANCELLED" or failure.get("origin") == "INFRA":

@@ -1,5 +1,6 @@
 """A chat in the terminal: shows what the agents say, and puts what they ask to the person."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,11 @@ from tallyworks.cli.output import Problem
 
 HELP = "/ready ends the ideation, @AGENT writes to another, /close ends the chat, Ctrl-D leaves it open."
 FREE = "\n> "
+YES, NO = ("y", "yes", "ok", "approve"), ("n", "no")
 APPROVE = "Approve? y, n, or what to change> "
 RECALLED_EVENTS = 30
 MAX_LINE_CHARACTERS = 160
+MAX_RESULT_LINES = 12
 _FIELDS = "number type text detail actor runId agent said failed formId calls { name }"
 _LIVE = f"""subscription($project: ID!, $after: Count) {{
     projectEvents(projectId: $project, after: $after) {{ cursor {_FIELDS} }}
@@ -26,6 +29,9 @@ _CHAT = """query($project: ID!, $chat: ID) {
     chat(projectId: $project, chatId: $chat) { id state reason agent working runId lastNumber }
 }"""
 _TOLD = ("agent_joined", "sandbox_changed", "work_queued")
+# What these did is put to the person in full, just after.
+_SHOWN_OTHERWISE = ("ask_form", "offer_handoff", "propose_plan", "start_sandbox")
+_COMMANDS = ("/ready", "/close", "/help")
 _PAUSES = ("turn_ended", "action_proposed", "failed", "session_closed")
 
 
@@ -41,7 +47,8 @@ class Talk:
     seen: int = 0
     streamed: str = ""
     form_id: str | None = None
-    _calls: list[str] = field(default_factory=list)
+    # By agent, the calls that have no result yet.
+    _calls: dict[str, list[str]] = field(default_factory=dict)
 
     def recall(self) -> None:
         for event in self.client.ask(_PAST, project=self.project_id, chat=self.chat_id)["nodes"]:
@@ -57,6 +64,7 @@ class Talk:
                 if started or chat["working"]:
                     chat = self._listen()
             except KeyboardInterrupt:
+                self._end_line()
                 self._change("stopChat", "{ id }")
                 started = False
                 continue
@@ -107,13 +115,13 @@ class Talk:
         self.seen = event["number"]
         if kind == "model_answered":
             self._write(name, event["said"] or "")
-            self._calls = [call["name"] for call in event["calls"]]
+            self._calls[name] = [call["name"] for call in event["calls"]]
         if self.streamed:
             self._end_line()
         if kind == "tool_returned":
-            call = self._calls.pop(0) if self._calls else "A call"
-            line = f"  {call}{' failed' * event['failed']}: {' '.join(event['detail'].split())}"
-            _print(line if len(line) <= MAX_LINE_CHARACTERS else f"{line[: MAX_LINE_CHARACTERS - 1]}…")
+            call = (self._calls.get(name) or ["A call"]).pop(0)
+            if event["failed"] or call not in _SHOWN_OTHERWISE:
+                _print(_result(call, event["detail"], failed=event["failed"]))
         elif kind in _TOLD:
             _print(f"\n— {event['text']}")
         elif kind == "turn_ended" and event["failed"]:
@@ -145,7 +153,7 @@ class Talk:
         if offers:
             _print(f"\n{waiting.offered(offers[0])}")
         text = self.hear("Enter accepts, or write back> " if offers else FREE).strip()
-        if offers and not text:
+        if offers and text.lower() in ("", *YES):
             return self._accepted(
                 client.change(project_id, "acceptHandoff", "{ warnings }", id=offers[0]["id"])
             )
@@ -154,17 +162,24 @@ class Talk:
     def _decide(self, action: Any) -> bool:
         _print(f"\n{waiting.card(action)}")
         text = self.hear(APPROVE).strip()
+        if _is_command(text):
+            return self._say(text)
         if text:
-            word = text.lower() in ("y", "yes", "n", "no")
-            decision = {"approve": text.lower() in ("y", "yes"), "reason": "" if word else text}
+            decision = {"approve": text.lower() in YES, "reason": "" if text.lower() in YES + NO else text}
             self.client.change(self.project_id, "decideAction", "", id=action["id"], **decision)
         return bool(text)
 
     def _answer(self, question: Any, *, last: bool) -> bool:
         _print(f"\n{waiting.asked(question)}")
         text = self.hear("Enter takes the suggestion> ").strip()
+        if _is_command(text):
+            return self._say(text)
         numbered = {str(number): each for number, each in enumerate(question["options"], 1)}
         text = text if text in question["options"] else numbered.get(text, text)
+        # An answer is final, so a slip of the finger must not become one.
+        if numbered and text.isdecimal() and text not in question["options"]:
+            _print(f"There is no option {text}. Give 1 to {len(numbered)}, or answer in words.")
+            return False
         self.client.change(self.project_id, "answerQuestion", "{ id }", id=question["id"], answer=text)
         return last
 
@@ -175,7 +190,9 @@ class Talk:
 
     def _say(self, text: str) -> bool:
         if text == "/ready":
-            return self._accepted(self._change("declareReady", "{ warnings }"))
+            acceptance = self._change("declareReady", "{ warnings }")
+            self.form_id = None
+            return self._accepted(acceptance)
         if text == "/close":
             return bool(self._change("closeChat", "{ id }"))
         if not text or (text.startswith("/") and " " not in text):
@@ -183,6 +200,19 @@ class Talk:
             return False
         agent, _, rest = text[1:].partition(" ") if text.startswith("@") else ("", "", text)
         return bool(self._change("sendMessage", agent=agent, text=rest))
+
+
+def _is_command(text: str) -> bool:
+    return text in _COMMANDS or text.startswith("@")
+
+
+def _result(call: str, detail: str, *, failed: bool) -> str:
+    """What was recorded, a line for each thing. What was only read is not repeated."""
+    lines = detail.strip().split("\n")
+    most = 1 if call.startswith("read_") else MAX_RESULT_LINES
+    shown = [textwrap.shorten(line, MAX_LINE_CHARACTERS, placeholder="…") for line in lines[:most]]
+    more = f" … {len(lines) - most} more lines" if len(lines) > most else ""
+    return f"  {call}{' failed' * failed}: " + "\n    ".join(shown) + more
 
 
 def _print(text: str) -> None:

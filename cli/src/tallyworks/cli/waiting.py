@@ -28,7 +28,8 @@ def handoffs(client: Client, project_id: str) -> Any:
 
 
 def card(action: Any) -> str:
-    cost = f"\nIt can cost at most ${action['max_cost_usd']}." if action["max_cost_usd"] else ""
+    most = action["max_cost_usd"]
+    cost = f"\nIt can cost at most ${most}, or what is left of the project's budget if less." if most else ""
     return f"{output.exact(action['what'])}{cost}\n{action['why']}"
 
 

@@ -36,6 +36,9 @@ def _plan(plan: Plan) -> str:
             for each in plan.staffing
         ),
         f"{plan.left_out} more tasks are left for a later plan." if plan.left_out else "",
+        f"Stories that it leaves out, as they are drafts: {plan.draft_stories}."
+        if plan.draft_stories
+        else "",
     ]
     return "\n".join(filter(None, lines))
 

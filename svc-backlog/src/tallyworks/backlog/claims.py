@@ -3,7 +3,7 @@
 from sqlalchemy.dialects.postgresql import insert
 
 from tallyworks.backlog import build_order, changes, gates, promotion, questions, replies, task_context
-from tallyworks.backlog.tables import among, claimers, stories, tasks
+from tallyworks.backlog.tables import among, claimers, current, stories, tasks
 from tallyworks.core.database import Database
 from tallyworks.core.records import now
 from tallyworks.v1 import backlog_pb2 as pb
@@ -30,10 +30,22 @@ async def claim(db: Database, request: pb.ClaimTaskRequest) -> pb.ClaimTaskRespo
             story = story_of.get(task.story_id)
             obstacles[task.id] = gates.obstacle(task, request.scope.session_id, dependencies, story)
             if not obstacles[task.id]:
+                dependencies += await _build_on(change, task, request.builds_on.get(task.id, ""))
                 reply = await _give(change, task, story)
                 reply.dependencies.extend(dependencies)
                 return await replies.remember(tx, request.request_id, reply)
     return pb.ClaimTaskResponse(obstacles=obstacles)
+
+
+async def _build_on(change: changes.Change, task: pb.Task, other_id: str) -> list[pb.Task]:
+    """Nothing that has passed can depend on a task that was never claimed, so this makes no cycle."""
+    if not other_id or other_id in task.depends_on or task.HasField("started_at"):
+        return []
+    other = await tasks.find(change.tx, current(tasks, change.project.id), tasks.c.id == other_id)
+    if not other or not gates.has_passed(other):
+        return []
+    task.depends_on.append(other_id)
+    return [other]
 
 
 async def _give(change: changes.Change, task: pb.Task, story: Story | None) -> pb.ClaimTaskResponse:

@@ -82,7 +82,9 @@ def check_offers(offers: Sequence[pb.Offer]) -> None:
     checks.amount("offers in a contract", offers, MAX_OFFERS, least=1)
     for place, offer in enumerate(offers, 1):
         if not offer.kind or offer.kind not in pb.OfferKind.values():
-            raise invalid(f"Offer {place} has no kind. It is a function, a route, an event or data.")
+            raise invalid(
+                f"Offer {place} has no kind. It is a function, a route, a command, an event or data."
+            )
         offer.signature = checks.line(f"The signature of offer {place}", offer.signature, MAX_SIGNATURE)
         what = f"The description of offer {place}"
         offer.description = checks.line(what, offer.description, MAX_SENTENCE, least=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tallyworks.backlog import architecture, versions
+from tallyworks.backlog import architecture, gates, versions
 from tallyworks.backlog.tables import among, count, current, rules, tasks
 from tallyworks.core.database import Queries
 from tallyworks.core.names import enum_names
@@ -36,7 +36,8 @@ def _offer(offer: pb.Offer) -> str:
 
 
 def _mention(task: Task) -> str:
-    return f"{task.key} {task.title} ({task.module}, {_STATES[task.state].replace('_', ' ')})"
+    state = "built" if gates.has_passed(task) else _STATES[task.state].replace("_", " ")
+    return f"{task.key} {task.title} ({task.module}, {state})"
 
 
 def _about_module(
@@ -48,7 +49,7 @@ def _about_module(
         module.purpose,
         module.stack and f"Stack: {module.stack}",
         f"It may use these modules: {', '.join(module.uses)}." if module.uses else "It uses no other module.",
-        "This is the module's first task. Lay out its skeleton, with a test that runs. Others build on it."
+        "This is the module's first task. Lay out its skeleton, with its contract's data types and a test."
         if task.first_in_module
         else "This is not the module's first task. Follow the layout that is there.",
     ]

@@ -16,6 +16,8 @@ SHARES = 4
 GATES_SHARE = 4
 # A call that a transaction waits for must end before the database gives that transaction up.
 IN_TRANSACTION_S = 10
+RAISE_PROJECT = "Raise it with `tallyworks budget set USD --project NAME`"
+PROJECT_IS_SHORT = f"The project's budget cannot cover another call. {RAISE_PROJECT}"
 
 
 def opening(
@@ -59,7 +61,7 @@ def can_start(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance
     return left - promised >= allowance_micros if working else left > 0
 
 
-def explained(refusal: OutOfMoney, *, has_share: bool) -> Failed:
+def explained(refusal: OutOfMoney, session: Session, *, has_share: bool) -> Failed:
     share = refusal.budget == pb.BUDGET_KIND_TASK and has_share
     own = share or refusal.budget == pb.BUDGET_KIND_GATES
     if share:
@@ -69,6 +71,8 @@ def explained(refusal: OutOfMoney, *, has_share: bool) -> Failed:
         )
     elif refusal.budget in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_SESSION):
         reason = "The run's budget cannot cover another call. `tallyworks top-up` adds to it and goes on."
+    elif refusal.budget == pb.BUDGET_KIND_PROJECT and not session.extends_project:
+        reason = f"{PROJECT_IS_SHORT}, then `tallyworks resume`."
     else:
         reason = refusal.message
     return Failed(

@@ -211,7 +211,8 @@ async def _push_merge(mirror: Mirror, pull_request: pb.PullRequest) -> None:
     merged, conflicts = await mirror.combine(tip, pull_request.commit, f"Merge {pull_request.title}")
     if conflicts:
         raise conflict(
-            f"It conflicts with {target} in {', '.join(conflicts[:10])}. `tallyworks update` resolves that."
+            f"It conflicts with {target} in {', '.join(conflicts[:10])}. "
+            f"`tallyworks update {pull_request.task_id[-8:]}` resolves that."
         )
     try:
         await mirror.push(merged, target, into_checkout=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import following, options, output
+from tallyworks.cli import following, options, output, reports
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands.models import prepare_model
 from tallyworks.cli.commands.projects import create_project
@@ -109,7 +109,8 @@ def _new_project(client: Client, idea: str, name: str | None, repo: str | None, 
 def _resumed(client: Client, project_id: str, chat_id: str | None) -> Talk:
     still_open = [] if chat_id else list(client.nodes(_CHATS, project=project_id, open=True))
     if not chat_id and not still_open:
-        raise Problem('No chat is open. Start one: tallyworks chat "What you want built"')
+        building = " `tallyworks follow` shows the work." if reports.working(client, project_id) else ""
+        raise Problem(f'No chat is open.{building} Start one: tallyworks chat "What you want built"')
     talk = Talk(client, project_id, chat_id or still_open[-1]["id"], following.cursor(client, project_id))
     talk.recall()
     return talk

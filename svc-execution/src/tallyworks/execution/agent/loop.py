@@ -55,7 +55,7 @@ def _answer_call(conversation: Conversation, halt: Failure | None) -> Effect:
     elif isinstance(call.tool, str):
         refusal = f"Not run. {call.tool}"
     elif call.tool.ends_turn and conversation.stumbled:
-        refusal = "Not accepted: an earlier call in the same answer failed. Look at that first."
+        refusal = "Not run: an earlier call in the same answer failed. See to that, then call this again."
     else:
         return RunTool(call, call.tool)
     return pb.ToolReturned(agent=conversation.agent.name, call_id=call.call.id, text=refusal, failed=True)

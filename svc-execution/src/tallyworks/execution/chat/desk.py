@@ -63,16 +63,23 @@ class Desk:
 
     async def each(self, items: Iterable[T], save: Callable[[T, str], Awaitable[str]]) -> ToolReturned:
         """Each item succeeds or fails alone. `save` also gets its request's id, and says what happened."""
-        lines, refused = [], False
+        said, refused = [], False
         for position, item in enumerate(items, 1):
             try:
-                lines.append(await save(item, f"{self.request_id}/{position}"))
+                said.append(await save(item, f"{self.request_id}/{position}"))
             except Refusal as refusal:
                 if is_passing(refusal):
                     raise
                 refused = True
-                lines.append(f"Number {position} was not saved. {refusal.message}")
-        return ToolReturned(text="\n".join(lines), failed=refused)
+                said.append(f"Number {position} was not saved. {refusal.message}")
+        return ToolReturned(text=_joined(said), failed=refused)
+
+
+def _joined(said: list[str]) -> str:
+    """A line that holds for every item, such as a check that was skipped, is said once, at the end."""
+    items = [each.split("\n") for each in said]
+    shared = [line for line in items[0] if all(line in lines for lines in items)]
+    return "\n".join([*(line for lines in items for line in lines if line not in shared), *shared])
 
 
 def is_passing(refusal: Refusal) -> bool:

@@ -7,6 +7,8 @@ from tallyworks.core.errors import Refusal
 from tallyworks.execution.actions import Authority, Denied, Waiting
 from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.driver import Driver, Result
+from tallyworks.execution.agent.model import OutOfMoney
+from tallyworks.execution.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk, is_passing
 from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
@@ -17,6 +19,7 @@ from tallyworks.execution.learning import profiles
 from tallyworks.execution.services import Services
 from tallyworks.execution.tools.base import failed
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT
 
 
 class ChatDriver(Driver):
@@ -83,6 +86,8 @@ class ChatProgram:
     async def fail(self, refusal: Refusal) -> None:
         """A person is there to try again, so nothing is retried minutes later."""
         failure = failure_of(refusal)
+        if isinstance(refusal, OutOfMoney) and refusal.budget == BUDGET_KIND_PROJECT:
+            failure.reason = f"{PROJECT_IS_SHORT}."
         saved = "What it recorded before that is saved. " if self._seat and self._seat.saved_in_turn else ""
         failure.reason += f"\n{saved}Another message starts it again."
         agent = self._seat.conversation.agent.name if self._seat else ""

@@ -54,7 +54,7 @@ def _story(story: pb.Story, keys: dict[str, str]) -> str:
     lines = [
         standing(story),
         story.returned_because and f"  A person returned it: {story.returned_because}",
-        f"  Epic: {story.epic}. Rules: {', '.join(story.rule_keys)}.",
+        f"  Epic: {story.epic or 'none'}. Rules: {', '.join(story.rule_keys) or 'none'}.",
         f"  Requirements: {' | '.join(story.requirements)}",
         f"  Done when: {story.definition_of_done}",
         *(_task(task, keys) for task in story.tasks),
@@ -168,7 +168,7 @@ def note(overview: pb.Overview) -> str:
     language = overview.project.language or "the language of the brief, or else of the idea"
     parts = (
         f"[From the platform, not the person. {counts}",
-        listed("Decided:", decided, 5),
+        listed("Decided, the latest first:", decided, 5),
         listed("Still unanswered:", still_open, 5),
         f"Write records in {language}. Answer in the language of the person's messages.]",
     )

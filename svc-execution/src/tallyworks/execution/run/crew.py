@@ -57,6 +57,9 @@ class Crew:
     def stopped(self, blocked_limit: int) -> set[str]:
         return {name for name, count in self.most_blocked_in_a_row.items() if count >= blocked_limit}
 
+    def module_of(self, task_id: str) -> str:
+        return self.planned.get(task_id, _TICKET).module
+
     def of_module(self, module: str) -> list[str]:
         return [developer_name(module, position + 1) for position in range(self.staff[module])]
 
@@ -68,5 +71,5 @@ class Crew:
 
     def free_for(self, task_id: str, working: Iterable[pb.TicketReport], stopped: set[str]) -> Iterator[str]:
         """A module's developer takes one task at a time. The others are as many as the ceiling allows."""
-        busy = {each.developer for each in working} if self.planned.get(task_id, _TICKET).module else ()
+        busy = {each.developer for each in working} if self.module_of(task_id) else ()
         return (name for name in self.for_task(task_id) if name not in busy and name not in stopped)

@@ -18,9 +18,7 @@ from tallyworks.v1.common_pb2 import Scope
 
 CLAIM_BATCH = 50
 NO_MONEY = "The run's budget is spent. `tallyworks top-up` adds to it and goes on."
-NO_PROJECT_MONEY = (
-    "The project's budget is spent. Raise it with `tallyworks budget set`, then `tallyworks resume`."
-)
+NO_PROJECT_MONEY = f"The project's budget is spent. {budgets.RAISE_PROJECT}, then `tallyworks resume`."
 
 
 class RunProgram:
@@ -52,7 +50,7 @@ class RunProgram:
             return await job.record(prepared)
         if candidates and len(working) < max(settings.dev_ceiling, state.crew.ceiling):
             run = await self._open_budget()
-            claim = await self._claim(run, list(candidates), working)
+            claim = await self._claim(run, candidates, working)
             if claim.HasField("task"):
                 return await self._start(run, claim, candidates[claim.task.id])
             obstacles.update(claim.obstacles)
@@ -75,7 +73,7 @@ class RunProgram:
         return await client.OpenRunBudget(budgets.opening(session), timeout=await self._job.lease_left_s())
 
     async def _claim(
-        self, run: metering.Budget, candidates: list[str], working: list[pb.TicketReport]
+        self, run: metering.Budget, candidates: dict[str, str], working: list[pb.TicketReport]
     ) -> backlog.ClaimTaskResponse:
         state, session, scope = self._state, self._job.session, self._job.scope
         client = self._services.metering
@@ -91,13 +89,16 @@ class RunProgram:
         for task_id in candidates:
             if not budgets.can_start(caps, shares, self._allowance_micros(run, task_id)):
                 claim.obstacles[task_id] = short
-        candidates = [task_id for task_id in candidates if task_id not in claim.obstacles]
+        affordable = [task_id for task_id in candidates if task_id not in claim.obstacles]
+        latest = state.latest_built()
 
-        for start in range(0, len(candidates), CLAIM_BATCH):
+        for start in range(0, len(affordable), CLAIM_BATCH):
+            batch = affordable[start : start + CLAIM_BATCH]
             request = backlog.ClaimTaskRequest(
                 scope=scope,
                 request_id=f"{session.id}/{state.mark}/claim",
-                candidate_ids=candidates[start : start + CLAIM_BATCH],
+                candidate_ids=batch,
+                builds_on={each: latest[candidates[each]] for each in batch if candidates[each] in latest},
             )
             timeout_s = await self._job.lease_left_s()
             claim.MergeFrom(await self._services.backlog.ClaimTask(request, timeout=timeout_s))

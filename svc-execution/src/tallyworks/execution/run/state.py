@@ -27,6 +27,8 @@ class RunState:
     fresh: bool = False
     # Tickets that a person queued again. They start even in a run that has halted.
     asked_for: set[str] = field(default_factory=set)
+    # Modules' tasks that have passed and are not in the base, each with its developer, as they first passed.
+    built: dict[str, str] = field(default_factory=dict)
 
     stopped: bool = False
     failure: common.Failure | None = None
@@ -77,6 +79,11 @@ class RunState:
                 found[ticket.task_id] = developer
         return found
 
+    def latest_built(self) -> dict[str, str]:
+        """By developer, what its next task builds on, so that two which edit one file do not conflict."""
+        passed = (pb.OUTCOME_READY, pb.OUTCOME_MERGED)
+        return {name: each for each, name in self.built.items() if self.tickets[each].outcome in passed}
+
     def apply(self, event: pb.SessionEvent) -> None:
         body = log.body_of(event)
         self.retries.apply(body)
@@ -89,6 +96,8 @@ class RunState:
             case pb.RunPrepared():
                 self.prepared = body
                 self.fresh = body.mark == self.mark
+                for merged in self.having(pb.OUTCOME_MERGED):
+                    self.built.pop(merged.task_id, None)
             case pb.TicketReport():
                 self._reported(event.number, body)
             case pb.StopAsked():
@@ -145,6 +154,8 @@ class RunState:
                 self.asked_for.discard(report.task_id)
                 self.budget_open = True
                 self.mark = number
+            case pb.OUTCOME_READY if self.crew.module_of(report.task_id):
+                self.built.setdefault(report.task_id, report.developer)
             case pb.OUTCOME_BLOCKED if report.halts_run:
                 self.halted_by = report.failure
 

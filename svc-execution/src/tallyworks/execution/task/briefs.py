@@ -65,7 +65,8 @@ def _tests_before(state: TaskState) -> str:
     baseline = state.started.run.baseline
     if not baseline.command:
         return "The project has no test command, so check your work by running it."
-    said = f"Tests: `{baseline.command}`. Before your change, {comparison.describe(baseline)}."
+    before = "Without the work that you build on" if state.started.dependencies else "Before your change"
+    said = f"Tests: `{baseline.command}`. {before}, {comparison.describe(baseline)}."
     if comparison.passes(baseline) or baseline.found_none:
         return said
     if comparison.comparable(baseline):
@@ -138,12 +139,13 @@ def _earlier_request(state: TaskState) -> str:
 def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) -> str:
     command = f"`{evidence.run.command}`: " if evidence.run.command else ""
     before = comparison.describe(state.started.run.baseline)
+    where = "Without this and the work that it builds on" if state.started.dependencies else "On the base"
     base = state.copy.base[:12]
     return paragraphs(
         _ticket(state),
         listed("A person has since told the developer:", state.comments.values()),
         instructions,
-        f"# The platform's test run\n{command}{evidence.summary} On the base, {before}.",
+        f"# The platform's test run\n{command}{evidence.summary} {where}, {before}.",
         listed("Check that the ticket justifies each of these:", evidence.flags),
         _earlier_request(state),
         f"# The developer's summary\n{state.summary}",

@@ -126,7 +126,9 @@ class TaskProgram:
 
     async def fail(self, refusal: Refusal) -> None:
         if isinstance(refusal, OutOfMoney):
-            failed = budgets.explained(refusal, has_share=self._state.started.has_share)
+            failed = budgets.explained(
+                refusal, self._work.job.session, has_share=self._state.started.has_share
+            )
             await self._work.job.record(failed)
         elif (delegate := self._state.review.delegated) and delegate.asking and not refusal.passing:
             conclusion = pb.Conclusion(failure=failure_of(refusal))

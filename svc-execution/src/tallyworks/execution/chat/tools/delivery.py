@@ -103,6 +103,7 @@ class ProposePlan(Tool):
             tasks=[budgets.planned(task, settings.task_budget_micros) for task in found.tasks],
             left_out=found.total - len(found.tasks),
             ceiling=settings.dev_ceiling,
+            draft_stories=(await desk.overview()).draft_stories,
         )
         return pb.Proposal(plan=plan)
 

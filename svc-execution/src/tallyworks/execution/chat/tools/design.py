@@ -39,7 +39,7 @@ class SaveModules(Tool):
 
 
 class Offer(Arguments):
-    kind: Literal["function", "route", "event", "data"]
+    kind: Literal["function", "route", "command", "event", "data"]
     signature: Annotated[Words, Field(description="Exact, with its import path. At most 300 characters.")]
     description: Annotated[str, Field(description="What it does, and how it fails.")] = ""
 
