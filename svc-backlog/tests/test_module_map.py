@@ -71,7 +71,7 @@ def offer(signature="f()", kind="OFFER_KIND_FUNCTION"):
         ([], "1 to 40"),
         ([offer()] * 41, "you gave 41"),
         ([offer("x" * 300), offer("x" * 301)], "offer 2 has 301 characters"),
-        ([offer(kind=0)], "a function, a route, an event or data"),
+        ([offer(kind=0)], "a function, a route, a command, an event or data"),
     ],
 )
 def test_a_bad_contract_is_refused_with_what_is_valid(offers, says):
