@@ -20,6 +20,7 @@ const PullRequest = lazy(() => import("@/screens/pulls/PullRequest"));
 const Code = lazy(() => import("@/screens/code/Code"));
 const Backlog = lazy(() => import("@/screens/backlog/Backlog"));
 const Architecture = lazy(() => import("@/screens/architecture/Architecture"));
+const Learning = lazy(() => import("@/screens/learning/Learning"));
 const Spend = lazy(() => import("@/screens/spend/Spend"));
 const WorkspaceSettings = lazy(() => import("@/screens/settings/WorkspaceSettings"));
 const ProjectSettings = lazy(() => import("@/screens/settings/ProjectSettings"));
@@ -62,6 +63,7 @@ function ProjectRoutes({ projectId }: { projectId: string }) {
             <Route path={at("code")} component={Code} />
             <Route path={at("backlog/:tab?")} component={Backlog} />
             <Route path={at("architecture")} component={Architecture} />
+            <Route path={at("learning/:tab?")} component={Learning} />
             <Route path={at("spend")} component={Spend} />
             <Route path={at("settings/:tab?")} component={ProjectSettings} />
             <Route component={NotFound} />
@@ -76,7 +78,7 @@ function ProjectRoutes({ projectId }: { projectId: string }) {
 export function Routes() {
   const [path] = useLocation();
   // Each screen starts afresh, but a change of tab keeps the focus where it is.
-  const screen = path.replace(/(settings|backlog|runs\/[^/]+)\/\w+$/, "$1");
+  const screen = path.replace(/(settings|backlog|learning|runs\/[^/]+)\/\w+$/, "$1");
   return (
     <Crashes key={screen}>
       <Suspense fallback={<Loading what="the screen" />}>

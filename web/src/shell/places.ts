@@ -6,6 +6,7 @@ import {
   Code,
   GitPullRequest,
   House,
+  Lightbulb,
   ListChecks,
   type LucideIcon,
   MessagesSquare,
@@ -39,6 +40,7 @@ export const PROJECT_PLACES: Place[] = [
   { name: "Pull requests", href: "pulls", icon: GitPullRequest, key: "p" },
   { name: "Code", href: "code", icon: Code, key: "c" },
   { name: "Architecture", href: "architecture", icon: Boxes, key: "a" },
+  { name: "Learning", href: "learning", icon: Lightbulb, key: "n" },
   { name: "Spend", href: "spend", icon: ChartColumn, key: "m" },
   { name: "Settings", href: "settings", icon: SlidersHorizontal, key: "," },
 ];

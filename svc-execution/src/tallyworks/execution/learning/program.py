@@ -74,7 +74,7 @@ class RoundProgram:
             driver.round = self._round
             return await driver.step()
         ended = conversation.conclusion or pb.Conclusion(failure=self._failure)
-        reason = ended.done or ended.failure.reason or "It has reported."
+        reason = ended.done or ended.failure.reason or f"The {conversation.agent.name} has reported."
         return await self._authority.job.record(pb.SessionClosed(reason=reason))
 
     async def fail(self, refusal: Refusal) -> None:

@@ -1,0 +1,50 @@
+"""From a hypothesis to an instruction, in the web client."""
+
+import pytest
+
+from support.chats import Room
+from support.metering import eventually
+from tallyworks.scripted import call
+
+FOUND = {"observation": "It asked in prose.", "suggestion": "Always use a form.", "confidence": 0.7}
+
+
+@pytest.fixture
+async def room(shop):
+    return Room(await shop.open(budget="5"))
+
+
+async def test_a_hypothesis_becomes_an_instruction_and_a_person_opts_out(room, visit):
+    await room.start()
+    await room.quiet()
+    hypotheses = [FOUND | {"target": "ideation", "evidence": [3]}]
+    room.lines["retrospective"].append(call("record_hypotheses", hypotheses=hypotheses))
+    tab = await visit(room.shop.owner, f"/projects/{room.shop.project_id}/learning")
+    await tab.button("Look at the latest session").click()
+    await tab.sees("It asked in prose.")
+    assert await tab.violations() == []
+    await tab.button("Evidence").click()
+    await tab.sees("Event 3", "Exact invoices")
+    await tab.page.keyboard.press("Escape")
+    await tab.button("Accept").click()
+
+    await tab.link("Home").click()
+    await tab.sees("+Always use a form.")
+    await tab.button("Approve").click()
+    await tab.page.go_back()
+    await tab.link("History").click()
+    await tab.sees("Changed the instructions of ideation.")
+    await tab.link("Instructions").click()
+    await tab.page.get_by_role("button", name="Open ideation").first.click()
+    await tab.sees("As the product comes")
+    assert await tab.violations() == []
+    await tab.button("Go back to this").click()
+
+    await tab.link("Switches").click()
+    await tab.sees("It is off")
+    await tab.link("Your profile").click()
+    await tab.button("Opt out").click()
+    await tab.button("Delete my profiles").click()
+    await tab.sees("You have opted out")
+    (undoing,) = await eventually(lambda: room.shop.get("pendingActions", "{ what }"), 60)
+    assert undoing["what"].endswith("-Always use a form.")
