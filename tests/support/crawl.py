@@ -90,5 +90,5 @@ def recorded_spans():
     """Every service in this process records its spans in the exporter that this yields."""
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    with patch.object(telemetry, "_tracer", provider.get_tracer("test")):
+    with patch.object(telemetry, "tracer", provider.get_tracer("test")):
         yield exporter

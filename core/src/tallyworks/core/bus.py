@@ -65,7 +65,8 @@ class Bus:
         """Tells every replica, at most once. For dropping caches and waking what also wakes by itself."""
 
         async def deliver(message: Msg) -> None:
-            handler(kind.FromString(message.data))
+            with telemetry.detail(f"process {kind.DESCRIPTOR.name}", message.headers):
+                handler(kind.FromString(message.data))
 
         await self.nats.subscribe(subject_of(kind, "*"), cb=deliver)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from tallyworks.core import telemetry
 from tallyworks.core.bus import Bus
 from tallyworks.core.database import OUTBOX, Database
 
@@ -31,7 +32,8 @@ async def relay(db: Database, bus: Bus) -> None:
                 # Trying again would hold up every event behind it, for ever.
                 log.error("An event is too large for NATS and was dropped", extra={"subject": row.subject})
             else:
-                await bus.jetstream.publish(row.subject, row.payload, headers=headers)
+                with telemetry.detail(f"publish {row.subject.rpartition('.')[2]}", headers):
+                    await bus.jetstream.publish(row.subject, row.payload, headers=headers)
         if rows:
             await db.execute(_delete, {"sent": [row.position for row in rows]})
         if len(rows) < BATCH:

@@ -15,7 +15,8 @@ import uvloop
 from tallyworks.core import outbox, telemetry
 from tallyworks.core.bus import Bus
 from tallyworks.core.database import Database, is_outage
-from tallyworks.core.migrations import migrate
+from tallyworks.core.metrics import Metrics
+from tallyworks.core.migrations import NewerDatabase, migrate
 from tallyworks.core.rpc.client import Channel
 from tallyworks.core.rpc.server import serving
 from tallyworks.core.settings import Settings
@@ -36,6 +37,9 @@ class Runtime:
         self.settings = settings
         self.db = Database(settings.database_url.get_secret_value(), name)
         self.bus = Bus()
+        self.metrics = Metrics(self.db, self.bus)
+        # From the end of its start until it is told to stop.
+        self.serving = False
         self.cleanup = AsyncExitStack()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -87,13 +91,24 @@ async def running(name: str, settings: Settings, start: Start) -> AsyncIterator[
     runtime = Runtime(name, settings)
     async with runtime.cleanup as cleanup:
         cleanup.push_async_callback(runtime.db.close)
+        if settings.probe_address:
+            # Imported late: a local installation has no use for a second HTTP server.
+            from tallyworks.core import probes
+
+            await cleanup.enter_async_context(probes.answering(runtime, settings.probe_address))
         await _migrate_when_reachable(runtime.db)
         await runtime.bus.connect(settings.nats_url.get_secret_value())
         cleanup.push_async_callback(runtime.bus.close)
         cleanup.push_async_callback(runtime.stop_tasks)
         runtime.every(0.5, lambda: outbox.relay(runtime.db, runtime.bus))
         await start(runtime)
-        yield runtime
+        runtime.serving = True
+        try:
+            yield runtime
+        finally:
+            runtime.serving = False
+            # A load balancer takes a moment to notice, and sends new requests until then.
+            await asyncio.sleep(settings.drain_delay_s)
 
 
 async def _migrate_when_reachable(db: Database) -> None:
@@ -126,6 +141,8 @@ def run(name: str, start: Start) -> None:
         uvloop.run(main(Settings()))
     except asyncio.CancelledError:
         log.info("Stopped", extra={"service": name})
+    except NewerDatabase as error:
+        sys.exit(str(error))
     except pydantic.ValidationError as error:
         problems = (f"TALLYWORKS_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
         sys.exit("\n".join(problems))

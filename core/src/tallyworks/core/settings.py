@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, IPvAnyNetwork, SecretStr
+from pydantic import AfterValidator, BeforeValidator, IPvAnyNetwork, NonNegativeFloat, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIN_SECRET_LENGTH = 16
@@ -64,6 +64,11 @@ class Settings(Environment):
     catalog_address: str
     # Where this process listens, if that differs from the address that the others call.
     listen_address: str | None = None
+    # HOST:PORT of the probes and the metrics. Without it, there are none.
+    probe_address: str | None = None
+    # After SIGTERM: how long it serves on while reporting unready, and how long calls may then take to end.
+    drain_delay_s: NonNegativeFloat = 0
+    drain_s: NonNegativeFloat = 5
 
     tls_certificate: Path | None = None
     tls_key: Path | None = None

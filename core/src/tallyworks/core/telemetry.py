@@ -2,19 +2,25 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import orjson
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-_tracer = trace.get_tracer("tallyworks")
+from tallyworks.v1.common_pb2 import ErrorCode
+
+EXPORTING = any(os.environ.get(f"OTEL_EXPORTER_OTLP{signal}_ENDPOINT") for signal in ("", "_TRACES"))
+
+tracer = trace.get_tracer("tallyworks")
+_NO_SPAN = nullcontext()
 _propagator = TraceContextTextMapPropagator()
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
@@ -41,11 +47,10 @@ def configure(service: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("tallyworks").setLevel(logging.INFO)
 
-    exporting = "OTEL_EXPORTER_OTLP_ENDPOINT" in os.environ
     # An unsampled span still has a trace id, which ties an error to its log lines.
-    resource = Resource.create({"service.name": f"tallyworks-{service}"})
-    provider = TracerProvider(sampler=None if exporting else ALWAYS_OFF, resource=resource)
-    if exporting:
+    resource = Resource.create({"service.name": f"tallyworks-{service}", "service.instance.id": str(uuid4())})
+    provider = TracerProvider(sampler=None if EXPORTING else ALWAYS_OFF, resource=resource)
+    if EXPORTING:
         from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -54,8 +59,29 @@ def configure(service: str) -> None:
 
 def span(name: str, parent: Mapping[str, object] | None = None) -> AbstractContextManager[trace.Span]:
     """Starts a span under the `traceparent` in `parent`, or else under the current span."""
-    context = _propagator.extract(parent) if parent else None
-    return _tracer.start_as_current_span(name, context, record_exception=False)
+    above = _propagator.extract(parent) if parent else None
+    # An exception's text may quote a prompt.
+    return tracer.start_as_current_span(name, above, record_exception=False, set_status_on_exception=False)
+
+
+def detail(name: str, parent: Mapping[str, object] | None = None) -> AbstractContextManager[object]:
+    """A span that no log line needs, and so is made only for an exporter."""
+    return span(name, parent) if EXPORTING else _NO_SPAN
+
+
+@contextmanager
+def resumed(stored: str) -> Iterator[None]:
+    """Puts the spans inside under a stored `traceparent`, which may be from a process that is gone."""
+    token = context.attach(_propagator.extract({"traceparent": stored}))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def mark_failed(failed: trace.Span, code: ErrorCode.ValueType) -> None:
+    failed.set_status(trace.StatusCode.ERROR)
+    failed.set_attribute("error.type", ErrorCode.Name(code).removeprefix("ERROR_CODE_"))
 
 
 def traceparent() -> str:
@@ -65,5 +91,5 @@ def traceparent() -> str:
 
 
 def trace_id() -> str:
-    context = trace.get_current_span().get_span_context()
-    return f"{context.trace_id:032x}" if context.is_valid else ""
+    current = trace.get_current_span().get_span_context()
+    return f"{current.trace_id:032x}" if current.is_valid else ""

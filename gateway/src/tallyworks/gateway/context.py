@@ -81,6 +81,7 @@ class Gateway:
         # Events clear it. The lifetime is how long a revoked credential lasts while the bus is down.
         self.people: Cache[Person] = Cache(lifetime_s=RECHECK_S)
         self.access_changed = asyncio.Event()
+        self.stopping = False
         self.projects: Cache[Project] = Cache(lifetime_s=3600)
 
     def forget_people(self) -> None:

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 import uvicorn
 
-from tallyworks.core.rpc.server import DRAIN_S
 from tallyworks.core.runtime import Runtime
 from tallyworks.gateway import accounts, passwords, runners
 from tallyworks.gateway.app import build_app
@@ -41,13 +40,17 @@ async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=DRAIN_S,
+        timeout_graceful_shutdown=round(runtime.settings.drain_s),
     )
     server = Server(config)
     serving = asyncio.create_task(server.serve([listener]))
 
     async def drain() -> None:
         server.should_exit = True
+        # uvicorn closes sockets itself, but would wait for subscriptions over HTTP, which never end.
+        await asyncio.wait([serving], timeout=1)
+        gateway.stopping = True
+        gateway.forget_people()
         await serving
 
     runtime.cleanup.push_async_callback(drain)

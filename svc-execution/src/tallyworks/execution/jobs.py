@@ -20,7 +20,7 @@ from tallyworks.core.database import Database, Queries, Transaction, is_outage
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import log
+from tallyworks.execution import log, observing
 from tallyworks.execution.log import Lease, LeaseLost
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER, Actor, Scope
 from tallyworks.v1.execution_pb2 import Session
@@ -180,7 +180,7 @@ class Job:
                 await asyncio.sleep(RUNNER_RETRY_S if cause.code == ERROR_CODE_NO_RUNNER else RETRY_S)
 
     async def _one_step(self) -> None:
-        with telemetry.span("step"):
+        with telemetry.span("step"), observing.STEP_SECONDS.time():
             try:
                 async with asyncio.timeout(None) as self._step:
                     if self._stale:
@@ -229,6 +229,7 @@ class Workers:
         self._due = asyncio.Event()
 
     async def start(self) -> None:
+        observing.start(self._runtime)
         await self._runtime.bus.listen(JobWoken, self._woken)
         self._runtime.every(RETRY_S, self._claim_forever)
         self._runtime.every(
@@ -261,7 +262,8 @@ class Workers:
         try:
             session = await log.sessions.get(self._db, log.sessions.c.id == lease.session_id)
             job = self._jobs[key] = Job(self._db, session, lease, self._make)
-            await job.run()
+            with telemetry.resumed(session.traceparent):
+                await job.run()
         finally:
             del self._tasks[lease]
             if job and self._jobs.get(key) is job:

@@ -247,6 +247,7 @@ async def create(tx: Transaction, session: Session, first: Message, *more: pb.Se
     session.id = session.scope.session_id = new_id()
     session.project_id = session.scope.project_id
     session.created_at.CopyFrom(now())
+    session.traceparent = telemetry.traceparent()
     await sessions.add(tx, session)
     await append(tx, session, [event(first, actor=session.scope.actor), *more])
 

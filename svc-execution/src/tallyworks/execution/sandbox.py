@@ -52,7 +52,9 @@ class Sandbox:
         return pb.SandboxRef(project_id=self.scope.project_id, kind=self.kind, name=self.name)
 
     async def start(self) -> pb.Sandbox:
-        return await self.broker.StartSandbox(pb.StartSandboxRequest(scope=self.scope, sandbox=self._ref))
+        # A pod may have to wait for a node, a volume and an image.
+        request = pb.StartSandboxRequest(scope=self.scope, sandbox=self._ref)
+        return await self.broker.StartSandbox(request, timeout=OWN_SCRIPT_TIMEOUT_S)
 
     async def end_processes(self) -> None:
         await self.broker.StopSandbox(pb.StopSandboxRequest(sandbox=self._ref))

@@ -7,7 +7,15 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import approvals, errands, log, policy, pull_requests, steering
+from tallyworks.execution import (
+    approvals,
+    errands,
+    log,
+    policy,
+    pull_requests,
+    retention,
+    steering,
+)
 from tallyworks.execution.chat import service as chats
 from tallyworks.execution.chat.program import ChatProgram
 from tallyworks.execution.jobs import Job, Program, Workers
@@ -169,6 +177,7 @@ async def start(runtime: Runtime) -> None:
     await runtime.bus.listen(pb.WorkSettingsChanged, lambda event: services.routers.cache.clear())
     runtime.every(min(max(services.settings.learning_delay_s, 0.1), 60), lambda: schedule.sweep(services))
     chats.listen(runtime, services)
+    retention.start(runtime)
     await Workers(runtime, services.settings.lease_s, program).start()
     await runtime.serve(
         Execution(services),

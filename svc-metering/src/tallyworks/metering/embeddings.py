@@ -88,6 +88,7 @@ class Embedding:
 
     async def _attempt(self, attempt: Attempt) -> None:
         request, resolution = self.request, self.route.resolution
+        attempt.operation = "embeddings"
         try:
             if resolution.provider.dialect == catalog.DIALECT_LOCAL:
                 vectors, tokens = await self.local.embed(resolution.model.name, request)

@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from tallyworks.core import telemetry
 from tallyworks.core.cache import Cache
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
-from tallyworks.metering import ledger, pricing
+from tallyworks.metering import ledger, observing, pricing
 from tallyworks.metering.admission import Admission, Grant
 from tallyworks.metering.dialects.reading import Bill
 from tallyworks.metering.failures import Failure
@@ -32,6 +33,7 @@ class Attempt:
 
     grant: Grant
     bill: Bill | None = None
+    operation: str = "chat"
     # Committed together with the ledger's row.
     memos: dict[str, bytes] = field(default_factory=dict)
 
@@ -52,6 +54,7 @@ class Meter:
         self._runtime.cleanup.push_async_callback(self.upstream.close)
         await self.holds.connect()
         self.holds.start_upkeep()
+        self._runtime.metrics.readers.append(lambda: observing.metrics(self._runtime.db))
         await self._runtime.bus.listen(CatalogChanged, lambda _: self._routes.clear())
         await self._runtime.bus.listen(pb.KeyPaused, self._pauses.hear)
 
@@ -127,6 +130,8 @@ class Meter:
             row.over_hold = draft.cost_source == pb.COST_SOURCE_HOLD and row.cost_micros > row.held_micros
             if failure:
                 row.error = failure.code
+        if telemetry.EXPORTING:
+            observing.trace_attempt(attempt.operation, draft, row, started_at, failure)
         await self.holds.settle(draft.project_id, Settlement(draft.id, row, attempt.memos))
         if failure:
             raise failure

@@ -5,8 +5,10 @@ from importlib.resources import files
 import sqlalchemy as sa
 from alembic import command, op
 from alembic.config import Config
+from alembic.script.revision import ResolutionError
+from alembic.util import CommandError
 
-from tallyworks.core.database import TRANSACTION_LIMITS, Database
+from tallyworks.core.database import TRANSACTION_LIMITS, Database, caused_by
 
 OUTBOX_TABLE = """
 CREATE TABLE outbox (
@@ -17,6 +19,14 @@ CREATE TABLE outbox (
     traceparent text NOT NULL DEFAULT ''
 );
 """
+
+
+class NewerDatabase(Exception):
+    def __init__(self, service: str) -> None:
+        super().__init__(
+            f"A later release has migrated the data of {service}. "
+            "Run that release, or restore the backup from before the upgrade."
+        )
 
 
 async def migrate(db: Database) -> None:
@@ -38,7 +48,12 @@ def _upgrade(connection: sa.Connection, service: str) -> None:
     }
     for option, folder in folders.items():
         config.set_main_option(option, str(folder).replace("%", "%%"))
-    command.upgrade(config, "head")
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        if caused_by(error, ResolutionError):
+            raise NewerDatabase(service) from error
+        raise
 
 
 def run_script(script: str) -> None:

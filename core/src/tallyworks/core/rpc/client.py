@@ -16,9 +16,16 @@ _OPTIONS = [
     *SIZE_OPTIONS,
     ("grpc.lb_policy_name", "round_robin"),
     ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+]
+_LOCAL_OPTIONS = [("grpc.enable_retries", 0)]
+# With no retry policy, gRPC repeats only a call that no handler has seen, as when a replica is leaving.
+_CLUSTER_OPTIONS = [
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A stream has no timeout, so only a ping tells that the machine at its other end is gone.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 
 
@@ -32,11 +39,12 @@ class Channel:
         self._service = service
         self._authorization = ("authorization", f"Bearer {settings.service_token.get_secret_value()}")
         address = settings.address_of(service)
+        options = _OPTIONS + (_LOCAL_OPTIONS if settings.local else _CLUSTER_OPTIONS)
         if settings.tls_authority:
             credentials = grpc.ssl_channel_credentials(settings.tls_authority.read_bytes())
-            self._channel = grpc.aio.secure_channel(address, credentials, _OPTIONS)
+            self._channel = grpc.aio.secure_channel(address, credentials, options)
         else:
-            self._channel = grpc.aio.insecure_channel(address, _OPTIONS)
+            self._channel = grpc.aio.insecure_channel(address, options)
 
     async def close(self) -> None:
         await self._channel.close()

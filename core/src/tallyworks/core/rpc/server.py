@@ -15,6 +15,7 @@ from google.protobuf.message import Message
 from grpc_health.v1 import _async as health
 from grpc_health.v1 import health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from opentelemetry import trace
 
 from tallyworks.core import telemetry
 from tallyworks.core.database import caused_by, is_outage
@@ -26,7 +27,12 @@ from tallyworks.v1 import common_pb2 as common
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
-DRAIN_S = 5
+# Callers look up the replicas again only when a connection ends, so new ones would get no calls without an
+# age limit. Calls under way are not cut off by it.
+_CLUSTER_OPTIONS = [
+    ("grpc.max_connection_age_ms", 120_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+]
 MAX_ERROR_CHARACTERS = 1500
 _STATUS = {
     common.ERROR_CODE_INTERNAL: grpc.StatusCode.INTERNAL,
@@ -76,6 +82,7 @@ def _validated(request: Message) -> Message:
 
 
 async def _abort(context: Context, refusal: Refusal) -> NoReturn:
+    telemetry.mark_failed(trace.get_current_span(), refusal.code)
     # Trailers are limited to 8 KiB.
     error = common.Error(code=refusal.code, message=refusal.message[:MAX_ERROR_CHARACTERS])
     status = _STATUS.get(error.code, grpc.StatusCode.FAILED_PRECONDITION)
@@ -142,9 +149,8 @@ class _Guard(grpc.aio.ServerInterceptor):
 @asynccontextmanager
 async def serving(settings: Settings, address: str, *servicers: object) -> AsyncIterator[None]:
     """Serves subclasses of generated servicers, with health checks and reflection."""
-    server = grpc.aio.server(
-        interceptors=[_Guard(settings)], options=[*SIZE_OPTIONS, ("grpc.so_reuseport", 0)]
-    )
+    options = [*SIZE_OPTIONS, ("grpc.so_reuseport", 0), *([] if settings.local else _CLUSTER_OPTIONS)]
+    server = grpc.aio.server(interceptors=[_Guard(settings)], options=options)
     names = [reflection.SERVICE_NAME]
     for servicer in servicers:
         contract = next(base for base in type(servicer).__mro__ if base.__name__.endswith("ServiceServicer"))
@@ -161,4 +167,4 @@ async def serving(settings: Settings, address: str, *servicers: object) -> Async
     try:
         yield
     finally:
-        await server.stop(DRAIN_S)
+        await server.stop(settings.drain_s)

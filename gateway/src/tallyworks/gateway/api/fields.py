@@ -17,7 +17,7 @@ from tallyworks.core.records import MAX_PAGE
 from tallyworks.gateway.access import Access
 from tallyworks.gateway.context import RECHECK_S, Context
 from tallyworks.v1.comments import ENUM_VALUES
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_UNAVAILABLE, Page
 
 T = TypeVar("T")
 Info = strawberry.Info[Context, None]
@@ -63,6 +63,8 @@ class Guard(FieldExtension):
                         )
                     finally:
                         changed.cancel()
+                    if context.gateway.stopping:
+                        raise Refusal(ERROR_CODE_UNAVAILABLE, "The gateway is restarting. Subscribe again.")
                     await self.access.check(context, project_id)
                     if coming.done():
                         yield coming.result()
