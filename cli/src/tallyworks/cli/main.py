@@ -7,6 +7,7 @@ import typer
 from tallyworks.cli import output
 from tallyworks.cli.commands import (
     backlog,
+    backups,
     budgets,
     chat,
     demo,
@@ -44,6 +45,7 @@ FEATURES = [
     learning,
     policy,
     platform,
+    backups,
     projects,
     repo,
     providers,

@@ -1,0 +1,44 @@
+"""`backup` and `restore`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tallyworks.cli import output, remote
+from tallyworks.cli.local import Home
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, such as tallyworks.tar.")],
+    as_json: output.Json = False,
+) -> None:
+    """Save this machine's installation in one file, also while it works."""
+    from tallyworks.cli.local import backups
+
+    remote.require_local()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    backups.back_up(Home.default(), file.absolute())
+    text = f"Saved {file}. It opens your provider keys, so keep it as you keep them."
+    output.result(as_json, {"file": str(file.absolute()), "bytes": file.stat().st_size}, text)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `tallyworks backup`.")], as_json: output.Json = False
+) -> None:
+    """Make a new installation from a backup, in an empty TALLYWORKS_HOME."""
+    from tallyworks.cli.local import backups
+
+    home = Home.default()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    backups.restore(home, file)
+    text = (
+        f"Restored into {home.path}. `tallyworks up` starts it, and resumes the runs that were under way.\n"
+        "Stop the original first, or both will work on them."
+    )
+    output.result(as_json, {"home": str(home.path)}, text)

@@ -1,0 +1,87 @@
+"""A backup's file: a tar archive of a manifest, the secrets, a dump of the database, and git's folders."""
+
+import io
+import json
+import tarfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from tallyworks.cli.output import Problem
+
+FORMAT = 1
+MANIFEST, SECRETS, DUMP = "tallyworks-backup.json", "secrets.json", "database.dump"
+GIT_FOLDERS = ("data/repositories", "data/mirrors")
+
+
+def _repositories(home: Path) -> list[Path]:
+    return sorted(path for folder in GIT_FOLDERS for path in (home / folder).glob("*.git"))
+
+
+def read_refs(home: Path) -> dict[Path, dict[Path, bytes]]:
+    """Each repository's small files, which say where its branches are. git replaces them whole."""
+    found: dict[Path, dict[Path, bytes]] = {}
+    for repository in _repositories(home):
+        files = found[repository] = {}
+        # Loose refs first: git packs one before it deletes it.
+        named = (repository / name for name in ("packed-refs", "HEAD", "config", "shallow"))
+        for path in (*repository.glob("refs/**/*"), *named):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                if path.suffix != ".lock":
+                    files[path] = path.read_bytes()
+    return found
+
+
+def _objects(repository: Path) -> Iterator[Path]:
+    """Until no new pack appears: whatever git deletes meanwhile, it has first put in a new one."""
+    yield from repository.glob("objects/??/[0-9a-f]*")
+    seen: set[Path] = set()
+    while new := set(repository.glob("objects/pack/pack-*")) - seen:
+        seen |= new
+        yield from new
+
+
+def write(target: Path, home: Path, dump: Path, refs: dict[Path, dict[Path, bytes]]) -> None:
+    """The refs were read first, so the objects that are copied now include all that they name."""
+    with tarfile.open(target, "w", dereference=True) as archive:
+
+        def add(name: str, content: bytes | None) -> None:
+            entry = tarfile.TarInfo(name)
+            entry.mtime, entry.mode, entry.size = int(time.time()), 0o600, len(content or b"")
+            entry.type = tarfile.DIRTYPE if content is None else tarfile.REGTYPE
+            archive.addfile(entry, io.BytesIO(content or b""))
+
+        add(MANIFEST, json.dumps({"format": FORMAT, "version": version("tallyworks")}).encode())
+        archive.add(home / SECRETS, SECRETS)
+        for repository, files in refs.items():
+            for folder in ("refs/heads", "objects/pack"):
+                add(str(repository.relative_to(home) / folder), None)
+            for path, content in files.items():
+                add(str(path.relative_to(home)), content)
+            for path in _objects(repository):
+                with suppress(FileNotFoundError):
+                    archive.add(path, str(path.relative_to(home)))
+        # Last, so that a file which was cut short anywhere is noticed.
+        archive.add(dump, DUMP)
+
+
+def unpack(source: Path, folder: Path) -> None:
+    try:
+        with tarfile.open(source) as archive:
+            manifest = json.load(archive.extractfile(MANIFEST) or io.BytesIO())
+            if manifest["format"] != FORMAT:
+                raise Problem(f"{source} is from Tallyworks {manifest['version']}. Upgrade, then restore it.")
+            within = tuple(f"{name}/" for name in GIT_FOLDERS)
+            wanted = [archive.getmember(SECRETS), archive.getmember(DUMP)]
+            wanted += [
+                each
+                for each in archive
+                if each.name.startswith(within)
+                and ".." not in each.name.split("/")
+                and (each.isfile() or each.isdir())
+            ]
+            archive.extractall(folder, wanted, filter="data")
+    except (tarfile.TarError, EOFError, KeyError, ValueError) as error:
+        raise Problem(f"{source} is not a whole backup from `tallyworks backup`.") from error
