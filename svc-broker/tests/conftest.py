@@ -1,5 +1,7 @@
 """The contract suite runs once for each of BACKENDS. Tests that hold for one back end name it."""
 
+import os
+import re
 from functools import partial
 
 import pytest
@@ -14,7 +16,19 @@ from tallyworks.core.names import RUNNER, new_id
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Project
 
-BACKENDS = ["bubblewrap", "podman", "runner"]
+BACKENDS = ["bubblewrap", "podman", "runner", *["kubernetes"] * bool(os.environ.get("CLUSTER_FULL"))]
+NOT_FOR_PODS = {
+    "package_cache": "Each pod has a cache of its own",
+    "a_restart_keeps": "A pod's processes outlive the broker",
+    "too_much_memory|limits_bite|makes_room|egress": "The stand-in for a node has no limits and no network",
+}
+
+
+@pytest.fixture(autouse=True)
+def _skip_for_pods(request):
+    for pattern, reason in NOT_FOR_PODS.items():
+        if "[kubernetes" in request.node.name and re.search(pattern, request.node.name):
+            pytest.skip(reason)
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -27,6 +41,8 @@ def variables(backend, request):
     if backend == "runner":
         # The broker itself then has no way to start a sandbox.
         return {"TALLYWORKS_BWRAP": "false"}
+    if backend == "kubernetes":
+        return request.getfixturevalue("pods").variables()
     return request.getfixturevalue("podman").variables if backend == "podman" else {}
 
 

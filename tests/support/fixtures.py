@@ -14,6 +14,7 @@ import hypothesis
 import pytest
 from yarl import URL
 
+from support import cluster as kubernetes
 from support import podman as containers
 from support import servers
 from tallyworks.core.names import new_id
@@ -66,6 +67,20 @@ def postgres_url():
 def podman():
     with containers.serving() as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with kubernetes.control_plane() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def pods(cluster):
+    """A release's namespace for sandboxes, with a node."""
+    namespace = cluster.install("boxes")
+    with cluster.node(namespace) as folder:
+        yield kubernetes.Pods(namespace, folder, cluster.kubeconfig_of("boxes", "tw-broker"))
 
 
 @pytest.fixture(scope="module")

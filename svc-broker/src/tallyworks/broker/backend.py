@@ -91,6 +91,9 @@ class Backend(ABC):
 class LocalBackend(Backend):
     """One whose commands this process runs itself."""
 
+    outlives_broker = False
+    """Its sandboxes stay when the broker stops, so commands under way are given time to end."""
+
     @abstractmethod
     async def run(self, sandbox_id: str, job: Job) -> pb.ExecResult:
         """Returns the ending and the exit code, once all output has gone to the job's sinks."""

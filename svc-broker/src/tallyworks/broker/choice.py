@@ -9,13 +9,18 @@ from tallyworks.core.settings import Environment
 
 
 class Choice(Environment):
-    sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
+    sandbox: Literal["auto", "bubblewrap", "docker", "kubernetes"] = "auto"
 
 
 def choose(data_dir: Path, installation_id: str) -> LocalBackend:
     wanted = Choice().sandbox
     if wanted == "bubblewrap" or (wanted == "auto" and bubblewrap.is_usable()):
         return bubblewrap.Bubblewrap(data_dir, installation_id)
+
+    if wanted == "kubernetes":
+        from tallyworks.broker.kubernetes.backend import Pods
+
+        return Pods(installation_id)
 
     from tallyworks.broker.docker.backend import Containers
 

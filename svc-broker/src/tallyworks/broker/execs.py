@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from tallyworks.broker import journal
 from tallyworks.broker.sandboxes import Sandboxes, id_of
@@ -48,6 +48,12 @@ class Execs:
         self._runtime = runtime
         self._sandboxes = sandboxes
         self._turns: WeakValueDictionary[journal.Key, asyncio.Lock] = WeakValueDictionary()
+        self._answers: WeakSet[asyncio.Task[pb.ExecResult | Exception]] = WeakSet()
+
+    async def drain(self) -> None:
+        """Waits for commands whose callers have left, and will ask another replica for the result."""
+        if self._answers:
+            await asyncio.wait(self._answers, timeout=self._runtime.settings.drain_s)
 
     async def serve(self, frames: AsyncIterator[pb.ExecRequest]) -> AsyncIterator[pb.ExecResponse]:
         first = await anext(frames, pb.ExecRequest())
@@ -55,6 +61,7 @@ class Execs:
             raise Refusal(ERROR_CODE_INVALID, "The first frame of an exec must start it.")
         call = Call(first.start)
         answer = self._runtime.spawn(self._answer(call))
+        self._answers.add(answer)
         receiving = self._runtime.spawn(call.receive(frames)) if call.start.has_input else None
         try:
             async for chunk in call.output:
@@ -108,7 +115,8 @@ class Execs:
             if result.ending != pb.ENDING_UNKNOWN or not call.start.keep_bytes:
                 return result
             if (recalled := await backend.recall(order)).ending == pb.ENDING_UNKNOWN:
-                return result
+                # The replica that ran it may have stored its result meanwhile.
+                return await journal.recall(db, call.key) or result
             result = recalled
         if call.start.keep_bytes:
             await self._store(call.key, result)

@@ -56,7 +56,11 @@ async def start(runtime: Runtime) -> None:
     runtime.every(SWEEP_EVERY_S, broker.sandboxes.sweep)
     runtime.every(PRUNE_EVERY_S, lambda: journal.prune(runtime.db))
     locations = Locations(runtime, runners, broker.sandboxes)
+    if backend.outlives_broker:
+        runtime.cleanup.push_async_callback(backend.close)
+        runtime.cleanup.push_async_callback(broker.execs.drain)
     await runtime.serve(broker, locations, forwarder(runners))
-    # Runs before the server drains, so that commands in flight end and their callers are told.
-    runtime.cleanup.push_async_callback(backend.close)
+    if not backend.outlives_broker:
+        # Runs before the server drains, so that commands in flight end and their callers are told.
+        runtime.cleanup.push_async_callback(backend.close)
     runtime.cleanup.callback(locations.hang_up)

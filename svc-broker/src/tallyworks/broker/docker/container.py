@@ -2,10 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Coroutine
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
@@ -14,7 +15,7 @@ from aiodocker.execs import Exec
 from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive
 from tallyworks.broker.docker import lanes
 from tallyworks.broker.docker.engine import Engine, unless
-from tallyworks.broker.docker.lanes import OUTPUT, Closed, Turn, Wire
+from tallyworks.broker.docker.lanes import OUTPUT, Closed, EngineWire, Turn, Wire
 from tallyworks.broker.streams import InputLost
 from tallyworks.v1 import broker_pb2 as pb
 
@@ -35,7 +36,7 @@ class Attached:
     def __init__(self, container: DockerContainer) -> None:
         self.container = container
         self._stream = container.attach(stdin=True, stdout=True, stderr=True)
-        self._wire = Wire(self._stream)
+        self._wire = EngineWire(self._stream)
         self._answers: asyncio.Queue[bytes | None] = asyncio.Queue(16)
         self._listening: asyncio.Task[None] | None = None
 
@@ -90,29 +91,37 @@ async def discard(container: DockerContainer) -> None:
         await container.delete(force=True, v=True)
 
 
-class Container(Attached):
-    def __init__(self, container: DockerContainer, engine: Engine, processes: int) -> None:
-        super().__init__(container)
-        self.guard: Attached | None = None
-        self._engine = engine
+class Process(Protocol):
+    async def resize(self, *, h: int, w: int) -> None: ...
+
+    async def inspect(self) -> Mapping[str, Any]: ...
+
+
+class Shells(ABC):
+    """Runs commands in whatever can start a shell: a container, or a pod."""
+
+    def __init__(self, refusing: Callable[[str], AbstractContextManager[None]], processes: int) -> None:
+        self._refusing = refusing
         self._processes = processes
         self._idle: list[Wire] = []
-        self._asking = asyncio.Lock()
 
+    @property
+    @abstractmethod
+    def alive(self) -> bool: ...
+
+    @abstractmethod
     async def ask(self, *request: object, timeout_s: float = KILL_GRACE_S) -> bool:
-        async with self._asking:
-            with suppress(Closed):
-                await self._wire.send(f"{' '.join(map(str, request))}\n".encode())
-            return await self.answer(timeout_s) == b"0"
+        """Puts a request to `init.sh`."""
 
-    async def stop(self) -> None:
-        try:
-            await super().stop()
-        finally:
-            while self._idle:
-                await self._idle.pop().close()
-            if self.guard:
-                await self.guard.stop()
+    @abstractmethod
+    async def stop(self) -> None: ...
+
+    @abstractmethod
+    async def _exec(self, script: str, **options: Any) -> tuple[Process, Wire]: ...
+
+    async def close_lanes(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
 
     async def run(self, job: Job) -> pb.ExecResult:
         try:
@@ -159,10 +168,6 @@ class Container(Attached):
                     await lane.close()
         return None
 
-    async def _exec(self, script: str, **options: Any) -> tuple[Exec, Wire]:
-        made = await self.container.exec(["bash", "-c", script], stdin=True, **options)
-        return made, Wire(await made.start().__aenter__())
-
     async def _watch(
         self,
         job: Job,
@@ -207,7 +212,7 @@ class Container(Attached):
         label = secrets.token_hex(12)
         # The shell waits for a line, so that it starts at the right size.
         script = f"echo {label} $$; read -rs; cd /project; {job.command.script}"
-        with self._engine.refusing("The terminal cannot be opened"):
+        with self._refusing("The terminal cannot be opened"):
             shell, wire = await self._exec(
                 script, tty=True, environment={"SANDBOX_COMMAND": label}, detach_keys=DETACH_KEYS
             )
@@ -242,3 +247,29 @@ class Container(Attached):
             return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
         finally:
             await wire.close()
+
+
+class Container(Attached, Shells):
+    def __init__(self, container: DockerContainer, engine: Engine, processes: int) -> None:
+        Attached.__init__(self, container)
+        Shells.__init__(self, engine.refusing, processes)
+        self.guard: Attached | None = None
+        self._asking = asyncio.Lock()
+
+    async def ask(self, *request: object, timeout_s: float = KILL_GRACE_S) -> bool:
+        async with self._asking:
+            with suppress(Closed):
+                await self._wire.send(f"{' '.join(map(str, request))}\n".encode())
+            return await self.answer(timeout_s) == b"0"
+
+    async def stop(self) -> None:
+        try:
+            await super().stop()
+        finally:
+            await self.close_lanes()
+            if self.guard:
+                await self.guard.stop()
+
+    async def _exec(self, script: str, **options: Any) -> tuple[Exec, Wire]:
+        made = await self.container.exec(["bash", "-c", script], stdin=True, **options)
+        return made, EngineWire(await made.start().__aenter__())

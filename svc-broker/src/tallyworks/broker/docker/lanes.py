@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -23,12 +24,37 @@ class Closed(Exception):
     """What was at the other end has died."""
 
 
-class Wire:
+class Wire(ABC):
     """The standard streams of a process in a container."""
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    def __init__(self) -> None:
         self.unread: defaultdict[int, bytes] = defaultdict(bytes)
+
+    @abstractmethod
+    async def send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    async def receive(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def line(self, after: bytes = b"") -> bytes:
+        """The rest of the next line of output that holds `after`. What comes before is dropped."""
+        while True:
+            output = self.unread[OUTPUT]
+            if (start := output.find(after)) >= 0 and b"\n" in output[start:]:
+                line, _, self.unread[OUTPUT] = output[start + len(after) :].partition(b"\n")
+                return line
+            for number, unread in self.unread.items():
+                self.unread[number] = unread[-MAX_LINE_BYTES:]
+            await self.receive()
+
+
+class EngineWire(Wire):
+    def __init__(self, stream: Stream) -> None:
+        super().__init__()
+        self._stream = stream
 
     async def send(self, data: bytes) -> None:
         try:
@@ -43,17 +69,6 @@ class Wire:
                 self.unread[message.stream] += message.data
                 return
         raise Closed
-
-    async def line(self, after: bytes = b"") -> bytes:
-        """The rest of the next line of output that holds `after`. What comes before is dropped."""
-        while True:
-            output = self.unread[OUTPUT]
-            if (start := output.find(after)) >= 0 and b"\n" in output[start:]:
-                line, _, self.unread[OUTPUT] = output[start + len(after) :].partition(b"\n")
-                return line
-            for number, unread in self.unread.items():
-                self.unread[number] = unread[-MAX_LINE_BYTES:]
-            await self.receive()
 
     async def close(self) -> None:
         with suppress(OSError, RuntimeError, AssertionError):
