@@ -45,6 +45,7 @@ bench: install
 	$(BIN)/python bench/reports.py
 	$(BIN)/python bench/sandboxes.py
 	$(BIN)/python bench/router.py
+	$(BIN)/python bench/web.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

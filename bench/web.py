@@ -62,7 +62,8 @@ def step(number: int) -> list[pb.SessionEvent]:
 
 async def lengthen(project_id: str, chat_id: str) -> None:
     """Writes steps straight into a closed chat's log, since no agent takes that many."""
-    db = await asyncpg.connect(Settings().database_url, server_settings={"search_path": "execution"})
+    url = Settings().database_url.get_secret_value()
+    db = await asyncpg.connect(url, server_settings={"search_path": "execution"})
     last = await db.fetchval("SELECT last_number FROM sessions WHERE id = $1", chat_id)
     events = [each for number in range(EVENTS // 3 + 1) for each in step(number)]
     for number, each in enumerate(events, last + 1):
@@ -85,6 +86,7 @@ async def fill(installation: Installation, provider: ScriptedProvider) -> tuple[
     project = f'projectId: "{project_id}"'
     chat = await ask(f'mutation {{ startChat({project}, text: "Hi", model: "{model}") {{ id }} }}')
     await ask(f"mutation {{ closeChat({project}) {{ id }} }}")
+    await lengthen(project_id, chat["id"])
 
     channel = Channel(Settings(), "backlog")
     agent = Actor(kind="ACTOR_KIND_AGENT", id="product-owner")
@@ -94,7 +96,6 @@ async def fill(installation: Installation, provider: ScriptedProvider) -> tuple[
     for number in range(STORIES):
         await plan.add_story(f"Story number {number}")
     await channel.close()
-    await lengthen(project_id, chat["id"])
     return project_id, chat["id"]
 
 

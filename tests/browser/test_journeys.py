@@ -12,12 +12,13 @@ from tallyworks.cli.samples import shortener
 from tallyworks.gateway.access import DEVELOPER, VIEWER
 from tallyworks.scripted import Reply, call
 
+NOTES = "NOTE = 'kept'\n# \u2066 hidden\n"
 MARKUP = '<img src="/planted" onerror="document.title = 1"> ![picture](/planted)'
 
 
 async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     repository = Repository.make(shop.folder / "invoices")
-    shop.provider.script = team(write("notes.py", "NOTE = 'kept'\n"), call("report_done", summary=MARKUP))
+    shop.provider.script = team(write("notes.py", NOTES), call("report_done", summary=MARKUP))
     tab = await visit(shop.owner, "/")
     await tab.button("Add a server").click()
     assert await tab.violations() == []
@@ -34,12 +35,13 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     await tab.sees("of $7.00")
     await tab.link("Review").click()
     await tab.sees("NOTE = 'kept'", "It looks right.", "No findings.", "Waits for a maintainer", "<img src=")
+    await tab.sees("# <U+2066> hidden")
     await expect(tab.page.locator(".hljs-string")).to_have_text("'kept'")
     await expect(tab.page.locator("main img")).to_have_count(0)
     assert await tab.violations() == []
     await tab.button("Merge").click()
     await expect(tab.button("Merge")).to_have_count(0)
-    assert repository.read("main", "notes.py") == b"NOTE = 'kept'\n"
+    assert repository.read("main", "notes.py") == NOTES.encode()
 
     await tab.page.keyboard.type("gc")
     await tab.field("Search the code").fill("kept")

@@ -58,3 +58,11 @@ export function bytes(size: number) {
   if (size < 1000) return `${size} B`;
   return size < 1e6 ? `${(size / 1000).toFixed(1)} kB` : `${(size / 1e6).toFixed(1)} MB`;
 }
+
+/** Shows the characters that reorder text, with which code can be made to read as something that it is not. */
+export function unmasked(text: string) {
+  return text.replace(
+    /[\u202a-\u202e\u2066-\u2069]/g,
+    (mark) => `<U+${mark.charCodeAt(0).toString(16).toUpperCase()}>`,
+  );
+}

@@ -60,6 +60,7 @@ export const WORKSPACE_SETTINGS = [
 
 export const PROJECT_SETTINGS = [
   ["general", "General"],
+  ["repository", "Repository"],
   ["agents", "Agents' models"],
   ["autonomy", "Autonomy"],
   ["budgets", "Budgets"],

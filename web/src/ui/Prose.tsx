@@ -1,4 +1,5 @@
 import { lazy, memo, Suspense } from "react";
+import { unmasked } from "@/lib/format";
 
 const Markdown = lazy(() => import("./Markdown"));
 // Parsing some texts takes time that grows with the square of their length.
@@ -24,7 +25,7 @@ export const Prose = memo(function Prose({ text }: { text: string }) {
 export function Output({ text }: { text: string }) {
   return (
     <pre className="output" tabIndex={0}>
-      {text}
+      {unmasked(text)}
     </pre>
   );
 }

@@ -8,6 +8,7 @@ import { Page } from "@/ui/Page";
 import { Tabs } from "@/ui/Tabs";
 import { Brief } from "./Brief";
 import { Delivery } from "./Delivery";
+import { Knowledge } from "./Knowledge";
 import { Rules } from "./Rules";
 import { Stories } from "./Stories";
 
@@ -22,9 +23,10 @@ const TABS = [
   ["rules", "Rules"],
   ["brief", "Brief and decisions"],
   ["delivery", "Delivery"],
+  ["search", "Search"],
 ] as const;
 
-const PARTS = { stories: Stories, rules: Rules, brief: Brief, delivery: Delivery };
+const PARTS = { stories: Stories, rules: Rules, brief: Brief, delivery: Delivery, search: Knowledge };
 
 export default function Backlog() {
   const { projectId, path } = useProject();

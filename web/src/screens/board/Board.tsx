@@ -94,7 +94,10 @@ export function Board() {
         <>
           <Search label="Search tickets" value={search} set={setSearch} />
           <span className="grow off-phone" />
-          <StartRun label="Start a run" tickets={shown?.filter(canStart) ?? []} />
+          <StartRun
+            label="Start a run"
+            tickets={shown?.filter((ticket) => canStart(ticket) && !ticket.storyId) ?? []}
+          />
           <Lacks least="DEVELOPER" to="add or run tickets" />
         </>
       }

@@ -1,15 +1,32 @@
 import { Upload } from "lucide-react";
 import { useState } from "react";
-import type { ResultOf } from "@/api/graphql";
+import { graphql, type ResultOf } from "@/api/graphql";
+import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { plural } from "@/lib/format";
 import { useProject } from "@/lib/viewer";
 import { Button } from "@/ui/Button";
 import { Dialog, Opens } from "@/ui/Dialog";
 import { Form, Input, TextArea, type Values } from "@/ui/Form";
+import { Section } from "@/ui/Page";
 import { Notice } from "@/ui/States";
 import { toast } from "@/ui/Toasts";
-import { ImportTickets } from "./tickets";
+import { Imported, ImportTickets } from "./tickets";
+
+const Host = graphql(`
+  query Host($projectId: ID!) {
+    repository(projectId: $projectId) { host }
+  }
+`);
+
+const ImportIssues = graphql(
+  `
+  mutation ImportIssues($projectId: ID!, $numbers: [Int!], $labels: [String!]) {
+    importIssues(projectId: $projectId, numbers: $numbers, labels: $labels) { ...Imported }
+  }
+`,
+  [Imported],
+);
 
 export function NewTicket({ close }: { close(): void }) {
   const { projectId } = useProject();
@@ -43,7 +60,14 @@ function base64(file: Blob) {
 
 function ImportForm({ close }: { close(): void }) {
   const { projectId } = useProject();
-  const [result, setResult] = useState<ResultOf<typeof ImportTickets>["importTickets"]>();
+  const [result, setResult] = useState<ResultOf<typeof Imported>>();
+  const host = useQuery(Host, { projectId }).data?.repository?.host;
+
+  async function submitIssues(values: Values) {
+    const numbers = values.text("numbers").match(/\d+/g)?.map(Number);
+    const labels = values.optional("labels")?.split(/\s*,\s*/);
+    setResult((await change(ImportIssues, { projectId, numbers, labels })).importIssues);
+  }
 
   async function submit(values: Values) {
     const chosen = values.get("file") as File;
@@ -76,19 +100,32 @@ function ImportForm({ close }: { close(): void }) {
     );
   }
   return (
-    <Form action="Import" submit={submit} cancel={close}>
-      <Input
-        label="File"
-        name="file"
-        type="file"
-        hint="Markdown, CSV or JSON, as your tracker exports it. Importing it again makes no duplicates."
-        required
-      />
-      <div className="fields">
-        <Input label="Title column" name="titleColumn" hint="Only if its name is unusual." />
-        <Input label="Encoding" name="encoding" placeholder="utf-8" />
-      </div>
-    </Form>
+    <>
+      <Form action="Import" submit={submit} cancel={close}>
+        <Input
+          label="File"
+          name="file"
+          type="file"
+          hint="Markdown, CSV or JSON, as your tracker exports it. Importing it again makes no duplicates."
+          required
+        />
+        <div className="fields">
+          <Input label="Title column" name="titleColumn" hint="Only if its name is unusual." />
+          <Input label="Encoding" name="encoding" placeholder="utf-8" />
+        </div>
+      </Form>
+      {(host === "GITHUB" || host === "GITLAB") && (
+        <Section
+          title="Or the repository's issues"
+          about="Those with these numbers, or else the open ones with all these labels."
+        >
+          <Form inline action="Import issues" submit={submitIssues}>
+            <Input label="Numbers" name="numbers" placeholder="12, 15" />
+            <Input label="Labels" name="labels" placeholder="bug, small" />
+          </Form>
+        </Section>
+      )}
+    </>
   );
 }
 

@@ -6,7 +6,7 @@ import { projectPath } from "@/lib/viewer";
 const Tickets = graphql(`
   query Tickets($projectId: ID!, $after: String) {
     page: tickets(projectId: $projectId, first: 200, after: $after) {
-      nodes { id key title module state gate branch runId dependsOn blocked { reason code origin } }
+      nodes { id key title storyId module state gate branch runId dependsOn blocked { reason code origin } }
       pageInfo { endCursor }
     }
   }
@@ -17,11 +17,18 @@ export type Ticket = ResultOf<typeof Tickets>["page"]["nodes"][number];
 export const useTickets = (projectId: string | undefined) =>
   useList(Tickets, projectId ? { projectId } : null);
 
-export const ImportTickets = graphql(`
-  mutation ImportTickets($projectId: ID!, $text: String, $file: TicketFile) {
-    importTickets(projectId: $projectId, text: $text, file: $file) { created finished notes tickets { id } }
-  }
+export const Imported = graphql(`
+  fragment Imported on Import { created finished notes tickets { id } }
 `);
+
+export const ImportTickets = graphql(
+  `
+  mutation ImportTickets($projectId: ID!, $text: String, $file: TicketFile) {
+    importTickets(projectId: $projectId, text: $text, file: $file) { ...Imported }
+  }
+`,
+  [Imported],
+);
 
 export const PrepareModel = graphql(`
   mutation PrepareModel($projectId: ID, $wanted: String!) { prepareModel(projectId: $projectId, wanted: $wanted) }

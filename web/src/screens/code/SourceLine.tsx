@@ -1,5 +1,6 @@
 import "./code.css";
 import { useEffect, useState } from "react";
+import { unmasked } from "@/lib/format";
 import type { Token } from "./highlight";
 
 export interface Passage {
@@ -33,9 +34,9 @@ export function SourceLine({ passage, index }: { passage: Passage; index: number
     <code>
       {tokens?.map(({ text, className }, at) => (
         <span key={at} className={className}>
-          {text}
+          {unmasked(text)}
         </span>
-      )) ?? passage.lines[index]}
+      )) ?? unmasked(passage.lines[index] ?? "")}
     </code>
   );
 }

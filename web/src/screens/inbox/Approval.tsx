@@ -1,7 +1,7 @@
 import { graphql } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
-import { exactUsd } from "@/lib/format";
+import { exactUsd, unmasked } from "@/lib/format";
 import { useMay, useProject } from "@/lib/viewer";
 import { Action } from "@/ui/Button";
 import { Asks } from "@/ui/Dialog";
@@ -49,7 +49,7 @@ export function Approval({ action: { id, kind, what, why } }: { action: PendingA
 
   return (
     <>
-      {kind === "command" ? <Output text={what} /> : <p className="verbatim">{what}</p>}
+      {kind === "command" ? <Output text={what} /> : <p className="verbatim">{unmasked(what)}</p>}
       <Facts of={{ "Why it asks": <Sentence text={why} />, Cost: <MostCost id={id} /> }} />
       <div className="row wrap">
         <Action look="primary" data-row run={() => change(DecideAction, { ...target, approve: true })}>

@@ -101,10 +101,12 @@ function lookOf(item: Item): Look {
   }
 }
 
-function homeOf({ project, kind, ticketId, sessionId }: Item) {
+function homeOf(item: Item) {
+  const { project, ticketId, sessionId } = item;
+  const inChat = item.kind !== "action" || (item.action.agent && item.action.kind !== "developer");
   if (ticketId) return `${projectPath(project.id, "board")}?ticket=${ticketId}`;
-  if (sessionId && kind !== "action") return projectPath(project.id, "sessions", sessionId);
-  return projectPath(project.id, kind === "action" ? "sessions" : "board");
+  if (sessionId && inChat) return projectPath(project.id, "sessions", sessionId);
+  return projectPath(project.id, "board");
 }
 
 /** `placed` also says which project it is in. */

@@ -69,6 +69,7 @@ function Overview({ pull, ticket }: { pull: Pull; ticket: Progress }) {
         </div>
       </div>
       <Prose text={pull.summary} />
+      {pull.hostTrouble && <Notice tone="warn">{pull.hostTrouble}</Notice>}
       {(ticket.blocked || !!pull.conflicts.length) && (
         <Needs least="DEVELOPER" to="send it back to its developer">
           {ticket.blocked ? (

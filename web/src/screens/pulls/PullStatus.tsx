@@ -3,7 +3,7 @@ import { Badge, Status } from "@/ui/Badge";
 
 export const PullFacts = graphql(`
   fragment PullFacts on PullRequest {
-    ticketId runId state title summary branch commit target gated conflicts url
+    ticketId runId state title summary branch commit target gated conflicts url hostTrouble
     change { files insertions deletions }
   }
 `);

@@ -34,7 +34,7 @@ export default function Runs() {
                 </span>
                 {run.spentUsd && run.budgetUsd && (
                   <small className="off-phone">
-                    {usd(run.spentUsd)} of {usd(run.budgetUsd)}
+                    {Number(run.spentUsd) ? usd(run.spentUsd) : "Nothing spent"} of {usd(run.budgetUsd)}
                   </small>
                 )}
                 <RunStatus run={run} />

@@ -1,5 +1,6 @@
 import { useParams } from "wouter";
 import { useProject } from "@/lib/viewer";
+import { Repository } from "@/screens/repository/Repository";
 import { PROJECT_SETTINGS } from "@/shell/places";
 import { Page } from "@/ui/Page";
 import { Tabs } from "@/ui/Tabs";
@@ -14,6 +15,7 @@ import { Webhooks } from "./Webhooks";
 
 const PARTS = {
   general: General,
+  repository: Repository,
   agents: AgentModels,
   autonomy: Autonomy,
   budgets: Budgets,
