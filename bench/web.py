@@ -3,7 +3,7 @@
     .venv/bin/python bench/web.py
 
 It fills an installation of its own, which is deleted afterwards. Each list is scrolled by 100 pixels a frame,
-which is a hard flick of a trackpad, for at most 600 frames.
+which is a hard flick of a trackpad, for at most 300 frames.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import asyncpg
 import orjson
+from playwright.async_api import Locator
 
 from tallyworks.cli.local.addresses import Addresses
 from tallyworks.cli.local.environment import for_services
@@ -37,7 +38,7 @@ EVENTS, STORIES, MODELS = 10_000, 5000, 500
 SCROLL = """async (list, step) => {
   const frames = [];
   let last = await new Promise(requestAnimationFrame);
-  while (frames.length < 600 && (step < 0 || list.scrollTop + list.clientHeight < list.scrollHeight - 1)) {
+  while (frames.length < 300 && (step < 0 || list.scrollTop + list.clientHeight < list.scrollHeight - 1)) {
     list.scrollTop += step;
     const now = await new Promise(requestAnimationFrame);
     frames.push(now - last);
@@ -106,14 +107,22 @@ async def scroll(tab: Tab, name: str, path: str, label: str, whole: str, by: int
     await rows.locator("> ul > li").first.wait_for()
     first_s = time.perf_counter() - started
     await tab.sees(whole)
-    await report(name, rows, by, f"{first_s:.1f}")
+    await report(tab, name, rows, by, f"{first_s:.1f}")
 
 
-async def report(name, rows, by: int, first_s: str = "") -> None:
+async def report(tab: Tab, name: str, rows: Locator, by: int, first_s: str = "") -> None:
+    """The main thread's processor time counts script, layout and paint, and not other programs' load."""
+    devtools = await tab.page.context.new_cdp_session(tab.page)
+    await devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
     frames = await rows.evaluate(SCROLL, by)
-    slow = statistics.quantiles(frames, n=20)[-1]
+    metrics = {
+        each["name"]: each["value"] for each in (await devtools.send("Performance.getMetrics"))["metrics"]
+    }
+    await devtools.detach()
+    work_ms = 1000 * metrics["TaskDuration"] / len(frames)
+    usual, slow = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
     rendered = await rows.locator("> ul > li").count()
-    print(f"| {name} | {first_s} | {statistics.median(frames):.0f} | {slow:.0f} | {rendered} |")
+    print(f"| {name} | {first_s} | {work_ms:.1f} | {usual:.0f} | {slow:.0f} | {rendered} |")
 
 
 async def measure(installation: Installation, project_id: str, chat_id: str) -> None:
@@ -124,7 +133,7 @@ async def measure(installation: Installation, project_id: str, chat_id: str) -> 
         await tab.page.evaluate("document.fonts.ready.then(() => {})")
         print(f"The first load is {sum(await tab.page.evaluate(LOADED)) / 1000:.0f} kB.")
 
-        print("| List | First rows, s | Median frame, ms | 95th percentile, ms | Rows in the page |")
+        print("| List | First rows, s | Work a frame, ms | Median frame, ms | 95th percentile | Rows |")
         project = f"/projects/{project_id}"
         await scroll(tab, f"{STORIES:,} stories", f"{project}/backlog", "Stories", f"{STORIES:,} stories")
         await scroll(tab, f"{STORIES:,} tasks on the board", f"{project}/board", "To do", str(STORIES))
@@ -138,7 +147,7 @@ async def measure(installation: Installation, project_id: str, chat_id: str) -> 
             await rows.evaluate(
                 "list => new Promise((done) => { list.scrollTop = 0; setTimeout(done, 100) })"
             )
-        await report(f"{EVENTS:,} events, all loaded", rows, 100)
+        await report(tab, f"{EVENTS:,} events, all loaded", rows, 100)
         assert not tab.faults, tab.faults
     print(f"The load average was {os.getloadavg()[0]:.1f}.")
 

@@ -43,6 +43,13 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     await expect(tab.button("Merge")).to_have_count(0)
     assert repository.read("main", "notes.py") == NOTES.encode()
 
+    await tab.page.keyboard.type("g,")
+    await tab.link("Repository").click()
+    await tab.button("See what it lacks").click()
+    await tab.submit("Draw up a plan", {})
+    await tab.button("Take it as it is").click()
+    await expect(tab.button("See what it lacks")).to_be_visible()
+
     await tab.page.keyboard.type("gc")
     await tab.field("Search the code").fill("kept")
     await tab.link("notes.py:1").click()
