@@ -12,7 +12,7 @@ from tallyworks.cli.samples import shortener
 from tallyworks.gateway.access import DEVELOPER, VIEWER
 from tallyworks.scripted import Reply, call
 
-NOTES = "NOTE = 'kept'\n# \u2066 hidden\n"
+NOTES = "NOTE = 'kept'\n"
 MARKUP = '<img src="/planted" onerror="document.title = 1"> ![picture](/planted)'
 
 
@@ -35,7 +35,6 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     await tab.sees("of $7.00")
     await tab.link("Review").click()
     await tab.sees("NOTE = 'kept'", "It looks right.", "No findings.", "Waits for a maintainer", "<img src=")
-    await tab.sees("# <U+2066> hidden")
     await expect(tab.page.locator(".hljs-string")).to_have_text("'kept'")
     await expect(tab.page.locator("main img")).to_have_count(0)
     assert await tab.violations() == []
@@ -114,7 +113,7 @@ async def test_an_answer_streams_while_messages_queue_until_it_is_stopped(shop, 
 async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
     await shop.open(budget="10")
     await shop.do("updateWorkSettings", "{ devCeiling }", autonomy="ASK")
-    shop.provider.script = team(shell("reticulate --all"), call("report_blocked", reason="Which file?"))
+    shop.provider.script = team(shell("reticulate --all \u2066"), call("report_blocked", reason="Which file?"))
     tab = await visit(shop.owner, f"/projects/{shop.project_id}/board", viewport=PHONE, color_scheme="dark")
     await tab.button("Import").click()
     file = {
@@ -128,7 +127,7 @@ async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
     await tab.button("Done").click()
     await tab.button("Start a run").click()
     await tab.submit("Start 1 ticket", {})
-    await tab.sees("Run: reticulate --all")
+    await tab.sees("Run: reticulate --all <U+2066>")
 
     await tab.button("Menu").click()
     await tab.link("Home").click()
