@@ -113,7 +113,9 @@ async def test_an_answer_streams_while_messages_queue_until_it_is_stopped(shop, 
 async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
     await shop.open(budget="10")
     await shop.do("updateWorkSettings", "{ devCeiling }", autonomy="ASK")
-    shop.provider.script = team(shell("reticulate --all \u2066"), call("report_blocked", reason="Which file?"))
+    shop.provider.script = team(
+        shell("reticulate --all \u2066"), call("report_blocked", reason="Which file?")
+    )
     tab = await visit(shop.owner, f"/projects/{shop.project_id}/board", viewport=PHONE, color_scheme="dark")
     await tab.button("Import").click()
     file = {

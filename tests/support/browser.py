@@ -13,6 +13,13 @@ USUAL = {"viewport": DESKTOP, "reduced_motion": "reduce"}
 PATIENCE_MS = 90_000
 # Nothing of these is the page's own fault.
 NETWORK_NOISE = ("Failed to load resource", "WebSocket connection to")
+# Each window's own toolbar would cost most of a second. This list replaces Playwright's, so it also
+# switches off what would reach for the network.
+FEATURES_OFF = """WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup InitialWebUI WebUIReloadButton
+PreloadTopChromeWebUI SpareRendererForSitePerProcess PaintHolding DestroyProfileOnBrowserClose
+MediaRouter OptimizationHints NetworkTimeServiceQuerying AimEnabled PreconnectToSearch LensOverlay
+HttpsUpgrades HttpsFirstBalancedModeAutoEnable"""
+FLAGS = ["--disable-gpu", f"--disable-features={','.join(FEATURES_OFF.split())}"]
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -22,9 +29,7 @@ async def chromium():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     assert path, "The browser tests need Chromium: put `chromium` on PATH, or name it in CHROMIUM."
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--in-process-gpu"]
-        )
+        browser = await playwright.chromium.launch(executable_path=path, args=FLAGS)
         yield browser
         await browser.close()
 
