@@ -38,12 +38,19 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "none"
 """
+PROBE = """
+printf '%s\\n' '*filter' '-A INPUT -p tcp -m conntrack --ctstate NEW -j REJECT' COMMIT | iptables-restore
+[ ! -e /proc/net/if_inet6 ] || printf '%s\\n' '*filter' ':OUTPUT DROP' COMMIT | ip6tables-restore
+"""
 SERVE = f"""
 set -e
 for folder in /run /dev/shm /var/lib; do mount -t tmpfs tmpfs $folder; done
 ip link set lo up
 podman="podman --root $1/root --runroot /run/containers --network-config-dir $1/networks"
 $podman import --quiet --change ENV=PATH={PATH} $1/image.tar {IMAGE}
+# A machine may have Podman, and no cgroups, bridges or firewall for it. That is no fault of the broker's.
+timeout --signal KILL 120 $podman run --rm --log-driver none --cap-add NET_ADMIN,NET_RAW \\
+    --memory 64m --memory-swap 64m --pids-limit 40 --cpus 1 --cpuset-cpus 0 {IMAGE} sh -ec "$2"
 $podman system service --time 0 unix://$1/podman.sock &
 wait
 """
@@ -117,7 +124,7 @@ def serving():
         _write_image(folder / "image.tar")
         (folder / "containers.conf").write_text(CONFIGURATION)
         variables = {"PATH": PATH, "HOME": name, "CONTAINERS_CONF": f"{name}/containers.conf"}
-        command = [*ISOLATED, "bash", "-c", SERVE, "bash", name]
+        command = [*ISOLATED, "bash", "-c", SERVE, "bash", name, PROBE]
         with (
             (folder / "log").open("wb") as log,
             subprocess.Popen(command, cwd=name, env=variables, stdout=log, stderr=log) as service,
