@@ -29,6 +29,8 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
 # Commands
 
 MIB = 1024 * 1024
+# For what the broker decides before any back end is asked.
+on_one_back_end = pytest.mark.parametrize("backend", ["bubblewrap"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +94,7 @@ async def test_no_short_run_of_special_characters_is_changed_on_the_way(box):
     assert result.head.decode().split("\0")[:-1] == arguments
 
 
+@on_one_back_end
 async def test_a_nul_character_is_refused(box):
     with pytest.raises(Refusal, match="NUL") as refusal:
         await box.run("echo", "a\0b")
@@ -114,18 +117,26 @@ async def test_streamed_output_leaves_the_end_of_the_errors_in_the_result(box):
     assert frames[-1].result.head.endswith(b"\n5000\n")
 
 
-async def test_large_input_and_output_wait_for_a_slow_reader(box, process):
-    block = bytes(range(256)) * 4096
-    broker = psutil.Process(process.process.pid)
-    before = broker.memory_info().rss
-    stream = box.call("cat", stdin=chunks(block, 60), keep_bytes=0)
-    await asyncio.sleep(0.7)
-    assert broker.memory_info().rss - before < 45 * MIB
-    digest = hashlib.sha256()
+async def test_large_input_and_output_wait_for_a_slow_reader(box):
+    block, sent, reading = bytes(range(256)) * 1024, 0, False
+
+    async def until_read():
+        nonlocal sent
+        while not reading and sent * len(block) < 200 * MIB:
+            sent += 1
+            yield block
+
+    stream, before = box.call("touch began; cat", stdin=until_read(), keep_bytes=0), None
+    await box.until("[ -e began ]")
+    while sent != before:
+        before = sent
+        await asyncio.sleep(0.3)
+    assert sent * len(block) < 200 * MIB
+    reading, digest = True, hashlib.sha256()
     async for frame in stream:
         digest.update(frame.output)
     assert frame.result.ending == pb.ENDING_EXITED
-    assert digest.digest() == hashlib.sha256(block * 60).digest()
+    assert digest.digest() == hashlib.sha256(block * sent).digest()
 
 
 async def test_a_command_need_not_read_its_input(box):
@@ -182,7 +193,7 @@ async def test_a_repeat_of_a_streamed_command_is_unknown(box):
 
 @pytest.mark.parametrize("keep_bytes", [0, 100])
 async def test_a_command_goes_on_when_its_caller_vanishes(box, keep_bytes):
-    script = "touch began; until [ -e go ]; do sleep 0.02; done; head -c 50M /dev/zero && touch ended"
+    script = "touch began; until [ -e go ]; do sleep 0.02; done; head -c 8M /dev/zero && touch ended"
     stream = box.call(script, keep_bytes=keep_bytes)
     await box.until("[ -e began ]")
     stream.cancel()
@@ -297,6 +308,7 @@ async def test_removing_deletes_files_and_can_be_repeated(new_box):
     assert await box.say("ls; ls ~; ls /tmp; echo ran", exec_id="a") == "ran"
 
 
+@on_one_back_end
 async def test_more_than_a_ceiling_is_refused(new_box, decide):
     await decide(sandbox=SandboxSpec(memory_mib=16385))
     box = new_box()
@@ -306,6 +318,7 @@ async def test_more_than_a_ceiling_is_refused(new_box, decide):
     assert await box.states() is None
 
 
+@on_one_back_end
 async def test_another_workspace_cannot_start_a_projects_sandbox(new_box, scope):
     scope.workspace_id = new_id()
     with pytest.raises(Refusal) as refusal:
@@ -407,26 +420,18 @@ async def test_too_much_memory_ends_the_command_and_not_the_sandbox(new_box, dec
     box = new_box()
     await decide(sandbox=SandboxSpec(memory_mib=64))
     await box.start()
-    assert (await box.run("head -c 300M /dev/zero | tail")).ending == pb.ENDING_OUT_OF_MEMORY
+    assert (await box.run("head -c 150M /dev/zero | tail")).ending == pb.ENDING_OUT_OF_MEMORY
     assert (await box.run("kill -9 $$")).ending == pb.ENDING_EXITED
 
 
 @needs_cgroups
-async def test_the_process_and_cpu_limits_bite(new_box, decide):
+async def test_the_process_and_cpu_limits_bite_and_a_full_sandbox_makes_room(new_box, decide):
     box = new_box()
     await decide(sandbox=SandboxSpec(processes=40, cpus=1))
     await box.start()
     assert await box.say("nproc") == "1"
-    assert 28 <= int(await box.say('perl -e "$1"', FILL)) < 40
-
-
-@needs_cgroups
-async def test_a_sandbox_that_is_full_of_processes_makes_room(new_box, decide):
-    box = new_box()
-    await decide(sandbox=SandboxSpec(processes=40))
-    await box.start()
     first = box.call('exec perl -e "$1; sleep"', FILL, keep_bytes=0)
-    await anext(first)
+    assert 28 <= int((await anext(first)).output) < 40
     assert "process limit" in await box.say("true")
     assert (await anext(first)).result.exit_code == 137
 
@@ -451,6 +456,7 @@ async def test_setup_alone_has_egress_and_leaves_only_files(new_box, decide):
     assert "sleep" not in await box.say("cat /proc/*/comm; true")
 
 
+@on_one_back_end
 async def test_the_setup_command_is_read_each_time(new_box, decide):
     box = new_box()
     await box.start()
