@@ -46,16 +46,14 @@ def repository(location: str) -> str:
         return location
     folder = Path(location).expanduser().resolve()
     if not folder.is_dir():
-        raise Problem(f"There is no folder {folder}. Give --repo the path or URL of a git repository.")
+        raise Problem(f"There is no folder {folder}. Give the path of a git repository.")
     for question in ("--show-toplevel", "--absolute-git-dir"):
         answer = git(folder, "rev-parse", question)
         if answer.returncode == 0:
             return answer.stdout.removesuffix("\n")
     if "not a git repository" not in answer.stderr:
         raise Problem(f"git cannot read {folder}: {answer.stderr.strip()}")
-    raise Problem(
-        f"{folder} is not a git repository. Run `git init` and commit there, or give another --repo."
-    )
+    raise Problem(f"{folder} is not a git repository. Run `git init` and commit there, or name another.")
 
 
 def project_here(client: Client, name: str | None) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import options, output
+from tallyworks.cli import options, output, remote
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands.projects import update_project
 from tallyworks.cli.local import Home
@@ -97,7 +97,7 @@ def pick(path: str, project: ProjectHere = None, as_json: Json = False) -> None:
     client = connect()
     project_id = project_here(client, project)
     query = "mutation($id: ID!, $path: String!) { chooseRunnerFolder(projectId: $id, path: $path) { path } }"
-    client.ask(query, id=project_id, path=path)
+    client.ask(query, id=project_id, path=str(Path(path).expanduser().absolute()))
     _show(client, project_id, as_json)
 
 
@@ -138,6 +138,12 @@ def runner(
 
     if path and browse:
         raise Problem("Give --path or --browse, not both.")
+    if browse and not browse.expanduser().is_dir():
+        raise Problem(f"There is no folder {browse} to browse.")
+    home = Home.default()
+    if not remote.current() and not home.secrets_file.exists():
+        # Otherwise a whole platform would be started here, with no project to serve.
+        raise Problem("Sign in to the installation that has the project first: tallyworks login URL")
     client, machine = connect(), machine or socket.gethostname()
     project_id = project_here(client, project)
     known = _on_runner(client, project_id)
@@ -148,7 +154,6 @@ def runner(
         )
     target = mirror and str(mirror.expanduser().resolve())
 
-    home = Home.default()
     home.create()
     who = client.ask("{ me { id workspace { id } } }")
     folder = home.path / "runner"

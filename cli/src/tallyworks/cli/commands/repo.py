@@ -1,6 +1,7 @@
 """A project's repository: creating, adopting and cloning it, and importing its issues."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -55,6 +56,17 @@ def _words(value: str) -> str:
 
 def _enum(value: StrEnum | None) -> str | None:
     return value.name if value else None
+
+
+def _bare(location: str) -> str:
+    """A host serves a repository with these endings and without."""
+    return location.rstrip("/").removesuffix(".git") if "://" in location else location
+
+
+def _issue_number(text: str) -> int:
+    if not (found := re.fullmatch(r"#?([0-9]{1,9})", text)):
+        raise Problem(f"{text!r} is no issue's number, such as 12 or '#12'.")
+    return int(found[1])
 
 
 def _step(step: Any) -> list[str]:
@@ -151,8 +163,11 @@ def adopt(
         found = client.find_project(repository=location)
         if not found:
             raise Problem(f"No project works on {location}. Name one, which may be new, with --project NAME.")
-    if found and found["repository"] not in (None, location):
-        raise Problem(f"The project {found['name']!r} works on {found['repository']}. Name another.")
+    if found and _bare(found["repository"] or location) != _bare(location):
+        raise Problem(
+            f"The project {found['name']!r} works on {found['repository']}. Name another project, "
+            f"or move it: tallyworks project set --project {shlex.quote(found['name'])} --repo ADDRESS"
+        )
     save_git_token(client, location)
     project_id = found["id"] if found else _project(client, project, location)
     if found and not found["repository"]:
@@ -270,7 +285,7 @@ def credential(operation: str) -> None:
 
 @repo.command()
 def issues(
-    numbers: Annotated[list[int] | None, typer.Argument(help="The default is every open one.")] = None,
+    numbers: Annotated[list[str] | None, typer.Argument(help="The default is every open one.")] = None,
     project: ProjectHere = None,
     labels: Annotated[
         list[str] | None, typer.Option("--label", help="Only those with it. Repeatable.")
@@ -282,6 +297,7 @@ def issues(
     as_json: Json = False,
 ) -> None:
     """Import issues from GitHub or GitLab as tickets."""
+    wanted = [_issue_number(each) for each in numbers or ()]
     client = connect()
     project_id = project_here(client, project)
     save_git_token(client, _load(client, project_id)["location"])
@@ -290,7 +306,7 @@ def issues(
             created finished notes tickets { id key title description }
         }
     }"""
-    imported = tickets.noted(client.ask(query, id=project_id, numbers=numbers, labels=labels))
+    imported = tickets.noted(client.ask(query, id=project_id, numbers=wanted, labels=labels))
     if budget is None or not imported["tickets"]:
         tickets.show(imported, as_json)
         return
