@@ -39,6 +39,9 @@ async def test_a_ticket_reaches_its_branch_in_a_mounted_folder_through_podman(st
         assert shop.repository.changed(ticket["branch"]) == ["notes.txt"]
         assert shop.repository.read(ticket["branch"], "notes.txt") == b"A changed note.\n"
         assert await shop.get("location", "{ kind }") == {"kind": "MOUNTED"}
+        plan = await shop.do("adoptRepository", "{ planId }")
+        assert await shop.do("decideAdoption", "{ state }", approve=True, **plan) == {"state": "READY"}
+        assert len(shop.repository.branches()) == 2
 
 
 async def test_a_mounted_folder_is_strictly_below_the_base_and_need_not_exist(gateway, base, tmp_path):
@@ -59,6 +62,10 @@ async def test_a_mounted_folder_is_strictly_below_the_base_and_need_not_exist(ga
     assert await maintainer.ask(look, path=str(base / "later")) == {"exists": False, "isRepository": False}
     with pytest.raises(Problem, match="later does not exist"):
         await read()
+    (base / "later").mkdir()
+    with pytest.raises(Problem, match="later is not a git repository"):
+        await read()
+    (base / "later").rmdir()
     (base / "later").symlink_to(Repository.make(tmp_path / "private").path)
     with pytest.raises(Problem, match="not below TALLYWORKS_MOUNT_BASE"):
         await read()

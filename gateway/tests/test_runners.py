@@ -65,6 +65,8 @@ async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_
     arguments = ("--path", shop.repository.path, "--mirror", tmp_path / "mirror")
     await shop.do("setMirrorFolder", "{ path }", path=str(tmp_path / "mirror"))
     await shop.start(team(shell(slow), write(), DONE))
+    (waiting,) = await shop.until("retry_scheduled")
+    assert waiting["text"].endswith("Start `tallyworks runner` on its machine. The work waits for that.")
     async with line_to(shop.gateway.url) as line, runner_for(shop, *arguments, url=line.url) as runner:
         (began,) = await eventually(
             lambda: list(runner.home.glob("runner/*/broker/*/sandboxes/*/tmp/began")), 90
@@ -80,6 +82,7 @@ async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_
         (ticket,) = (await shop.rest("READY"))["tickets"]
         assert (seen["recorded"], seen["observed"]) == ("RUNNING", None)
         assert "runner is not connected" in seen["unobservedReason"]
+        assert [each for each in await shop.events("retry_scheduled") if not each["ticketId"]] == [waiting]
         assert (await shop.results())[0].startswith("finished")
         assert shop.repository.read(ticket["branch"], "log") == b"once\n"
         assert list(runner.home.glob("runner/*/broker/*/sandboxes/*")) == []
@@ -95,6 +98,9 @@ async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_
         assert not (shop.repository.path / "notes.txt").exists()
 
         await shop.do("setMirrorFolder", "{ path }", path=str(tmp_path / "elsewhere"))
+        (shop.repository.path / "totals.py").write_text("Not committed.")
+        assert "Commit or stash" in str(await shop.refused("merge", "{ state }", ticket=shop.ticket_ids[0]))
+        shop.repository.git("restore", ".")
         await shop.do("merge", "{ __typename }", ticket=shop.ticket_ids[0])
         assert (shop.repository.path / "notes.txt").read_text() == "A note.\n"
         assert "may not write there" in (await eventually(mirrored))["reason"]
@@ -135,6 +141,11 @@ async def test_a_picked_folder_a_second_replica_the_terminal_and_revocation(shop
                 "chooseRunnerFolder", "{ path }", caller=developer, path=str(shop.repository.path)
             )
             assert picked["path"] == str(shop.repository.path)
+
+        plan = await shop.do("adoptRepository", "{ planId }")
+        adopted = await shop.do("decideAdoption", "{ state steps { error } }", approve=True, **plan)
+        assert adopted["state"] == "READY", adopted
+        assert "BRANCHING.md" in shop.repository.changed(*shop.repository.branches())
 
         await box.start()
         assert await box.say("cat >note; cat note", stdin=once(b"forwarded")) == "forwarded"

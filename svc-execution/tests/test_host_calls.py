@@ -16,6 +16,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Settings
 from tallyworks.execution.git.origins import Origins
 from tallyworks.execution.hosts import Hosts, descriptions
+from tallyworks.execution.hosts.agreement import only_agrees
 from tallyworks.execution.hosts.api import Api, Connections
 from tallyworks.execution.hosts.github import api_of
 from tallyworks.v1 import repositories_pb2 as pb
@@ -157,3 +158,16 @@ def test_no_words_of_a_model_leave_their_block(words):
     body = descriptions.revised("Before", section(words)) + "\r\nAfter"
     assert descriptions.revised(body, section(words)) is None
     assert descriptions.revised(body, section("Plain.")) == f"Before\n\n{section('Plain.')}\nAfter"
+
+
+def test_only_plain_agreement_is_kept_from_the_developer():
+    agreeing = [
+        "LGTM",
+        "/lgtm",
+        "Looks good to me.\r\nThanks!",
+        ":+1: :shipit:",
+        "👍🏽",
+        "Nice work, ship it :)",
+    ]
+    asking = ["LGTM, but rename x", "Looks good?", "Not good", "-1", "👎", "+10", "goodness", "...", "好"]
+    assert [text for text in (*agreeing, *asking) if only_agrees(text)] == agreeing

@@ -130,7 +130,9 @@ class FakeGitHub(FakeHost):
 
     def _update_pull(self, request, sent):
         repo, pull = self._pull(request)
-        pull.body = sent["body"]
+        pull.body = sent.get("body", pull.body)
+        if sent.get("state") == "closed":
+            pull.head, pull.state = repo.head_of(pull), "closed"
         return self._shown(repo, pull)
 
     def _merge(self, request, sent):

@@ -115,7 +115,10 @@ class FakeGitLab(FakeHost):
         return self._describe(repo, repo.pulls[number], sent["description"])
 
     def _update_pull(self, request, sent):
-        return self._describe(*self._pull(request), sent["description"])
+        repo, pull = self._pull(request)
+        if sent.get("state_event") == "close":
+            pull.head, pull.state = repo.head_of(pull), "closed"
+        return self._describe(repo, pull, sent.get("description", pull.body))
 
     def _merge(self, request, sent):
         repo, pull = self._pull(request)

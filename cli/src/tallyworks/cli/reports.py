@@ -10,7 +10,7 @@ from tallyworks.cli.client import Client
 RUN_QUERY = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
     id resting reason model base baseBranch budgetUsd spentUsd failure { reason }
     tickets {
-        ticketId title outcome reason branch commit costUsd review question failure { origin code }
+        ticketId title outcome reason branch commit url costUsd review question failure { origin code }
         change { files insertions deletions }
         evidence { result summary flags newFailures run { command exitCode } }
         scan { notScanned findings { path line message } }
@@ -45,6 +45,7 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
             f" ({change['files']} changed, +{change['insertions']} -{change['deletions']})" if change else ""
         )
         facts.append(("Branch", ticket["branch"] + size))
+    facts.append(("Page", ticket["url"]))
     if evidence := ticket["evidence"]:
         command = (
             f" (`{evidence['run']['command']}` on {ticket['commit'][:12]})"
@@ -153,6 +154,7 @@ def as_document(run: Any) -> dict[str, Any]:
             "merged": ticket["outcome"] == "MERGED",
             "branch": ticket["branch"],
             "commit": ticket["commit"],
+            "url": ticket["url"],
             "cost_usd": ticket["costUsd"],
             "reason": ticket["reason"],
             "change": ticket["change"],

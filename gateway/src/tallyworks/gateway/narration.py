@@ -117,6 +117,8 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return f"{_words(_OUTCOMES[body.outcome]).capitalize()}: {body.title}", body.reason
         case pb.Failed():
             return body.failure.reason, ""
+        case pb.RetryScheduled() if not body.HasField("until"):
+            return f"{body.reason} The work waits for that.", ""
         case pb.RetryScheduled():
             return f"{body.reason} It will be tried again at {body.until.ToDatetime():%H:%M:%S} UTC.", ""
         case pb.MessagePosted():
@@ -142,7 +144,8 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
         case pb.Pushed():
             return f"Pushed {body.commit[:12]} to {body.branch}.", ""
         case pb.PullRequestOpened():
-            return "Opened its pull request. The setup and the tests now run on a clean copy.", ""
+            opened = f"Its pull request is {body.url}" if body.url else "Opened its pull request"
+            return f"{opened}. The setup and the tests now run on a clean copy.", ""
         case pb.TestsRan(evidence=evidence):
             return f"Tests on {evidence.run.commit[:12]}: {evidence.summary}", evidence.run.log
         case pb.GateDecided(judgement=judgement):

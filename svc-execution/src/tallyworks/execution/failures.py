@@ -46,10 +46,10 @@ class Retries:
 
     def apply(self, body: object) -> None:
         match body:
-            case pb.RetryScheduled(until=until):
+            case pb.RetryScheduled(until=until) if body.HasField("until"):
                 self._count += 1
                 self._until = until.ToDatetime(UTC)
-            case pb.MessagePosted() | pb.MessageCancelled() | pb.TicketReport():
+            case pb.MessagePosted() | pb.MessageCancelled() | pb.TicketReport() | pb.RetryScheduled():
                 pass
             case _:
                 self._count = 0

@@ -24,7 +24,7 @@ from tallyworks.execution import log, observing
 from tallyworks.execution.log import Lease, LeaseLost
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER, Actor, Scope
 from tallyworks.v1.execution_pb2 import Session
-from tallyworks.v1.log_pb2 import JobWoken, SessionEvent
+from tallyworks.v1.log_pb2 import JobWoken, RetryScheduled, SessionEvent
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +100,8 @@ class Job:
         self._wakes = 0
         self._stale = True
         self._area = ""
+        # If the last event says so, so that a long wait is logged once.
+        self._waits_because = ""
         self._step: asyncio.Timeout | None = None
         self._program = make(self)
 
@@ -164,6 +166,9 @@ class Job:
                     if await self._release(rest.until):
                         return
                 except Refusal as refusal:
+                    if refusal.code == ERROR_CODE_NO_RUNNER and refusal.message != self._waits_because:
+                        await self._catch_up()
+                        await self.record(RetryScheduled(reason=refusal.message))
                     if refusal.passing and not isinstance(refusal, Outage):
                         raise
                     failures += not isinstance(refusal, Outage)
@@ -208,6 +213,7 @@ class Job:
         for each in new:
             self._program.apply(each)
             self._seen = each.number
+            self._waits_because = each.retry_scheduled.reason
 
     async def _release(self, until: datetime | None) -> bool:
         """Fails if an event has arrived unread."""

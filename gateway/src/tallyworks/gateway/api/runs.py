@@ -96,6 +96,7 @@ class TicketReport:
     reason: str = about("Why it stands there, in words.")
     branch = optional("branch", str, "Null until it is in the repository.")
     commit = optional("commit", str, "The branch's last commit.")
+    url = optional("url", str, "Its pull request's page, on GitHub or GitLab.")
     change = optional("change", ChangeSize, "Null until something has been pushed.")
     evidence = optional("evidence", Evidence, "Null until that commit has been tested.")
     review = optional("review", str, "The reviewer's summary.")

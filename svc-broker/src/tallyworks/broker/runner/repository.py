@@ -85,7 +85,9 @@ async def serve(
             if await git.wait():
                 errors.seek(0)
                 said = errors.read(1000).decode(errors="replace").strip()
-                raise Refusal(ERROR_CODE_REPOSITORY, f"git failed on the runner: {said}")
+                # The git that hung up knows why, as when it asked for a branch that is not here.
+                if "hung up unexpectedly" not in said:
+                    raise Refusal(ERROR_CODE_REPOSITORY, f"git failed on the runner: {said}")
         finally:
             feeding.cancel()
             # Not a signal: a checkout that is being updated should be finished.

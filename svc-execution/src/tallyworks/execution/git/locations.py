@@ -1,6 +1,7 @@
 """Mirrors of repositories that are reached in a way of their own: in a mounted folder, or on a runner."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from tallyworks.core.names import RUNNER
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.settings import Settings
 from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.git.process import GitError
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY
 from tallyworks.v1.runner_pb2 import GitRequest, GitStart
 from tallyworks.v1.runner_pb2_grpc import LocationServiceStub
@@ -45,7 +47,13 @@ class Mounted(Mirror):
         if not Path(self.origin).exists():
             message = f"The folder {self.origin} does not exist. Put the repository there, or name another."
             raise Refusal(ERROR_CODE_REPOSITORY, message)
-        return await _unguarded(self)._with_origin(*arguments)
+        try:
+            return await _unguarded(self)._with_origin(*arguments)
+        except GitError as error:
+            if re.search(r"does not appear to be a git repository|invalid gitfile", error.complaint):
+                message = f"{self.origin} is not a git repository's top folder. Name one that is."
+                raise Refusal(ERROR_CODE_REPOSITORY, message) from None
+            raise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +75,12 @@ class OnRunner(Mirror):
             relays.append(asyncio.create_task(self._relay(secret, reader, writer)))
 
         server = await asyncio.start_server(accept, "127.0.0.1", 0)
+        address = f"git://127.0.0.1:{server.sockets[0].getsockname()[1]}/{secret}"
         # In a variable, since other users of the machine can read a command's arguments.
         way = {
             "GIT_ALLOW_PROTOCOL": "git",
             "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": f"url.git://127.0.0.1:{server.sockets[0].getsockname()[1]}/{secret}.insteadOf",
+            "GIT_CONFIG_KEY_0": f"url.{address}.insteadOf",
             "GIT_CONFIG_VALUE_0": RUNNER,
         }
         try:
@@ -79,8 +88,12 @@ class OnRunner(Mirror):
             await _ended(relays)
             return answer
         except Refusal as failure:
-            # git only saw a connection that closed.
-            raise await _ended(relays) or Refusal(failure.code, failure.message.replace(secret, "")) from None
+            if isinstance(failure, GitError):
+                failure = GitError(
+                    arguments[0], failure.complaint.replace(address, RUNNER).replace(secret, "")
+                )
+            # Where the relay was refused, git only saw a connection that closed.
+            raise await _ended(relays) or failure from None
         finally:
             server.close()
             for relay in relays:

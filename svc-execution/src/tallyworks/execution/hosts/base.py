@@ -84,6 +84,9 @@ class Host(ABC):
     async def describe(self, number: int, body: str) -> None: ...
 
     @abstractmethod
+    async def close(self, number: int) -> None: ...
+
+    @abstractmethod
     async def merge(self, number: int, commit: str) -> None:
         """The host refuses with 409 if its head is another commit."""
 

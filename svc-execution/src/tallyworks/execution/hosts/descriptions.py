@@ -48,10 +48,15 @@ def section(pull_request: PullRequest, report: pb.TicketReport, issue: int) -> s
         _quoted(pull_request.summary),
         "## Gates",
         *_gates(pull_request, report),
-        "A comment here from someone with write access sends the branch back to its developer.",
+        "A comment here from someone with write access sends the branch back to its developer, "
+        'unless it only agrees, as "LGTM" does.',
         END,
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def replaced_by(url: str) -> str:
+    return f"{START}\n\nThe ticket was started over, and {url} replaces this.\n\n{END}"
 
 
 def revised(body: str, ours: str) -> str | None:

@@ -93,6 +93,9 @@ class GitHub(Host):
     async def describe(self, number: int, body: str) -> None:
         await self._api.call("PATCH", f"{self._repo}/pulls/{number}", body=body)
 
+    async def close(self, number: int) -> None:
+        await self._api.call("PATCH", f"{self._repo}/pulls/{number}", state="closed")
+
     async def merge(self, number: int, commit: str) -> None:
         settings = await self._api.call("GET", self._repo)
         method = next((name for name, allowed in _MERGE_METHODS.items() if settings.get(allowed)), "merge")

@@ -87,6 +87,9 @@ class GitLab(Host):
     async def describe(self, number: int, body: str) -> None:
         await self._api.call("PUT", f"{self._pulls}/{number}", description=body)
 
+    async def close(self, number: int) -> None:
+        await self._api.call("PUT", f"{self._pulls}/{number}", state_event="close")
+
     async def merge(self, number: int, commit: str) -> None:
         await self._api.call("PUT", f"{self._pulls}/{number}/merge", sha=commit)
 

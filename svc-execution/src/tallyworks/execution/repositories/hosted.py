@@ -11,6 +11,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.records import Condition, Records, now
 from tallyworks.execution import log, steering
 from tallyworks.execution.hosts import descriptions
+from tallyworks.execution.hosts.agreement import only_agrees
 from tallyworks.execution.hosts.api import HostError
 from tallyworks.execution.hosts.base import Comment, Host, Pull
 from tallyworks.execution.repositories.records import conflict
@@ -53,6 +54,11 @@ async def _section(services: Services, pull_request: pb.PullRequest, issue: int)
     return descriptions.section(pull_request, latest[0].ticket_reported if latest else TicketReport(), issue)
 
 
+async def _describe(host: Host, pull: Pull, ours: str) -> None:
+    if body := descriptions.revised(pull.body, ours):
+        await host.describe(pull.number, body)
+
+
 async def offer(services: Services, scope: common.Scope, host: Host, pull_request: pb.PullRequest) -> str:
     """Opens it there, unless it is open. Returns its page. It can be repeated."""
     ids = {"project_id": pull_request.project_id, "task_id": pull_request.task_id}
@@ -64,11 +70,13 @@ async def offer(services: Services, scope: common.Scope, host: Host, pull_reques
 
     earlier = await links.find(services.db, of_task(**ids))
     known = earlier and earlier.issue_pages == host.issue_pages
-    pull = await host.pull(earlier.number) if earlier and known else None
+    pull = last = await host.pull(earlier.number) if earlier and known else None
     if not pull or (pull.state, pull.head) != (pb.PULL_REQUEST_STATE_MERGED, pull_request.commit):
         pull = await host.offer(pull_request.branch, pull_request.target, pull_request.title, ours)
-    if body := descriptions.revised(pull.body, ours):
-        await host.describe(pull.number, body)
+    await _describe(host, pull, ours)
+    if last and last.number != pull.number and last.state == pb.PULL_REQUEST_STATE_OPEN:
+        await _describe(host, last, descriptions.replaced_by(pull.url))
+        await host.close(last.number)
 
     async with services.db.transaction() as tx:
         earlier = await links.find(tx, of_task(**ids), lock=True)
@@ -109,13 +117,13 @@ class Twin:
         if pull.state == pb.PULL_REQUEST_STATE_OPEN:
             await self._take_comments()
             ours = await _section(self.services, self.pull_request, self.link.issue)
-            if body := descriptions.revised(pull.body, ours):
-                await self.host.describe(pull.number, body)
+            await _describe(self.host, pull, ours)
         return pull
 
     async def _take_comments(self) -> None:
         seen = set(self.link.seen_comments)
-        new = [each for each in await self.host.comments(self.link.number) if each.id not in seen]
+        written = await self.host.comments(self.link.number)
+        new = [each for each in written if each.id not in seen and not only_agrees(each.text)]
         if not new:
             return
         authors = {each.author_id: each.author for each in new}

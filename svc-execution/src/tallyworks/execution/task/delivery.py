@@ -120,4 +120,6 @@ async def open_pull_request(work: Work) -> None:
         base=state.copy.base,
     )
     await pull_requests.offer(work.services, work.job, pull_request)
-    await work.job.record(pb.PullRequestOpened(branch=change.branch, target=change.target))
+    await work.job.record(
+        pb.PullRequestOpened(branch=change.branch, target=change.target, url=pull_request.url)
+    )

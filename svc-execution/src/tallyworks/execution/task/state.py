@@ -192,6 +192,8 @@ class TaskState:
                 self.copy.tip = report.commit = body.commit
                 report.branch = body.branch
                 report.change.CopyFrom(self.committed.change)
+            case pb.PullRequestOpened():
+                report.url = body.url
             case pb.TestsRan():
                 self._tested(body)
             case pb.FilesChecked():
