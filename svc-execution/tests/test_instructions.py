@@ -80,7 +80,10 @@ async def test_a_diff_that_is_out_of_date_is_not_applied_and_an_idle_one_is_refu
     first, second = [await propose(shop, "dev", text) for text in ("Use tabs.", "Use spaces.")]
     assert "not decided yet" in str(await shop.refused("proposeInstructions", name="dev", text="Use tabs."))
     await approve(shop, first)
-    assert "has changed since that diff" in await approve(shop, second)
+    assert "has changed since that diff" in str(
+        await shop.refused("decideAction", id=second["id"], approve=True)
+    )
+    assert "UTF-16" in str(await shop.refused("proposeInstructions", name="dev", text="H\0i\0"))
     assert "nothing would change" in str(
         await shop.refused("proposeInstructions", name="dev", text="Use tabs.")
     )

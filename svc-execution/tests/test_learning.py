@@ -140,6 +140,31 @@ async def test_invented_evidence_rejects_the_batch_and_an_accepted_hypothesis_be
     assert seen == ["hypothesis_decided", "session_closed", "hypothesis", "handoff_offered"]
 
 
+async def test_two_hypotheses_about_one_agent_both_hold_and_the_profiler_sees_what_was_decided(room):
+    shop = room.shop
+    await room.start()
+    await interact(room, 2)
+    both = [hypothesis(3), hypothesis(3) | {"suggestion": "Be brief."}]
+    room.lines["retrospective"].append(call("record_hypotheses", hypotheses=both))
+    await shop.do("runRetrospective")
+    await settled(shop.stack)
+    for each in await shop.get("hypotheses", "{ id }"):
+        await shop.do("decideHypothesis", id=each["id"], accept=True)
+    await settled(shop.stack)
+    for each in await shop.get("pendingActions", "{ id }"):
+        await shop.do("decideAction", id=each["id"], approve=True)
+        await settled(shop.stack)
+    latest, *_ = await shop.get("instructionVersions", "{ text }", name=both[0]["target"])
+    assert sorted(latest["text"].split("\n\n")) == ["Always use a form.", "Be brief."]
+
+    room.lines["profiler"].append(rating())
+    await shop.do("runProfiler")
+    await settled(shop.stack)
+    shown = str(asked(room, "record_profile")[0].messages)
+    assert "5 of 5 events" in shown
+    assert "Be brief.): A person approved it." in shown
+
+
 async def test_a_profile_has_only_listed_skills_from_the_persons_own_events_and_is_theirs_alone(room):
     shop = room.shop
     colleague = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)

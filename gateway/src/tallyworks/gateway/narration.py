@@ -159,6 +159,9 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return f"Merged {body.commit[:12]} into {body.target}.", ""
         case pb.FilesChecked(findings=findings):
             return f"The file checks found {len(findings) or 'nothing'}.", ""
+        case pb.RunRested(tally=tally):
+            counts = ", ".join(f"{count} {_words(field.name)}" for field, count in tally.ListFields())
+            return f"The run came to rest: {counts or 'it has no ticket'}.", ""
         case pb.WorkAdded():
             return "The team added work.", "\n".join(task.title for task in body.tasks)
         case pb.DeveloperAdded():

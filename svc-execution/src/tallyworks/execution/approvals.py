@@ -2,7 +2,7 @@
 
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal, not_found
-from tallyworks.execution import log, policy
+from tallyworks.execution import instructions, log, policy
 from tallyworks.execution.services import Services
 from tallyworks.execution.steering import conflict
 from tallyworks.v1 import log_pb2 as pb
@@ -43,6 +43,8 @@ async def decide(services: Services, request: DecideActionRequest) -> list[str]:
             )
         if decided and (earlier := decided[0].action_decided.decision).ruling != decision.ruling:
             raise conflict(f"That action has been decided. {earlier.reason}")
+        if request.approve and not decided and (change := proposal.instructions).name:
+            instructions.check_applies(change, await instructions.latest_for(tx, request.scope, change))
 
         rules = []
         if request.always and request.approve:

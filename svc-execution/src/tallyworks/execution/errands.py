@@ -35,6 +35,8 @@ async def ask(
 
 
 def _same(one: Proposal, other: Proposal) -> bool:
+    if (change := one.instructions).added:
+        return (change.name, change.added) == (other.instructions.name, other.instructions.added)
     return one == other or (one.HasField("ceiling") and one.ceiling.wanted == other.ceiling.wanted)
 
 
@@ -69,7 +71,7 @@ class Errand:
             case "instructions":
                 async with job.transaction() as tx:
                     await instructions.apply(tx, job.scope, proposal.instructions, self._asked.by)
-                return [pb.InstructionsChanged(change=proposal.instructions)]
+                return [log.event(pb.InstructionsChanged(change=proposal.instructions), actor=self._asked.by)]
         await services.work_settings.update(
             job.scope.project_id, WorkSettings(dev_ceiling=proposal.ceiling.wanted)
         )

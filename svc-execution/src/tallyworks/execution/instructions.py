@@ -13,7 +13,7 @@ from tallyworks.core.records import Records, now
 from tallyworks.execution.agent.agent import Agent, packaged
 from tallyworks.execution.text import paragraphs
 from tallyworks.v1.actions_pb2 import InstructionChange
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID, Actor, Scope
 from tallyworks.v1.learning_pb2 import Instructions
 
 MAX_VERSIONS = 200
@@ -65,7 +65,10 @@ async def versions(db: Queries, scope: Scope, name: str, *, is_prompt: bool) -> 
 
 
 def change_to(before: Instructions, text: str) -> InstructionChange:
-    after = _in_effect(Instructions(name=before.name, is_prompt=before.is_prompt, text=text.strip()))
+    if "\0" in text:
+        raise Refusal(ERROR_CODE_INVALID, "The text has a NUL character. If it is UTF-16, save it as UTF-8.")
+    text = text.replace("\r\n", "\n").strip()
+    after = _in_effect(Instructions(name=before.name, is_prompt=before.is_prompt, text=text))
     if after.hash == before.hash:
         raise Refusal(ERROR_CODE_CONFLICT, "That is the text in effect, so nothing would change.")
     lines = difflib.unified_diff(
@@ -82,22 +85,30 @@ def change_to(before: Instructions, text: str) -> InstructionChange:
     )
 
 
+def check_applies(change: InstructionChange, latest: Instructions) -> None:
+    if latest.hash != change.before and not change.added:
+        message = "The text has changed since that diff was made, so it cannot be applied. Propose it again."
+        raise Refusal(ERROR_CODE_CONFLICT, message)
+
+
+async def latest_for(db: Queries, scope: Scope, change: InstructionChange) -> Instructions:
+    return (await Current.load(db, scope)).of(change.name, is_prompt=change.is_prompt)
+
+
 async def apply(tx: Transaction, scope: Scope, change: InstructionChange, author: Actor) -> None:
     """The scope's session is the one in which it was approved. It can be repeated."""
     owner_id = _owner(scope, change.is_prompt)
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"instructions/{owner_id}"))))
-    latest = (await Current.load(tx, scope)).of(change.name, is_prompt=change.is_prompt)
-    if latest.session_id == scope.session_id:
+    latest = await latest_for(tx, scope, change)
+    if latest.session_id == scope.session_id or (change.added and change.added in latest.text):
         return
-    if latest.hash != change.before:
-        message = "The text has changed since that diff was made, so it was not applied. Propose it again."
-        raise Refusal(ERROR_CODE_CONFLICT, message)
+    check_applies(change, latest)
     version = Instructions(
         id=new_id(),
         owner_id=owner_id,
         name=change.name,
         is_prompt=change.is_prompt,
-        text=change.text,
+        text=paragraphs(latest.text, change.added) if change.added else change.text,
         author=author,
         at=now(),
         session_id=scope.session_id,

@@ -47,6 +47,8 @@ def show(name: Name, prompt: Prompt = False, project: ProjectHere = None, as_jso
     """Print the text in effect. With --json, every version."""
     client = connect()
     found = _versions(client, project_here(client, project), name, prompt)
+    if not found[0]["text"]:
+        output.note(f"The project adds nothing to the prompt of {name}.")
     output.result(as_json, {"versions": found}, found[0]["text"])
 
 

@@ -7,6 +7,7 @@ import typer
 
 from tallyworks.cli import following, output
 from tallyworks.cli.client import connect
+from tallyworks.cli.commands import team
 from tallyworks.cli.options import ProjectHere, RunId, project_here
 from tallyworks.cli.output import Json
 
@@ -84,7 +85,9 @@ def profile(
     if opt_out is not None:
         client.ask("mutation($out: Boolean!) { setProfiling(optedOut: $out) }", out=opt_out)
         output.result(
-            as_json, {"opted_out": opt_out}, "Your profiles are deleted." if opt_out else "You are in."
+            as_json,
+            {"opted_out": opt_out},
+            "Your profiles are deleted." if opt_out else "The profiler may rate you again.",
         )
         return
     project_id = project_here(client, project)
@@ -111,9 +114,16 @@ def history(
     query = """query($project: ID!, $count: Int!) {
         history(projectId: $project, first: $count) { nodes { at actor type run_id: runId text detail } }
     }"""
-    found = client.ask(query, project=project_here(client, project), count=count)["nodes"]
+    project_id = project_here(client, project)
+    found = client.ask(query, project=project_id, count=count)["nodes"]
+    names = {f"user:{each['id']}": each["name"] for each in team.members(client, project_id)}
     rows = (
-        [each["at"][:16], each["actor"].partition(":")[2], each["text"].partition("\n")[0]] for each in found
+        [
+            each["at"][:16],
+            names.get(each["actor"]) or each["actor"].partition(":")[2],
+            each["text"].partition("\n")[0],
+        ]
+        for each in found
     )
     output.result(
         as_json, {"history": found}, output.table(["UTC", "Who", "What"], rows) if found else "Nothing yet."

@@ -145,7 +145,7 @@ def password(as_json: Json = False) -> None:
     output.result(as_json, {}, "Your password is set.")
 
 
-def _members(client: Client, project_id: str | None) -> list[Any]:
+def members(client: Client, project_id: str | None) -> list[Any]:
     query = """query($project: ID, $after: String) {
         members(projectId: $project, first: 200, after: $after) {
             nodes { id name role inherited creator } pageInfo { endCursor }
@@ -157,7 +157,7 @@ def _members(client: Client, project_id: str | None) -> list[Any]:
 def _find(client: Client, project_id: str | None, name: str) -> str:
     """Someone outside a project is looked for in the workspace, which not every maintainer may list."""
     for place in dict.fromkeys((project_id, None)):
-        for each in _members(client, place):
+        for each in members(client, place):
             if each["name"].lower() == name.lower():
                 return str(each["id"])
     raise Problem(
@@ -170,7 +170,7 @@ def list_members(project: Where = None, as_json: Json = False) -> None:
     """List the members with their roles, and the open invitations."""
     client = connect()
     project_id = project and client.project_id(project)
-    found = _members(client, project_id)
+    found = members(client, project_id)
     rows = [
         [
             each["name"],

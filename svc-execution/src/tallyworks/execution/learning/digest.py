@@ -1,8 +1,11 @@
 """Which events are worth learning from, each as one line."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
+from tallyworks.core.database import Queries
 from tallyworks.core.names import enum_names
 from tallyworks.execution import log
 from tallyworks.v1 import log_pb2 as pb
@@ -21,20 +24,37 @@ class Line(NamedTuple):
 
 
 def _proposed(proposal: Proposal) -> str:
-    return proposal.command or f"a {proposal.WhichOneof('what')}"
+    if (change := proposal.instructions).name:
+        changed = (line for line in change.diff.splitlines()[2:] if line.startswith(("+", "-")))
+        return f"a change to what {change.name} is told ({' '.join(changed)[:200]})"
+    return proposal.command[:200] or f"a {proposal.WhichOneof('what')}".replace("_", " ")
 
 
-def line_of(event: pb.SessionEvent) -> Line | None:
-    """Nothing for bookkeeping, such as setting the repository up."""
+async def lines_of(db: Queries, events: Sequence[pb.SessionEvent]) -> list[tuple[int, Line]]:
+    """Each with its event's number. A decision's proposal is looked up, as it may not be among them."""
+    places = [
+        (each.session_id, each.action_decided.action) for each in events if each.HasField("action_decided")
+    ]
+    asked = await log.read_where(db, sa.tuple_(log.events.c.session_id, log.events.c.number).in_(places))
+    proposals = {(each.session_id, each.number): each.action_proposed.proposal for each in asked}
+    return [
+        (each.number, line)
+        for each in events
+        if (line := _line_of(each, proposals.get((each.session_id, each.action_decided.action), Proposal())))
+    ]
+
+
+def _line_of(event: pb.SessionEvent, decided: Proposal) -> Line | None:
+    """Nothing for bookkeeping, such as setting the repository up, or a person's asking before they decide."""
     by_person = event.actor.kind == ACTOR_KIND_USER
     match body := log.body_of(event):
         case pb.MessagePosted() if by_person:
             text, notable = f"wrote to {body.agent}: {body.text}", True
         case pb.ActionDecided() if by_person:
-            text, notable = f"decided on {body.action}: {body.decision.reason}", True
+            text, notable = f"decided on {_proposed(decided)}: {body.decision.reason}", True
         case pb.GateResumed(question=question):
             text, notable = f"answered {question.text!r}: {question.answer}", True
-        case pb.ActionProposed(decision=decision) if decision.ruling != RULING_ALLOW:
+        case pb.ActionProposed(decision=decision) if decision.ruling != RULING_ALLOW and not by_person:
             text, notable = f"proposed {_proposed(body.proposal)}: {decision.reason}", True
         case pb.ModelAnswered(message=message):
             calls = (f"{call.name} {call.arguments[:150]}" for call in message.calls)

@@ -72,7 +72,7 @@ async def retrospective(services: Services, subject: Session) -> Session:
         await log.take_turn(tx, subject.project_id)
         after = next((each.until_number for each in await _latest(tx, subject.project_id, subject.id)), 0)
         events = await log.read(tx, subject.id, after=after, limit=LATEST_EVENTS, latest=True)
-        lines = {event.number: line for event in events if (line := digest.line_of(event))}
+        lines = dict(await digest.lines_of(tx, events))
         started = pb.RoundStarted(agent=RETROSPECTIVE.name, subject=subject.id)
         await _start(
             services, tx, session, started, Round(until_number=events[-1].number if events else after), lines
@@ -96,7 +96,7 @@ async def profiler(services: Services, person: Scope, role: int) -> None:
             raise conflict(f"The profiler runs at most {ROUNDS_A_DAY} times a day for one person.")
         since = (earlier[0] if earlier else Round()).until.ToDatetime(UTC)
         events = await log.by_person(tx, project_id, account_id, since, LATEST_EVENTS)
-        lines = dict(enumerate(filter(None, map(digest.line_of, events)), 1))
+        lines = {at: line for at, (_, line) in enumerate(await digest.lines_of(tx, events), 1)}
         if len(lines) < INTERACTIONS:
             raise conflict(
                 f"The profiler needs {INTERACTIONS} new messages or decisions, and there are {len(lines)}."
@@ -111,7 +111,10 @@ async def profiler(services: Services, person: Scope, role: int) -> None:
         notes = (
             f"Skills: {'; '.join(skills)}.\n" + f"The ceiling of {ceiling} developers may rise." * may_rise
         )
-        last = await log.session_of(tx, Scope(project_id=project_id, session_id=events[-1].session_id))
+        # Not simply that of the last event: the session of a lone approval has no model.
+        theirs = log.sessions.c.id.in_({each.session_id for each in events})
+        worked_in = await log.sessions.all(tx, theirs, log.IS_RUN | log.IS_CHAT)
+        last = max(worked_in, key=lambda each: each.id, default=Session())
         session = Session(purpose=PURPOSE_PROFILE, scope=person, role=role, choice=last.choice)  # type: ignore[arg-type]
         started = pb.RoundStarted(agent=PROFILER.name, subject=account_id, skills=skills)
         await _start(services, tx, session, started, Round(until=events[-1].at), lines, notes)

@@ -68,12 +68,11 @@ class Learning(LearningServiceServicer):
         scope, number = request.scope, request.hypothesis
         async with self.db.transaction() as tx:
             await log.take_turn(tx, scope.project_id)
-            session = await log.session_of(tx, scope)
-            found = await log.read(
-                tx, session.id, log.events.c.once.in_((f"supposed/{number}", f"judged/{number}"))
-            )
+            marks = log.events.c.once.in_((f"supposed/{number}", f"judged/{number}"))
+            found = await log.read(tx, scope.session_id, log.events.c.project_id == scope.project_id, marks)
             if not found:
                 raise not_found("hypothesis")
+            session = await log.session_of(tx, scope)
             if len(found) > 1 and found[1].hypothesis_decided.accepted != request.accept:
                 raise conflict(f"That hypothesis has been {'dismissed' if request.accept else 'accepted'}.")
             if len(found) == 1:

@@ -66,7 +66,9 @@ async def addition(db: Queries, scope: Scope, agent: str, sentence: str) -> Prop
     before = (await instructions.Current.load(db, scope)).of(agent, is_prompt=False)
     if sentence in before.text:
         return None
-    return Proposal(instructions=instructions.change_to(before, paragraphs(before.text, sentence)))
+    change = instructions.change_to(before, paragraphs(before.text, sentence))
+    change.added = sentence
+    return Proposal(instructions=change)
 
 
 async def ceiling_may_rise(db: Queries, project_id: str, ceiling: int) -> bool:
