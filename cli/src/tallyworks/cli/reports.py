@@ -45,7 +45,7 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
             f" ({change['files']} changed, +{change['insertions']} -{change['deletions']})" if change else ""
         )
         facts.append(("Branch", ticket["branch"] + size))
-    facts.append(("Page", ticket["url"]))
+        facts.append(("Page", ticket["url"]))
     if evidence := ticket["evidence"]:
         command = (
             f" (`{evidence['run']['command']}` on {ticket['commit'][:12]})"
