@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import tarfile
 import time
 from collections.abc import Iterator
@@ -74,14 +75,18 @@ def unpack(source: Path, folder: Path) -> None:
             if manifest["format"] != FORMAT:
                 raise Problem(f"{source} is from Tallyworks {manifest['version']}. Upgrade, then restore it.")
             within = tuple(f"{name}/" for name in GIT_FOLDERS)
-            wanted = [archive.getmember(SECRETS), archive.getmember(DUMP)]
-            wanted += [
-                each
-                for each in archive
-                if each.name.startswith(within)
-                and ".." not in each.name.split("/")
-                and (each.isfile() or each.isdir())
+            of_git = [
+                each for each in archive if each.name.startswith(within) and ".." not in each.name.split("/")
             ]
-            archive.extractall(folder, wanted, filter="data")
+            for member in (archive.getmember(SECRETS), archive.getmember(DUMP), *of_git):
+                _extract(archive, member, folder / member.name)
     except (tarfile.TarError, EOFError, KeyError, ValueError) as error:
         raise Problem(f"{source} is not a whole backup from `tallyworks backup`.") from error
+
+
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> None:
+    """Makes only folders and plain files, whatever the archive says of links, owners and modes."""
+    (target if member.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+    if member.isfile() and (content := archive.extractfile(member)):
+        with target.open("wb") as file:
+            shutil.copyfileobj(content, file)

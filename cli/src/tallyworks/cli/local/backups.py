@@ -74,7 +74,10 @@ async def _dump(home: Home, server: Server, dump: Path) -> dict[Path, dict[Path,
                 await holder.execute("LOCK execution.events IN SHARE MODE")
                 snapshot = await reader.fetchval("SELECT pg_export_snapshot()")
                 refs = archive.read_refs(home.path)
-            server.client("pg_dump", "--format=custom", f"--snapshot={snapshot}", "--file", dump)
+            # The default, gzip, is many times slower on the hexadecimal in which logs are dumped.
+            server.client(
+                "pg_dump", "--format=custom", "--compress=zstd", f"--snapshot={snapshot}", "--file", dump
+            )
             return refs
     except asyncpg.PostgresError as error:
         raise Problem(f"The database cannot be read: {error}") from error
