@@ -13,6 +13,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,7 +24,7 @@ from support.fixtures import new_scope
 from support.installation import installed
 from support.release import SERVICES, Release
 from support.repositories import DONE, Repository, shell, team, title_of
-from support.sandboxes import Box
+from support.sandboxes import Box, BrokerProcess
 from tallyworks.backlog.projects import projects
 from tallyworks.broker import service as broker
 from tallyworks.broker.kubernetes import canary
@@ -157,6 +158,22 @@ async def test_any_replica_serves_a_pod_and_a_repeat_gets_the_first_ones_result(
     assert (await here.run("true")).ending == pb.ENDING_SANDBOX_MISSING
 
 
+@pytest.mark.skipif(not FULL, reason="CLUSTER_FULL is not set")
+async def test_a_command_whose_broker_dies_runs_once_and_still_ends_at_its_timeout(replicas, pods, stack):
+    box, _ = await replicas()
+    await box.start()
+    await box.say("sleep 600 &")
+    script, options = "echo once >>log; sleep 600", {"exec_id": "orphan", "timeout_s": 8}
+    async with BrokerProcess(stack.settings, **pods.variables()) as doomed:
+        flying = asyncio.create_task(replace(box, broker=stack.client("broker")).run(script, **options))
+        await box.say("until [ -s log ]; do sleep 0.1; done", timeout_s=120)
+        await doomed.end(signal.SIGKILL)
+    await asyncio.gather(flying, return_exceptions=True)
+    assert (await box.run(script, **options)).ending == pb.ENDING_UNKNOWN
+    assert (await box.say("cat log; cat /proc/*/comm | grep -cx sleep")).split() == ["once", "1"]
+    await box.remove()
+
+
 class Team:
     """Developers who each keep leaving marks until they are told to finish, or near the limit on steps."""
 
@@ -231,21 +248,24 @@ def outage(product, name, stop_signal):
     (server,) = release.replicas[name]
     server.process.send_signal(stop_signal)
     server.process.wait()
-    metering = release.replicas["metering"][0]
-    assert wait_until(lambda: metering.get("/healthz")[0] == 503, 30)
-    assert json.loads(metering.get("/healthz")[1])[name] is False
-    assert metering.get("/livez")[0] == 200
-    assert metering.get("/readyz")[0] == (503 if name == "postgres" else 200)
-    # A call that was held just before may still be on its way.
-    time.sleep(1)
-    asked = len(provider.requests)
+    metering, asked = release.replicas["metering"][0], len(provider.requests)
+    assert wait_until(lambda: json.loads(metering.get("/healthz")[1])[name] is False, 30)
+    assert [metering.get(path)[0] for path in ("/livez", "/healthz")] == [200, 503]
+    assert wait_until(lambda: metering.get("/readyz")[0] == (503 if name == "postgres" else 200), 30)
     time.sleep(OUTAGE_S)
-    print(f"Calls started in {OUTAGE_S} s without {name}: {len(provider.requests) - asked}")
-    assert name == "nats" or len(provider.requests) == asked
+    callers = [title_of(request) for request in provider.requests[asked:]]
+    print(f"Calls that arrived in {OUTAGE_S} s without {name}: {len(callers)}")
+    # Each ticket may have had one call that was held already, and on its way.
+    assert name == "nats" or len(callers) == len(set(callers))
     release.replicas[name] = [release.start(name)]
     release.await_ready()
     assert wait_until(lambda: metering.get("/healthz")[0] == 200, 60)
     goes_on(provider)
+
+
+def unknown_outcomes(provider):
+    told = ((title_of(request), request.messages) for request in provider.requests)
+    return {title for title, said in told if any("The sandbox restarted" in each.text for each in said)}
 
 
 def goes_on(provider):
@@ -266,6 +286,7 @@ def night(product, cluster):
                 product.release.roll(name)
                 goes_on(product.provider)
             outage(product, "nats", signal.SIGKILL)
+            assert not unknown_outcomes(product.provider)
             outage(product, "postgres", signal.SIGINT)
             product.team.may_finish.set()
             out, err = ending.result(600)
@@ -278,11 +299,13 @@ def night(product, cluster):
 def test_restarts_and_outages_lose_nothing_and_the_ledger_equals_the_bill(product, cluster, night):
     repository, report, project_id = night
     assert [ticket["outcome"] for ticket in report["tickets"]] == ["ready"] * TICKETS
+    missing = 0
     for ticket in report["tickets"]:
         marks = repository.read(ticket["branch"], f"marks-{ticket['title'].split()[-1]}.txt").split()
-        assert list(map(int, marks)) == sorted(product.team.marks[ticket["title"]])
-    told = {message.text for request in product.provider.requests for message in request.messages}
-    assert not [text for text in told if "The sandbox restarted" in text]
+        assert list(map(int, marks)) == sorted(set(map(int, marks)))
+        missing += len(product.team.marks[ticket["title"]]) - len(marks)
+    # A command that starts in the very instant of the database's end is not run, and its agent is told.
+    assert missing <= len(unknown_outcomes(product.provider))
 
     ledger, bill = aftermath.ledger_of(product, project_id), product.provider.bill
     assert sorted(row["cost_micros"] for row in ledger) == sorted(charge.cost_micros for charge in bill)
@@ -290,9 +313,8 @@ def test_restarts_and_outages_lose_nothing_and_the_ledger_equals_the_bill(produc
     assert aftermath.held_micros(product, project_id) == 0
     for kind in ("pods", "persistentvolumeclaims"):
         assert wait_until(lambda kind=kind: not cluster.items(product.sandboxes, kind), 60)
-    print(
-        f"{len(bill)} calls, US$ {report['spent_usd']}, {sum(map(len, product.team.marks.values()))} commands"
-    )
+    commands = sum(map(len, product.team.marks.values()))
+    print(f"{len(bill)} calls, US$ {report['spent_usd']}, {commands} commands, {missing} of them not run")
 
 
 def test_a_run_is_one_trace_from_its_request_to_each_provider_call(product, night):

@@ -41,8 +41,10 @@ class Replica:
         return 0, ""
 
     def await_ready(self):
-        wait_until(lambda: self.process.poll() is not None or self.get("/readyz")[0] == 200, START_S)
-        assert self.get("/readyz")[0] == 200, self.log.read_text()[-3000:]
+        in_time = wait_until(
+            lambda: self.process.poll() is not None or self.get("/readyz")[0] == 200, START_S
+        )
+        assert in_time and self.process.poll() is None, self.log.read_text()[-3000:]  # noqa: PT018
 
 
 class Release:
