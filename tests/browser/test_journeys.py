@@ -7,6 +7,7 @@ from decimal import Decimal
 from playwright.async_api import expect
 
 from support.browser import PHONE
+from support.catalog import BUILT_INS, serving_lists
 from support.repositories import DONE, Repository, shell, team, write
 from tallyworks.cli.samples import shortener
 from tallyworks.gateway.access import DEVELOPER, VIEWER
@@ -54,6 +55,19 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     await tab.link("notes.py:1").click()
     await expect(tab.page.locator(".source[aria-current]")).to_contain_text("NOTE = 'kept'")
     assert await tab.violations() == []
+
+
+async def test_a_key_that_its_provider_refuses_does_not_pass_the_first_step(shop, visit, monkeypatch):
+    async with serving_lists() as lists:
+        lists.stand_in_for("anthropic", monkeypatch)
+        lists.answer = 401
+        tab = await visit(shop.owner, "/")
+        await tab.submit("Save key", {"API key": "a-wrong-one"})
+        await tab.sees("could not be read")
+        lists.offer({"id": BUILT_INS["anthropic"].provider.default_model})
+        await tab.submit("Save key", {"API key": "the-right-one"})
+        await tab.page.get_by_role("button", name="Use anthropic/").click()
+        await tab.sees("Create project")
 
 
 async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):

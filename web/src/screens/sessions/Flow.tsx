@@ -1,11 +1,10 @@
 import { Check } from "lucide-react";
-import { ASSISTANT, useTeam } from "./team";
-
-const OUTSIDE = [ASSISTANT, "appsec"];
+import { useTeam } from "./team";
 
 /** The planning agents in the server's order: who has had their turn, and whose it is. */
 export function Flow({ agent, agents }: { agent: string; agents: string[] }) {
-  const flow = useTeam().data?.agents.filter(({ name, talks }) => talks && !OUTSIDE.includes(name)) ?? [];
+  const team = useTeam().data?.agents ?? [];
+  const flow = team.slice(0, team.findIndex(({ tools }) => tools.includes("propose_plan")) + 1);
   return (
     <ol className="flow" aria-label="Where the team is">
       {flow.map(({ name, does }) => (

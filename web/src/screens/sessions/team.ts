@@ -3,7 +3,7 @@ import { useQuery } from "@/api/reading";
 
 const Team = graphql(`
   query Team {
-    agents { name does talks area }
+    agents { name does talks tools }
   }
 `);
 

@@ -35,7 +35,12 @@ function Steps({ steps, reopened, reopen }: { steps: Step[]; reopened?: number; 
               </Button>
             )}
           </div>
-          {index === current && <div className="step-form stack">{form}</div>}
+          {index === current && (
+            // A step that is being worked on stays open until it says so, because its first part may succeed alone.
+            <div className="step-form stack" onFocusCapture={() => reopen(index)}>
+              {form}
+            </div>
+          )}
         </li>
       ))}
     </ol>
@@ -59,7 +64,12 @@ export default function FirstRun() {
       result: project?.name,
       form: (
         <Needs least="MAINTAINER" to="create a project" inWorkspace>
-          <ProjectStep created={setProject} />
+          <ProjectStep
+            created={(made) => {
+              setProject(made);
+              goOn();
+            }}
+          />
         </Needs>
       ),
     },
@@ -101,7 +111,7 @@ export default function FirstRun() {
           {(found) => <Steps steps={[...ownerSteps(found), ...later]} reopened={reopened} reopen={reopen} />}
         </Loaded>
       ) : (
-        <Steps steps={later} reopen={reopen} />
+        <Steps steps={later} reopened={reopened} reopen={reopen} />
       )}
     </Page>
   );
