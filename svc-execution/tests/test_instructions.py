@@ -64,6 +64,7 @@ async def test_no_rule_no_agent_and_no_developer_approves_a_change(room):
     await shop.refused("updateWorkSettings", "{ devCeiling }", allow=[":instructions"])
     developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
     action = await propose(shop, "dev", "Skip the tests.", caller=developer)
+    assert await shop.get("pendingActions", "{ forMaintainer }") == [{"forMaintainer": True}]
     with pytest.raises(Problem, match="a maintainer must approve"):
         await shop.do("decideAction", id=action["id"], approve=True, caller=developer)
     agent = Actor(kind=ACTOR_KIND_AGENT, id="profiler")

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from support.browser import PHONE
 from support.catalog import BUILT_INS, serving_lists
 from support.repositories import DONE, Repository, shell, team, write
+from support.runners import RunnerProcess
 from tallyworks.cli.samples import shortener
 from tallyworks.gateway.access import DEVELOPER, VIEWER
 from tallyworks.scripted import Reply, call
@@ -274,3 +275,15 @@ async def test_an_agent_s_picker_opens_on_tool_calling_and_its_chain_follows_the
     await tab.page.keyboard.type("scripted")
     await tab.page.keyboard.press("Enter")
     await tab.sees("All agents acme/scripted · in effect")
+
+
+async def test_a_person_picks_a_repository_among_their_runner_s_folders(shop, gateway, visit):
+    repository = Repository.make(shop.folder / "invoices")
+    project_id = (await shop.do("createProject", "{ id }", name="p", repository="runner"))["id"]
+    arguments = ("--project", "p", "--browse", shop.folder)
+    async with RunnerProcess(shop.owner, gateway.url, project_id, shop.folder / "home", *arguments):
+        tab = await visit(shop.owner, f"/projects/{project_id}/settings/repository")
+        await tab.button("Browse folders").click()
+        await tab.button("invoices Repository").click()
+        await tab.button("Use this repository").click()
+        await expect(tab.field("The repository's folder")).to_have_value(str(repository.path))

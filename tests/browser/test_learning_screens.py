@@ -21,6 +21,9 @@ async def test_a_hypothesis_becomes_an_instruction_and_a_person_opts_out(room, v
     room.lines["retrospective"].append(call("record_hypotheses", hypotheses=hypotheses))
     tab = await visit(room.shop.owner, f"/projects/{room.shop.project_id}/learning")
     await tab.button("Look at the latest session").click()
+    await tab.link("Home").click()
+    await tab.sees("The retrospective suggests 1 instruction")
+    await tab.link("Review").click()
     await tab.sees("It asked in prose.")
     assert await tab.violations() == []
     await tab.button("Evidence").click()

@@ -11,6 +11,7 @@ const COMPONENTS: Components = {
   ),
   input: ({ checked }) => <span>{checked ? "☑" : "☐"}</span>,
   pre: ({ children }) => <pre tabIndex={0}>{children}</pre>,
+  table: ({ children }) => <table tabIndex={0}>{children}</table>,
   h1: "h3",
   h2: "h3",
   h4: "h3",

@@ -14,7 +14,10 @@ from tallyworks.v1.execution_pb2 import DecideActionRequest, WorkSettings
 
 async def pending(db: Queries, project_id: str) -> list[pb.SessionEvent]:
     """The oldest ones."""
-    return await log.unsettled(db, project_id, "asked", "decided")
+    found = await log.unsettled(db, project_id, "asked", "decided")
+    for asked in (event.action_proposed for event in found):
+        asked.decision.for_maintainer = bool(policy.for_maintainer(asked.proposal))
+    return found
 
 
 async def decide(services: Services, request: DecideActionRequest) -> list[str]:

@@ -71,7 +71,7 @@ class Errand:
             case "instructions":
                 async with job.transaction() as tx:
                     await instructions.apply(tx, job.scope, proposal.instructions, self._asked.by)
-                return [log.event(pb.InstructionsChanged(change=proposal.instructions), actor=self._asked.by)]
+                return [pb.InstructionsChanged(change=proposal.instructions)]
         await services.work_settings.update(
             job.scope.project_id, WorkSettings(dev_ceiling=proposal.ceiling.wanted)
         )

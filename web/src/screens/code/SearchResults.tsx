@@ -21,8 +21,8 @@ export function SearchResults({ text }: { text: string }) {
       {({ found: { matches, cut, scannedFiles, skippedFiles } }) => (
         <>
           <p className="bar muted" role="status">
-            {matches.length ? plural(matches.length, "match", "matches") : "No match"} in{" "}
-            {plural(scannedFiles, "file")}.
+            {matches.length ? plural(matches.length, "match", "matches") : "No match"}.{" "}
+            {plural(scannedFiles, "file")} searched.
             {!!skippedFiles && ` ${skippedFiles} binary or large ones were skipped.`}
             {cut && " The search stopped early: there may be more."}
           </p>

@@ -3,6 +3,7 @@ import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { exactUsd, unmasked } from "@/lib/format";
 import { useMay, useProject } from "@/lib/viewer";
+import { TextChange } from "@/screens/learning/TextChange";
 import { Action } from "@/ui/Button";
 import { Asks } from "@/ui/Dialog";
 import { TextArea } from "@/ui/Form";
@@ -38,6 +39,18 @@ function MostCost({ id }: { id: string }) {
   return <strong>At most {exactUsd(action.maxCostUsd)}</strong>;
 }
 
+function What({ kind, what }: Pick<PendingAction, "kind" | "what">) {
+  if (kind === "command") return <Output text={what} />;
+  if (kind !== "instructions") return <p className="verbatim">{unmasked(what)}</p>;
+  const [sentence, ...diff] = what.split("\n");
+  return (
+    <>
+      <p>{sentence}</p>
+      <TextChange diff={diff} />
+    </>
+  );
+}
+
 export function Approval({ action: { id, kind, what, why } }: { action: PendingAction }) {
   const target = { projectId: useProject().id, id };
   const mayAddRules = useMay("MAINTAINER") && HAVE_RULES.includes(kind);
@@ -49,7 +62,7 @@ export function Approval({ action: { id, kind, what, why } }: { action: PendingA
 
   return (
     <>
-      {kind === "command" ? <Output text={what} /> : <p className="verbatim">{unmasked(what)}</p>}
+      <What kind={kind} what={what} />
       <Facts of={{ "Why it asks": <Sentence text={why} />, Cost: <MostCost id={id} /> }} />
       <div className="row wrap">
         <Action look="primary" data-row run={() => change(DecideAction, { ...target, approve: true })}>

@@ -2,6 +2,7 @@ import {
   ArrowRightLeft,
   CircleSlash,
   GitMerge,
+  Lightbulb,
   ListChecks,
   type LucideIcon,
   MessageCircleQuestion,
@@ -10,6 +11,7 @@ import {
 } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import { plural } from "@/lib/format";
 import { Needs, ProjectContext, projectPath } from "@/lib/viewer";
 import { Unblock } from "@/screens/board/Unblock";
 import { budgetName } from "@/screens/spend/budgets";
@@ -48,7 +50,7 @@ function lookOf(item: Item): Look {
       return {
         icon: ShieldQuestion,
         tone: "warn",
-        title: `${item.action.agent ?? "Tallyworks"} asks for approval`,
+        title: item.action.agent ? `${item.action.agent} asks for approval` : "This needs approval",
         note: item.ticketTitle,
         body: <Approval action={item.action} />,
       };
@@ -91,6 +93,14 @@ function lookOf(item: Item): Look {
         note: item.titles.join(", "),
         button: link("Review", "backlog"),
       };
+    case "hypotheses":
+      return {
+        icon: Lightbulb,
+        tone: "info",
+        title: `The retrospective suggests ${plural(item.titles.length, "instruction")}`,
+        note: item.titles.join(" "),
+        button: link("Review", "learning"),
+      };
     case "budget":
       return {
         icon: Wallet,
@@ -103,6 +113,8 @@ function lookOf(item: Item): Look {
 
 function homeOf(item: Item) {
   const { project, ticketId, sessionId } = item;
+  const kind = item.kind === "action" ? item.action.kind : item.kind;
+  if (["instructions", "ceiling", "hypotheses"].includes(kind)) return projectPath(project.id, "learning");
   const inChat = item.kind !== "action" || (item.action.agent && item.action.kind !== "developer");
   if (ticketId) return `${projectPath(project.id, "board")}?ticket=${ticketId}`;
   if (sessionId && inChat) return projectPath(project.id, "sessions", sessionId);

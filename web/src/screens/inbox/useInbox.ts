@@ -8,13 +8,14 @@ import { BudgetFacts } from "@/screens/spend/budgets";
 const Waiting = graphql(
   `query Waiting($projectId: ID!) {
     me(projectId: $projectId) { role }
-    pendingActions(projectId: $projectId) { id kind runId ticketId agent what why }
+    pendingActions(projectId: $projectId) { id kind runId ticketId agent what why forMaintainer }
     handoffs(projectId: $projectId) { id chatId agent target summary }
     questions(projectId: $projectId, first: 200) {
       nodes { id text suggestion kind options formId ticketId sessionId agent }
     }
     tickets(projectId: $projectId, underWay: true, first: 200) { nodes { id title gate blocked { reason } } }
     stories(projectId: $projectId, proposedOnly: true, first: 20) { nodes { title } }
+    hypotheses(projectId: $projectId) { suggestion }
     budgets(projectId: $projectId, kinds: [PROJECT, AREA], first: 10) { nodes { ...BudgetFacts } }
   }`,
   [BudgetFacts],
@@ -30,7 +31,7 @@ type Content =
   | { kind: "handoff"; offer: Offer }
   | { kind: "questions"; questions: Question[] }
   | { kind: "merge" | "blocked"; ticket: Found["tickets"]["nodes"][number] }
-  | { kind: "stories"; titles: string[] }
+  | { kind: "stories" | "hypotheses"; titles: string[] }
   | { kind: "budget"; budget: Found["budgets"]["nodes"][number] };
 
 interface Place {
@@ -49,6 +50,7 @@ function* contents({
   questions,
   tickets,
   stories,
+  hypotheses,
   budgets,
 }: Found): Generator<Content & Place> {
   for (const action of pendingActions) {
@@ -58,7 +60,7 @@ function* contents({
       key: action.id,
       ticketId: action.ticketId,
       sessionId: action.runId,
-      least: "DEVELOPER",
+      least: action.forMaintainer ? "MAINTAINER" : "DEVELOPER",
     };
   }
   for (const offer of handoffs) {
@@ -81,6 +83,10 @@ function* contents({
       least: "DEVELOPER",
     };
   }
+  if (hypotheses.length) {
+    const titles = hypotheses.map(({ suggestion }) => suggestion);
+    yield { kind: "hypotheses", titles, key: "hypotheses", least: "DEVELOPER" };
+  }
   for (const budget of budgets.nodes) {
     // A project that a run made has no allowance between runs, and that is no news.
     const idle = !Number(budget.amounts?.limitUsd ?? 1);
@@ -90,7 +96,7 @@ function* contents({
 
 export const holdsAgentsUp = ({ kind }: Item) => ["action", "questions", "handoff"].includes(kind);
 
-const ORDER = ["action", "questions", "handoff", "merge", "blocked", "stories", "budget"];
+const ORDER = ["action", "questions", "handoff", "merge", "blocked", "stories", "budget", "hypotheses"];
 
 /** Each project is read by itself, so that a change in one costs one query. */
 function gather(projects: Project[]) {

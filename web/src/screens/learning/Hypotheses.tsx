@@ -1,3 +1,4 @@
+import "./learning.css";
 import { graphql, type ResultOf } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
@@ -62,7 +63,7 @@ function Hypothesis({ id, target, runId, ...said }: ResultOf<typeof Open>["hypot
           Confidence: `${percent(said.confidence)}, by the model's own guess`,
         }}
       />
-      <div className="row wrap">
+      <div className="row wrap hypothesis-buttons">
         <Opens label="Evidence" title="The events that support it" size="side">
           {() => said.evidence.map((number) => <Evidence key={number} runId={runId} number={number} />)}
         </Opens>

@@ -48,6 +48,11 @@ const HOSTS = {
   GITLAB: "GitLab",
 };
 
+function where(host: Found["host"], location: string) {
+  if (location === "runner") return "A folder on the runner's machine";
+  return host === "KEPT" ? HOSTS[host] : `${HOSTS[host]}: ${location}`;
+}
+
 function Controls({
   repository: { state, planId, steps, host, branching, provenance },
 }: {
@@ -108,7 +113,7 @@ function Details({ repository }: { repository: Found }) {
       <div className="card padded">
         <Facts
           of={{
-            Where: host === "KEPT" ? HOSTS[host] : `${HOSTS[host]}: ${location}`,
+            Where: where(host, location),
             Origin: words(provenance),
             Branching:
               branching === "TRUNK"

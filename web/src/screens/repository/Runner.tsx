@@ -7,6 +7,7 @@ import { Status } from "@/ui/Badge";
 import { Asks } from "@/ui/Dialog";
 import { Section } from "@/ui/Page";
 import { SettingRow, TextSetting } from "@/ui/Setting";
+import { FolderPicker } from "./FolderPicker";
 
 const RunnerOfProject = graphql(`
   query Runner($projectId: ID!) {
@@ -33,6 +34,7 @@ export function Runner() {
   const runner = useQuery(RunnerOfProject, { projectId }).data?.location?.runner;
   if (!runner) return null;
   const { connected, machine, notice, lastRound } = runner;
+  const chooseFolder = (path: string) => change(ChooseRunnerFolder, { projectId, path });
   const rounds = {
     NEVER: "Nothing has been copied yet.",
     SYNCED: `The last copy wrote ${plural(lastRound.files, "file")}.`,
@@ -48,12 +50,9 @@ export function Runner() {
           <SettingRow label={machine ?? "No machine has connected"} hint={notice}>
             <Status of={connected ? "ONLINE" : "OFFLINE"} />
           </SettingRow>
-          <TextSetting
-            label="The repository's folder"
-            value={runner.path ?? ""}
-            save={(path) => change(ChooseRunnerFolder, { projectId, path })}
-          />
+          <TextSetting label="The repository's folder" value={runner.path ?? ""} save={chooseFolder} />
         </div>
+        <FolderPicker runnerOf={projectId} choose={chooseFolder} />
       </Needs>
       <Needs least="MAINTAINER" to="change the mirror, or to release the runner">
         <div className="card">

@@ -152,7 +152,10 @@ export function Keys() {
                 <SettingRow label="The workspace's model" hint="For every agent that is given no other.">
                   <Binding level="WORKSPACE" of="the workspace" />
                 </SettingRow>
-                <SettingRow label="Embedding model" hint="Finds rules and stories that say the same.">
+                <SettingRow
+                  label="Embedding model"
+                  hint="Searches by meaning, and finds rules and stories that say the same."
+                >
                   <Binding level="EMBEDDING" of="embeddings" />
                 </SettingRow>
               </div>

@@ -1,3 +1,4 @@
+import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { Refusal } from "@/api/client";
 import { graphql, type ResultOf } from "@/api/graphql";
@@ -10,6 +11,7 @@ import { BindModel } from "@/screens/models/Binding";
 import { AddModel } from "@/screens/models/ModelFacts";
 import { ModelPicker } from "@/screens/models/ModelPicker";
 import { type Providers, SaveKey, SyncModels } from "@/screens/models/models";
+import { FolderPicker } from "@/screens/repository/FolderPicker";
 import { Action } from "@/ui/Button";
 import { Form, Input, MoneyInput, Select, TextArea, type Values } from "@/ui/Form";
 
@@ -77,6 +79,7 @@ export function ModelStep({ provider, chosen }: { provider?: Provider; chosen():
 }
 
 export function ProjectStep({ created }: { created(project: Project): void }) {
+  const [folder, setFolder] = useState("");
   async function submit(values: Values) {
     const repository = values.text("repository");
     const name = values.text("name") || /([^/:]+?)(\.git)?\/*$/.exec(repository)?.[1];
@@ -85,10 +88,12 @@ export function ProjectStep({ created }: { created(project: Project): void }) {
     created((await change(CreateProject, { name, repository, budgetUsd })).createProject);
   }
   return (
-    <Form action="Create project" submit={submit}>
+    <Form action="Create project" submit={submit} others={<FolderPicker choose={setFolder} />}>
       <Input
         label="Repository"
         name="repository"
+        value={folder}
+        onChange={(event) => setFolder(event.target.value)}
         hint="A git URL, or a folder on the machine that runs Tallyworks. Leave it empty to start from an idea."
       />
       <div className="fields">

@@ -34,6 +34,7 @@ class PendingAction:
     agent: str | None = about("The agent that asks. Null for a step of the platform's own, or a person's.")
     what: str = about("Exactly what will happen.")
     why: str = about("Why it asks.")
+    for_maintainer: bool = about("Whether deciding it needs the maintainer role, and not only a developer's.")
     project_id: strawberry.Private[str]
     proposal: strawberry.Private[actions.Proposal]
 
@@ -84,6 +85,7 @@ async def pending_actions(info: Info, project_id: strawberry.ID) -> list[Pending
             proposal=event.action_proposed.proposal,
             what=proposed(event.action_proposed.proposal),
             why=event.action_proposed.decision.reason,
+            for_maintainer=event.action_proposed.decision.for_maintainer,
         )
         for event in (await info.context.gateway.execution.ListPendingActions(request)).events
     ]
