@@ -157,7 +157,7 @@ def inbox(project: ProjectHere = None, as_json: Json = False) -> None:
     entries += [(each, "answer", waiting.asked(each)) for each in questions]
     entries += [(each, "accept", waiting.offered(each)) for each in handoffs]
     text = "\n\n".join(
-        f"[{(each.get('ticket_id') or each.get('key') or 'chat')[-8:]}] tallyworks {verb} {each['id']}\n"
+        f"[{(each.get('ticket_id') or each.get('key') or 'team')[-8:]}] tallyworks {verb} {each['id']}\n"
         + textwrap.indent(shown, "  ")
         for each, verb, shown in entries
     )

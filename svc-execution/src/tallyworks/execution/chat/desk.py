@@ -87,6 +87,16 @@ def is_passing(refusal: Refusal) -> bool:
     return refusal.passing and not isinstance(refusal, Outage)
 
 
+async def refusable(call: Awaitable[ToolReturned]) -> ToolReturned:
+    """What a service refuses becomes the call's result."""
+    try:
+        return await call
+    except Refusal as refusal:
+        if is_passing(refusal):
+            raise
+        return ToolReturned(text=refusal.message, failed=True)
+
+
 def ending(text: str) -> ToolReturned:
     """A result after which the person speaks."""
     return ToolReturned(text=text, conclusion=Conclusion(done=""))

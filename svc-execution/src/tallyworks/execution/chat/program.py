@@ -4,20 +4,19 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.actions import Authority, Denied, Waiting
+from tallyworks.execution.actions import Authority, Waiting
 from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.agent.model import OutOfMoney
 from tallyworks.execution.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.chat import readings
-from tallyworks.execution.chat.desk import Desk, is_passing
+from tallyworks.execution.chat.desk import Desk, refusable
 from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
 from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import profiles
 from tallyworks.execution.services import Services
-from tallyworks.execution.tools.base import failed
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT
 
@@ -37,12 +36,7 @@ class ChatDriver(Driver):
 
     async def perform(self, effect: loop.RunTool) -> Result:
         self.desk.request_id = f"{self.job.session.id}/{effect.call.place}"
-        try:
-            return await effect.tool.run(self.desk), self.desk.beside
-        except Refusal as refusal:
-            if is_passing(refusal) or isinstance(refusal, Denied):
-                raise
-            return failed(refusal.message), []
+        return await refusable(effect.tool.run(self.desk)), self.desk.beside
 
 
 class ChatProgram:

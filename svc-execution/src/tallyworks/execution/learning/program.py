@@ -7,13 +7,12 @@ from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.driver import Driver, Result
-from tallyworks.execution.chat.desk import is_passing
+from tallyworks.execution.chat.desk import refusable
 from tallyworks.execution.chat.team import OTHER_STEPS
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import tools
 from tallyworks.execution.services import Services
-from tallyworks.execution.tools.base import failed
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import Failure
 
@@ -39,12 +38,7 @@ class RoundDriver(Driver):
 
     async def perform(self, effect: loop.RunTool) -> Result:
         study = tools.Study(self.services, self.job, self.round, f"{self.job.session.id}/{effect.call.place}")
-        try:
-            return await effect.tool.run(study), study.beside
-        except Refusal as refusal:
-            if is_passing(refusal):
-                raise
-            return failed(refusal.message), []
+        return await refusable(effect.tool.run(study)), study.beside
 
 
 class RoundProgram:
