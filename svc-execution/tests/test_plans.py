@@ -27,6 +27,10 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     refusals = await room.say("dev-lead", plan(), plan(sums=1, tax=0), plan(sums=1), plan(sums=2, tax=1))
     assert ["staffing: " in refusals[0], "developers: " in refusals[1]] == [True, True]
     assert refusals[2] == "Name each module that has tasks, once. Tasks to do: sums 2, tax 1."
+    (action,) = await shop.get("pendingActions", "{ id }")
+    developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
+    with pytest.raises(Problem, match="a maintainer must approve"):
+        await shop.do("decideAction", id=action["id"], approve=True, caller=developer)
     room.lines["dev-lead"].append(plan(sums=1, tax=1))
     await room.decide(approve=False, reason="One each.")
     assert "One each." in room.requests[-1].last_result

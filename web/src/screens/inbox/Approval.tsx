@@ -27,13 +27,13 @@ const Estimates = graphql(`
   }
 `);
 
-/** Asked for apart from the action, because a viewer may see that and not this. */
+/** Asked for apart from the action, because a developer may see that and not this. */
 function MostCost({ id }: { id: string }) {
   const { projectId } = useProject();
-  const maySee = useMay("DEVELOPER");
+  const maySee = useMay("MAINTAINER");
   const { data, error } = useQuery(Estimates, maySee ? { projectId } : null);
   const action = data?.pendingActions.find((each) => each.id === id);
-  if (!maySee) return "Shown to those who can decide.";
+  if (!maySee) return "Shown to maintainers.";
   if (!action) return error?.message ?? "…";
   if (!action.maxCostUsd) return "It sets no money aside. The budgets hold as before.";
   return <strong>At most {exactUsd(action.maxCostUsd)}</strong>;

@@ -86,7 +86,7 @@ export function Autonomy() {
   const update = (changes: Omit<VariablesOf<typeof UpdateWorkSettings>, "projectId">) =>
     change(UpdateWorkSettings, { projectId, ...changes });
   return (
-    <Loaded from={useQuery(WorkSettings, { projectId, estimates: useMay("DEVELOPER") })} what="the settings">
+    <Loaded from={useQuery(WorkSettings, { projectId, estimates: useMay("MAINTAINER") })} what="the settings">
       {({ workSettings: { policy, ...limits } }) => (
         <>
           <Section

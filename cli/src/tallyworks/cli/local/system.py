@@ -2,14 +2,18 @@
 
 import fcntl
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
+# Below those that the system gives to outgoing connections, which could take a port before its server does.
+QUIET_PORTS = range(12_000, 32_000)
+TRIES = 50
 
 
 class ProgramError(Exception):
@@ -26,8 +30,13 @@ def locked(path: Path) -> Iterator[int]:
 
 def free_port(wanted: int = 0) -> int:
     """Returns `wanted`, or any free port for 0. Raises OSError if it cannot be had."""
-    with socket.create_server((LOOPBACK, wanted)) as listener:
-        return int(listener.getsockname()[1])
+    if wanted:
+        socket.create_server((LOOPBACK, wanted)).close()
+        return wanted
+    for _ in range(TRIES):
+        with suppress(OSError):
+            return free_port(secrets.choice(QUIET_PORTS))
+    return free_port(secrets.choice(QUIET_PORTS))
 
 
 def is_private(path: Path) -> bool:

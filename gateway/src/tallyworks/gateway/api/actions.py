@@ -9,7 +9,7 @@ from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, 
 from tallyworks.gateway.api.events import event_id, place_of
 from tallyworks.gateway.api.fields import Info, Money, ProjectId, about, enum, field
 from tallyworks.gateway.narration import proposed
-from tallyworks.gateway.spend.visibility import ESTIMATES
+from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import actions_pb2 as actions
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ERROR_CODE_INVALID
@@ -38,7 +38,7 @@ class PendingAction:
     project_id: strawberry.Private[str]
     proposal: strawberry.Private[actions.Proposal]
 
-    @field(Money | None, ESTIMATES)
+    @field(Money | None, TOTALS)
     async def max_cost_usd(self) -> int | None:
         """The most that the work which it starts can cost, gates included. Null if it starts none."""
         tasks = (*self.proposal.plan.tasks, self.proposal.chore)
@@ -63,7 +63,7 @@ class WorkSettings:
     retrospective: bool = about("Whether a retrospective follows each session that closes.")
     profiler: bool = about("Whether the profiler runs by itself.")
 
-    @field(Money | None, ESTIMATES)
+    @field(Money | None, TOTALS)
     @staticmethod
     async def task_budget_usd(root: strawberry.Parent[pb.WorkSettings]) -> int:
         """The most for one task of a plan. A module's first gets double, and the gates a further quarter."""

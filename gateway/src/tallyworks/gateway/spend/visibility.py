@@ -1,22 +1,20 @@
 """Who may see which money. Every field and route that has an amount takes its access from here."""
 
-from tallyworks.gateway.access import DEVELOPER, MAINTAINER, OWNER, VIEWER, InProject, InWorkspace
+from tallyworks.gateway.access import MAINTAINER, OWNER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.accounts import Person
 from tallyworks.v1 import metering_pb2 as pb
 
 OWN_SPEND = InProject(VIEWER)
 BUDGET_STATE = InProject(VIEWER)
-# The limit and the total used of a project, and of its areas, runs and tasks.
+# The limit and the total used of a project, and of its areas, runs and tasks, and what a plan can cost.
 TOTALS = InProject(MAINTAINER)
 # Single calls, and spend by key, provider, model, agent or person.
 BREAKDOWNS = InWorkspace(OWNER)
 # For an object that is null unless `sees_amounts` says otherwise.
 BUDGET_AMOUNTS = InProject(VIEWER)
-# The most that work can cost, for those who may approve it. It is nobody's spend.
-ESTIMATES = InProject(DEVELOPER)
 
 # The gateway does not start if an amount can be reached without passing one of these very objects.
-SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS, ESTIMATES)
+SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS)
 # Types whose amounts are nobody's spend.
 PRICES = ("Rates",)
 

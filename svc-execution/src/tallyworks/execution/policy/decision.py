@@ -104,8 +104,6 @@ def _gaps(proposal: Proposal, steps: list[Step], policy: Policy, network: bool) 
                 )
     if kind == "merge":
         yield Gap("A merge always needs a person's approval, whatever the rules say.")
-    if kind == "plan":
-        yield Gap("A plan starts developers and spends money, so a person approves it.")
     if reason := for_maintainer(proposal):
         yield Gap(reason)
 
@@ -114,6 +112,8 @@ def for_maintainer(proposal: Proposal) -> str:
     """Why only a maintainer can approve it, or nothing."""
     if proposal.push.changes_ci:
         return "It changes files that the git host's CI would run, so a maintainer must approve the push."
+    if proposal.HasField("plan"):
+        return "It starts developers and opens their budget, so a maintainer must approve it."
     if proposal.developer.wanted > proposal.developer.ceiling:
         return "It goes above the ceiling on developers, so a maintainer must approve it."
     if proposal.HasField("instructions"):
