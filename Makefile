@@ -6,7 +6,7 @@ CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
 # Tests start the command hundreds of times, and it would compile itself each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install up down test lint format schema bench
+.PHONY: install up down test test-all lint format schema bench
 
 install: .venv/installed proto/src/generated
 	@$(BIN)/python web/build.py
@@ -18,8 +18,13 @@ down: install
 	$(BIN)/tallyworks down
 
 # One worker more than two cores, since many tests wait for other processes.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not long"
+
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check

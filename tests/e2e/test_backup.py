@@ -3,11 +3,14 @@
 import tarfile
 import threading
 
+import pytest
+
 from support import aftermath
 from support.repositories import DONE, FILES, Repository, team, write
 from tallyworks.scripted import ScriptedProvider
 
 
+@pytest.mark.long
 def test_a_backup_during_a_run_restores_keys_ledger_log_and_repository(tallyworks, fresh, tmp_path):
     reached, saved = threading.Event(), threading.Event()
 

@@ -86,6 +86,7 @@ def test_a_slip_gets_its_remedy(tallyworks, command, remedy):
     assert "sk-pasted" not in said
 
 
+@pytest.mark.long
 def test_keys_survive_a_new_master_key_and_are_stored_sealed(tallyworks, server):
     tallyworks.add_provider("rotated", server, model="small")
     secrets = tallyworks.home / "secrets.json"

@@ -160,6 +160,7 @@ def harassed_run(tallyworks, saboteur, provider, folder):
     )
 
 
+@pytest.mark.long
 def test_a_command_that_a_crash_interrupts_is_never_run_again(fresh, tmp_path):
     def kill(*names):
         for process in fresh.json("status")["processes"]:

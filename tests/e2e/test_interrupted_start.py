@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from support.installation import installed
 
 
@@ -19,6 +21,7 @@ def test_ctrl_c_while_the_platform_starts_says_so_and_leaves_nothing_running():
         assert not any(each["pid"] for each in fresh.json("status", status=1)["processes"])
 
 
+@pytest.mark.long
 def test_a_demo_that_fails_keeps_its_logs(tmp_path):
     with installed() as fresh:
         failed = fresh.run("demo", status=2, env={"TMPDIR": str(tmp_path), "TALLYWORKS_BWRAP": "/bin/false"})

@@ -179,6 +179,7 @@ def test_a_taken_port_is_one_clear_message(installation):
     assert "Traceback" not in refusal
 
 
+@pytest.mark.long
 def test_a_port_that_is_taken_during_the_start_is_left_alone_and_replaced(installation):
     installation.run("down")
     chosen = installation.home / "run" / "addresses.json"

@@ -166,6 +166,7 @@ def test_ctrl_c_stops_the_spending_and_keeps_the_work(tallyworks, provider, repo
     assert sandbox_files(tallyworks) == []
 
 
+@pytest.mark.long
 def test_an_approval_survives_a_restart_and_counts_once(fresh, repository):
     ask = call(
         "submit_verdict", verdict="needs_decision", summary="Unclear.", question="Up?", suggestion="Yes."
@@ -243,6 +244,7 @@ def test_a_wrong_set_up_gets_one_message_with_the_remedy(tallyworks, provider, r
     assert (provider.requests, repository.branches(), sandbox_files(tallyworks)) == ([], [], [])
 
 
+@pytest.mark.long
 def test_no_key_a_wrong_key_and_no_sandbox_are_each_explained_and_lose_nothing(fresh, repository):
     run = ("run", "Add a note", "--repo", repository.path, "--budget", "1")
     fresh.run("up", "--detach", "--port", "0", env={"TALLYWORKS_BWRAP": "/bin/false"})

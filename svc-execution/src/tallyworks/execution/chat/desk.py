@@ -8,7 +8,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.actions import Authority
+from tallyworks.execution.actions import Authority, Denied
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat.state import ChatState
 from tallyworks.execution.git.mirror import Mirror
@@ -92,7 +92,7 @@ async def refusable(call: Awaitable[ToolReturned]) -> ToolReturned:
     try:
         return await call
     except Refusal as refusal:
-        if is_passing(refusal):
+        if is_passing(refusal) or isinstance(refusal, Denied):
             raise
         return ToolReturned(text=refusal.message, failed=True)
 
