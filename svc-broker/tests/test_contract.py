@@ -263,7 +263,8 @@ async def test_a_command_waits_for_its_claim_and_runs_only_if_it_wins(box, stack
 # Life
 
 RUNNING, STOPPED = pb.SANDBOX_STATE_RUNNING, pb.SANDBOX_STATE_STOPPED
-SLEEPERS = "cat /proc/*/comm | grep -cx sleep || true"
+# A process may end between the listing and the reading.
+SLEEPERS = "cat /proc/*/comm 2>/dev/null | grep -cx sleep || true"
 
 
 def is_alive(process):
