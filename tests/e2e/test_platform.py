@@ -128,6 +128,7 @@ def test_only_loopback_is_listened_on_and_secrets_stay_private(installation):
         if connection.status == psutil.CONN_LISTEN
     }
     assert listening == {("gateway", "127.0.0.1"), ("nats", "127.0.0.1")}
+    assert processes["broker"].name() == "tw-broker"
     assert processes["postgres"].uids().effective != 0
     assert not any(USERS_KEY in process.environ().values() for process in processes.values())
 
@@ -162,7 +163,8 @@ def test_up_replaces_the_orphans_of_a_killed_supervisor_and_keeps_the_data(insta
 def test_down_leaves_nothing(installation):
     installation.up()
     family = installation.family()
-    sockets = Path(installation.healthy()["broker"].environ()["TALLYWORKS_BROKER_ADDRESS"][5:]).parent
+    sockets = Path(installation.healthy()["postgres"].net_connections("unix")[0].laddr).parent.parent
+    assert sockets.exists()
     installation.run("down")
     assert alive(family) == []
     assert not sockets.exists()

@@ -136,7 +136,7 @@ def run(name: str, start: Start) -> None:
             log.info("Started", extra={"service": name})
             await asyncio.Future()
 
-    telemetry.configure(name)
+    traces = telemetry.configure(name)
     try:
         uvloop.run(main(Settings()))
     except asyncio.CancelledError:
@@ -146,3 +146,5 @@ def run(name: str, start: Start) -> None:
     except pydantic.ValidationError as error:
         problems = (f"TALLYWORKS_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
         sys.exit("\n".join(problems))
+    finally:
+        traces.shutdown()

@@ -41,7 +41,7 @@ class JsonFormatter(logging.Formatter):
         return orjson.dumps({name: value for name, value in line.items() if value}, default=str).decode()
 
 
-def configure(service: str) -> None:
+def configure(service: str) -> TracerProvider:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
@@ -49,12 +49,15 @@ def configure(service: str) -> None:
 
     # An unsampled span still has a trace id, which ties an error to its log lines.
     resource = Resource.create({"service.name": f"tallyworks-{service}", "service.instance.id": str(uuid4())})
-    provider = TracerProvider(sampler=None if EXPORTING else ALWAYS_OFF, resource=resource)
+    provider = TracerProvider(
+        sampler=None if EXPORTING else ALWAYS_OFF, resource=resource, shutdown_on_exit=False
+    )
     if EXPORTING:
         from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
+    return provider
 
 
 def span(name: str, parent: Mapping[str, object] | None = None) -> AbstractContextManager[trace.Span]:

@@ -32,10 +32,7 @@ def prepare(home: Home, addresses: Addresses) -> list[Job]:
         found, missing = sandbox_programs()
     for reason in missing.values():
         output.note(f"{reason}\nThe platform starts without it; see `tallyworks doctor`.")
-    services = [
-        Job(name, [sys.executable, "-P", "-m", f"tallyworks.{name}"], settings | found, STOP_ORDER[name])
-        for name in ("gateway", *environment.GRPC_SERVICES)
-    ]
+    services = [_service(name, settings | found) for name in ("gateway", *environment.GRPC_SERVICES)]
     return [server.result() for server in servers] + services
 
 
@@ -51,6 +48,11 @@ def sandbox_programs() -> tuple[dict[str, str], dict[str, str]]:
         except ProgramError as error:
             missing[variable] = str(error)
     return found, missing
+
+
+def _service(name: str, settings: dict[str, str]) -> Job:
+    module = f"tallyworks.{name}"
+    return Job(name, [sys.executable, "-P", "-m", module], settings, STOP_ORDER[name], module=module)
 
 
 def _postgres(home: Home, addresses: Addresses) -> Job:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tallyworks.cli.local import environment, logs, processes
+from tallyworks.cli.local import environment, forking, logs, processes
 from tallyworks.cli.local.home import Home
 from tallyworks.cli.local.processes import SUPERVISOR, Record
 
@@ -27,6 +27,8 @@ class Job:
     environment: dict[str, str]
     stop_order: int = 0
     stop_signal: int = signal.SIGTERM
+    module: str = ""
+    """What the command runs, if that is one of the services."""
 
 
 def next_delay_s(last_delay_s: float | None, lived_s: float) -> float:
@@ -41,7 +43,7 @@ def start(home: Home, jobs: list[Job]) -> None:
         # Locked here and inherited, so there is no moment at which it runs without the lock.
         fcntl.flock(lock, fcntl.LOCK_EX)
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, home.path],
+            [sys.executable, "-P", "-m", __name__, home.path, str(lock.fileno())],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -69,10 +71,11 @@ def stop(home: Home) -> None:
 
 
 class _Child:
-    def __init__(self, home: Home, job: Job) -> None:
+    def __init__(self, home: Home, job: Job, lock_fd: int) -> None:
         self.home = home
         self.job = job
-        self.process: subprocess.Popen[bytes] | None = None
+        self.lock_fd = lock_fd
+        self.process: subprocess.Popen[bytes] | forking.Fork | None = None
         self.record: Record | None = None
         self.exits = 0
         self.delay_s: float | None = None
@@ -80,6 +83,7 @@ class _Child:
         self.restart_at = 0.0
 
     def tend(self) -> None:
+        job = self.job
         if self.process and (status := self.process.poll()) is not None:
             self.process = None
             self._ended(f"ended with status {status}")
@@ -87,13 +91,19 @@ class _Child:
             self.started_at = time.monotonic()
             try:
                 self.process = self._spawn()
+                self.record = Record.of(
+                    self.process.pid, stop_order=job.stop_order, stop_signal=job.stop_signal, exits=self.exits
+                )
             except OSError as error:
                 self._ended(f"could not be started: {error}")
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> subprocess.Popen[bytes] | forking.Fork:
         job = self.job
         with self.home.open_log(job.name) as log:
-            process = subprocess.Popen(
+            # A restart loads everything anew: an upgrade may have replaced the files since.
+            if job.module and forking.IS_POSSIBLE and not self.exits:
+                return forking.Fork(job.module, job.environment, log, self.lock_fd)
+            return subprocess.Popen(
                 job.command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -102,10 +112,6 @@ class _Child:
                 env=job.environment,
                 start_new_session=True,
             )
-        self.record = Record.of(
-            process.pid, stop_order=job.stop_order, stop_signal=job.stop_signal, exits=self.exits
-        )
-        return process
 
     def _ended(self, how: str) -> None:
         self.exits += 1
@@ -119,12 +125,12 @@ def _note(message: str) -> None:
         os.write(sys.stderr.fileno(), f"{time.strftime('%FT%T%z')} {message}\n".encode(errors="replace"))
 
 
-def _supervise(home: Home, jobs: list[Job]) -> None:
+def _supervise(home: Home, jobs: list[Job], lock_fd: int) -> None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
     own = Record.of(os.getpid())
-    children = [_Child(home, job) for job in jobs]
+    children = [_Child(home, job, lock_fd) for job in jobs]
     log_files = [home.log(name) for name in (SUPERVISOR, *(job.name for job in jobs))]
     saved: dict[str, Record] = {}
     _note("starting")
@@ -150,4 +156,4 @@ def _supervise(home: Home, jobs: list[Job]) -> None:
 
 
 if __name__ == "__main__":
-    _supervise(Home(Path(sys.argv[1])), [Job(**fields) for fields in json.load(sys.stdin)])
+    _supervise(Home(Path(sys.argv[1])), [Job(**fields) for fields in json.load(sys.stdin)], int(sys.argv[2]))
