@@ -39,11 +39,13 @@ RECHECK_S = 5
 
 
 class HttpSettings(Environment):
+    # The address that the gateway listens on.
     http_host: str = "127.0.0.1"
+    # Its port. On one machine, `tallyworks up --port` sets it.
     http_port: int = 7420
-    # What browsers and scripts use, if that is not the address above.
+    # What browsers and scripts use, if that is not the address that it listens on.
     public_url: str = ""
-    # For each person, and for each address that has not signed in. Ten seconds' worth may come at once.
+    # The rate for each person, and each address that has not signed in. Ten seconds' worth may come at once.
     requests_per_s: float = 100
 
     @property

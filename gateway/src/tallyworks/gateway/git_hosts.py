@@ -15,9 +15,13 @@ GITHUB = "https://github.com"
 
 
 class HostSettings(HostUrls):
+    # The OAuth application for signing in with GitHub.
     github_client_id: str = ""
+    # That application's secret.
     github_client_secret: SecretStr = SecretStr("")
+    # The OAuth application for signing in with GitLab.
     gitlab_client_id: str = ""
+    # That application's secret.
     gitlab_client_secret: SecretStr = SecretStr("")
 
 

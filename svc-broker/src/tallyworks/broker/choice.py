@@ -9,6 +9,7 @@ from tallyworks.core.settings import Environment
 
 
 class Choice(Environment):
+    # The back end. `auto` takes `bubblewrap` where that works, or else `docker`, which covers Podman too.
     sandbox: Literal["auto", "bubblewrap", "docker", "kubernetes"] = "auto"
 
 

@@ -35,7 +35,7 @@ SCHEDULE_CHECK_S = 600
 
 
 class SyncSettings(Environment):
-    # 0 leaves syncing to requests.
+    # How often the providers' model lists are read. 0 leaves that to `tallyworks model sync`.
     catalog_sync_hours: NonNegativeFloat = 6
 
 

@@ -24,6 +24,7 @@ _STILL_IDLE = sa.text("""
 
 
 class Retention(Environment):
+    # How long the log of a run or a chat is kept after its last event. Without it, for good.
     keep_logs_days: PositiveFloat | None = None
 
 

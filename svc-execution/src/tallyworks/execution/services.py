@@ -21,15 +21,15 @@ class ExecutionSettings(Environment):
     lease_s: float = 10
     # The waits before a task tries again after a provider's or a remote's passing failure.
     retry_delays_s: list[float] = [60, 180, 600]  # noqa: RUF012
-    # How much work a lost sandbox can take with it.
+    # How often a working copy is saved outside its sandbox, which bounds what a lost one takes with it.
     checkpoint_s: float = 60
-    # For the setup command, and again for the test command.
+    # The time for the setup command, and again for the test command. At most 3600.
     test_timeout_s: int = 1800
     # How long a chat stays open while it only waits for a person's next message.
     chat_idle_s: float = 8 * 3600
     # How long a session is quiet before the learning agents look at it. A closed run is often taken up again.
     learning_delay_s: float = 900
-    # Between two looks at a pull request on a host. It grows tenfold while nothing happens there.
+    # The wait between two looks at a pull request on a host. It grows tenfold while nothing happens there.
     host_poll_s: float = 30
 
 

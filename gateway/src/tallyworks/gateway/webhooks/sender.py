@@ -30,7 +30,9 @@ GRACE_S = 15
 
 
 class WebhookSettings(Environment):
+    # The longest attempt at a delivery.
     webhook_timeout_s: PositiveFloat = 15
+    # The waits between attempts, each lengthened by up to 10%.
     webhook_retry_delays_s: list[NonNegativeFloat] = [5, 60, 300, 1800, 7200, 18000, 57600]  # noqa: RUF012
 
 

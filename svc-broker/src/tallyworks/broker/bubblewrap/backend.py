@@ -34,9 +34,11 @@ CGROUP_REMEDY = "For a firm limit, start Tallyworks with `systemd-run --user --s
 
 
 class Options(Environment):
+    # bubblewrap 0.8 or later.
     bwrap: str = "bwrap"
+    # slirp4netns, which gives bubblewrap's sandboxes their network.
     slirp4netns: str = "slirp4netns"
-    # More folders to show, separated as in PATH.
+    # More folders that bubblewrap shows read-only, separated by colons.
     toolchains: str = ""
     home: Path | None = None
 

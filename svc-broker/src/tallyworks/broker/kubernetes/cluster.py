@@ -26,16 +26,23 @@ Object = dict[str, Any]
 class Options(Environment):
     model_config = SettingsConfigDict(env_prefix="TALLYWORKS_KUBERNETES_")
 
+    # Where the sandboxes' pods are made.
     namespace: str
-    # This replica's own IP:PORT, where it listens for the check of network policy.
+    # This replica's own `IP:PORT`, where it listens for the check of network policy.
     canary_address: str
     # A kubeconfig. Without it, the pod's service account is used.
     config: Path | None = None
+    # The pods' runtime class, such as `gvisor`.
     runtime_class: str | None = None
+    # The storage class of their volumes.
     storage_class: str | None = None
+    # The size of each volume.
     storage_size: str = "10Gi"
+    # The secrets with which their images are pulled.
     pull_secrets: list[str] = []  # noqa: RUF012
+    # The pods' node selector.
     node_selector: dict[str, str] = {}  # noqa: RUF012
+    # The pods' tolerations.
     tolerations: list[Object] = []  # noqa: RUF012
 
 

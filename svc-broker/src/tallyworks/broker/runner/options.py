@@ -25,5 +25,5 @@ class Options(Environment):
     browse: Path | None = None
     # The one folder to which it may copy files.
     mirror: Path | None = None
-    # How long sandboxes keep their processes without a connection.
+    # How long a runner's sandboxes keep their processes without a connection.
     linger_s: float = 300
