@@ -10,7 +10,8 @@ from support.spend import book, new_project, scope_of
 from support.workshop import start_services, workshop
 from tallyworks.core import telemetry
 from tallyworks.core.names import new_id
-from tallyworks.execution import log, pull_requests
+from tallyworks.execution import log
+from tallyworks.execution.pull_requests import store
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
 from tallyworks.v1.log_pb2 import OUTCOME_READY, RunStarted, TicketReport
@@ -44,7 +45,7 @@ async def add_run(shop, task_id, budget_micros):
     await shop.stack.client("metering").OpenRunBudget(opening)
     commit = shop.repository.git("rev-parse", "main")
     offer = {"task_id": task_id, "state": pb.PULL_REQUEST_STATE_OPEN, "target": "main", "commit": commit}
-    await pull_requests.table.add(db, pb.PullRequest(**ids, **offer))
+    await store.table.add(db, pb.PullRequest(**ids, **offer))
 
 
 async def add_a_row_to_each_list(shop, number):

@@ -9,6 +9,7 @@ from support.spend import new_project
 from tallyworks.cli.output import Problem
 from tallyworks.core.bus import STREAM, subject_of
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.announcements_pb2 import TextStreamed
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, Actor
 
 AGENT = Actor(kind=ACTOR_KIND_AGENT, id="developer")
@@ -101,10 +102,10 @@ async def test_text_reaches_those_who_listen_to_its_project_and_is_not_stored(
 ):
     _, cursor = await bus.retained()
     await log(gateway, project_id, [1])
-    piece = pb.TextStreamed(session_id="run", task_id="ticket", actor=AGENT, asked=1, text="Let me")
+    piece = TextStreamed(session_id="run", task_id="ticket", actor=AGENT, asked=1, text="Let me")
     async with subscribed(owner, project_id, cursor) as events:
         await take(events, 1)
-        await bus.broadcast(pb.TextStreamed(text="Elsewhere"), "other")
+        await bus.broadcast(TextStreamed(text="Elsewhere"), "other")
         await bus.broadcast(piece, project_id)
         assert await take(events, 1) == [
             {

@@ -15,10 +15,11 @@ from support.repositories import Repository
 from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Settings
 from tallyworks.execution.git.origins import Origins
-from tallyworks.execution.hosts import Hosts, descriptions
-from tallyworks.execution.hosts.agreement import only_agrees
+from tallyworks.execution.hosts import Hosts
 from tallyworks.execution.hosts.api import Api, Connections
 from tallyworks.execution.hosts.github import api_of
+from tallyworks.execution.pull_requests import descriptions
+from tallyworks.execution.pull_requests.agreement import only_agrees
 from tallyworks.v1 import repositories_pb2 as pb
 from tallyworks.v1.execution_pb2 import PullRequest
 from tallyworks.v1.log_pb2 import OUTCOME_READY, TicketReport

@@ -14,7 +14,7 @@ from support.gitea import gitea as running_gitea
 from support.metering import eventually
 from support.repositories import DONE, Repository, shell, team, write
 from support.workshop import start_services
-from tallyworks.execution import pull_requests
+from tallyworks.execution.pull_requests import store
 from tallyworks.scripted import Fault, call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
@@ -365,7 +365,7 @@ async def test_the_host_merges_only_the_gated_commit_of_the_latest_open_pull_req
     assert (pull.state, pull.head) == ("merged", ticket["commit"])
 
     # As a second request finds it, between the backlog's record of the merge and this one.
-    db, table = shop.stack.runtimes["execution"].db, pull_requests.table
+    db, table = shop.stack.runtimes["execution"].db, store.table
     recorded = await table.get(db, table.c.task_id == ticket["ticketId"])
     recorded.state, recorded.url = PULL_REQUEST_STATE_OPEN, ""
     await table.save(db, recorded)

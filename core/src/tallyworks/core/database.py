@@ -47,6 +47,10 @@ class Transaction:
     async def execute(self, statement: sa.Executable, values: Values = None) -> Result:
         return await self.connection.execute(statement, values)
 
+    async def take_turn(self, name: str) -> None:
+        """Waits for any other transaction that has taken this name, and keeps it until its own end."""
+        await self.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+
     async def publish(self, event: Message, project_id: str = "") -> None:
         """The event goes out if, and only if, this transaction commits."""
         row = {

@@ -1,6 +1,8 @@
 """The one exception that crosses service boundaries."""
 
 from tallyworks.v1.common_pb2 import (
+    ERROR_CODE_CONFLICT,
+    ERROR_CODE_INVALID,
     ERROR_CODE_NO_RUNNER,
     ERROR_CODE_NOT_FOUND,
     ERROR_CODE_RATE_LIMITED,
@@ -39,3 +41,11 @@ class Refusal(Exception):
 
 def not_found(what: str) -> Refusal:
     return Refusal(ERROR_CODE_NOT_FOUND, f"There is no such {what}. Check its name or id.")
+
+
+def conflict(message: str) -> Refusal:
+    return Refusal(ERROR_CODE_CONFLICT, message)
+
+
+def invalid(message: str) -> Refusal:
+    return Refusal(ERROR_CODE_INVALID, message)

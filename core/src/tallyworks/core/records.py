@@ -31,6 +31,11 @@ def now() -> Timestamp:
     return moment
 
 
+def replaced(message: M, **fields: object) -> M:
+    """A copy with these fields in place of its own. None leaves one unset."""
+    return type(message)(**{field.name: value for field, value in message.ListFields()} | fields)
+
+
 class EnumName(sa.TypeDecorator[int]):
     """A protobuf enum, stored by name so that SQL and its constraints stay readable."""
 

@@ -22,9 +22,10 @@ from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.execution import log, observing
 from tallyworks.execution.log import Lease, LeaseLost
+from tallyworks.v1.announcements_pb2 import JobWoken
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER, Actor, Scope
 from tallyworks.v1.execution_pb2 import Session
-from tallyworks.v1.log_pb2 import JobWoken, RetryScheduled, SessionEvent
+from tallyworks.v1.log_pb2 import RetryScheduled, SessionEvent
 
 logger = logging.getLogger(__name__)
 

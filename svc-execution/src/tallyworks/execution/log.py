@@ -23,6 +23,7 @@ from tallyworks.execution.milestones import milestone_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import RULING_ASK
+from tallyworks.v1.announcements_pb2 import JobWoken
 from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, PURPOSE_PROFILE, PURPOSE_RUN, PURPOSE_TEAM_RUN, Session
 
 RUN = ""
@@ -178,7 +179,7 @@ async def append(
     stopped = {each.task_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
     for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:
         await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
-        await tx.publish(pb.JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
+        await tx.publish(JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
     return wakes or 0
 
 
@@ -239,7 +240,7 @@ async def caused(db: Queries, project_id: str, cause: str) -> pb.SessionEvent | 
 
 async def take_turn(tx: Transaction, project_id: str) -> None:
     """For a change that looks at several of a project's sessions. Take it before any session's lock."""
-    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"sessions/{project_id}"))))
+    await tx.take_turn(f"sessions/{project_id}")
 
 
 async def create(tx: Transaction, session: Session, first: Message, *more: pb.SessionEvent) -> None:

@@ -2,19 +2,20 @@
 
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import RULING_ASK
+from tallyworks.v1.announcements_pb2 import MilestoneReached, TicketBrief
 
 MAX_TEXT_CHARACTERS = 1000
 
 
-def milestone_of(logged: pb.SessionEvent) -> pb.MilestoneReached | None:
+def milestone_of(logged: pb.SessionEvent) -> MilestoneReached | None:
     if logged.ticket_reported.outcome == pb.OUTCOME_WAITING:
-        reached = pb.MilestoneReached(decision_needed=_brief(logged))
+        reached = MilestoneReached(decision_needed=_brief(logged))
     elif logged.ticket_reported.outcome == pb.OUTCOME_READY:
-        reached = pb.MilestoneReached(pull_request_ready=_brief(logged))
+        reached = MilestoneReached(pull_request_ready=_brief(logged))
     elif not logged.task_id and (asked := _asked_in_chat(logged)):
-        reached = pb.MilestoneReached(decision_needed=pb.TicketBrief(reason=asked[:MAX_TEXT_CHARACTERS]))
+        reached = MilestoneReached(decision_needed=TicketBrief(reason=asked[:MAX_TEXT_CHARACTERS]))
     elif logged.HasField("run_rested") and not logged.run_rested.tally.waiting:
-        reached = pb.MilestoneReached(run_finished=logged.run_rested.tally)
+        reached = MilestoneReached(run_finished=logged.run_rested.tally)
     else:
         return None
     reached.project_id, reached.session_id = logged.project_id, logged.session_id
@@ -29,9 +30,9 @@ def _asked_in_chat(logged: pb.SessionEvent) -> str:
     return " ".join(question.text for question in logged.form_asked.questions)
 
 
-def _brief(logged: pb.SessionEvent) -> pb.TicketBrief:
+def _brief(logged: pb.SessionEvent) -> TicketBrief:
     report = logged.ticket_reported
-    return pb.TicketBrief(
+    return TicketBrief(
         task_id=logged.task_id,
         title=report.title[:MAX_TEXT_CHARACTERS],
         reason=report.reason[:MAX_TEXT_CHARACTERS],

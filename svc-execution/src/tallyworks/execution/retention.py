@@ -8,7 +8,8 @@ from pydantic import PositiveFloat
 from tallyworks.core.database import Database
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.settings import Environment
-from tallyworks.execution import log, pull_requests
+from tallyworks.execution import log
+from tallyworks.execution.pull_requests import store
 from tallyworks.execution.run.state import load
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
 from tallyworks.v1.log_pb2 import OUTCOME_WAITING, SessionEvent
@@ -34,7 +35,7 @@ def start(runtime: Runtime) -> None:
 
 
 async def forget_idle(db: Database, before: datetime) -> None:
-    table = pull_requests.table
+    table = store.table
     needed = {each.session_id for each in await table.all(db, table.c.state == PULL_REQUEST_STATE_OPEN)}
     for body in (await db.execute(_LAST_EVENTS)).scalars():
         last = SessionEvent.FromString(body)

@@ -15,7 +15,6 @@ from tallyworks.execution.git import browsing, changes
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.services import Services
 from tallyworks.v1 import search_pb2 as pb
-from tallyworks.v1.backlog_pb2 import GetProjectRequest
 from tallyworks.v1.browsing_pb2 import ENTRY_KIND_FILE
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Scope
 from tallyworks.v1.log_pb2 import SessionEvent
@@ -114,7 +113,7 @@ async def _sync_chats(services: Services, scope: Scope, lengths: Mapping[str, st
 
 async def search(services: Services, request: pb.SearchRequest) -> pb.SearchAnswer:
     scope = request.scope
-    project = await services.backlog.GetProject(GetProjectRequest(scope=scope))
+    project = await services.project(scope)
     rows = await services.db.execute(_CHATS, {"project_id": project.id})
     # No path starts with a slash, so a chat's name cannot be a file's.
     lengths = {f"/{row.id}": str(row.last_number) for row in rows}

@@ -3,37 +3,31 @@
 from collections.abc import Callable
 
 from tallyworks.core.bus import Envelope
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.core.records import MAX_PAGE, Condition
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import (
-    approvals,
-    errands,
-    log,
-    policy,
-    pull_requests,
-    retention,
-    steering,
-)
+from tallyworks.execution import log, policy, retention
+from tallyworks.execution.actions import approvals, errands
 from tallyworks.execution.chat import service as chats
 from tallyworks.execution.chat.program import ChatProgram
 from tallyworks.execution.jobs import Job, Program, Workers
 from tallyworks.execution.learning import schedule
 from tallyworks.execution.learning.program import RoundProgram
 from tallyworks.execution.learning.service import Learning
+from tallyworks.execution.pull_requests import merging, store
 from tallyworks.execution.repositories.service import Repositories
-from tallyworks.execution.run import sessions
+from tallyworks.execution.run import sessions, steering
 from tallyworks.execution.run.program import RunProgram
+from tallyworks.execution.run.steering import helm
 from tallyworks.execution.search import Search
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import helm
 from tallyworks.execution.task.program import TaskProgram
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
 from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal, SandboxChange
-from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, GetProjectRequest, QuestionAnswered
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
+from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, QuestionAnswered
+from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
 from tallyworks.v1.log_pb2 import SessionEvent
 
@@ -70,13 +64,13 @@ class Execution(ExecutionServiceServicer):
         if request.types:
             if unknown := set(request.types) - set(log.TYPES):
                 message = f"No event has the type {min(unknown)!r}. The types are {', '.join(log.TYPES)}."
-                raise Refusal(ERROR_CODE_INVALID, message)
+                raise invalid(message)
             where.append(log.events.c.type.in_(list(request.types)))
         if request.scope.task_id:
             where.append(log.events.c.task_id == request.scope.task_id)
         after, size = request.page.after or "0", request.page.size or MAX_PAGE
         if not after.isdecimal() or len(after) > 18:
-            raise Refusal(ERROR_CODE_INVALID, "The cursor of a log is an event's number.")
+            raise invalid("The cursor of a log is an event's number.")
         found = await log.read(
             self.db, session.id, *where, after=int(after), limit=size, latest=request.latest
         )
@@ -126,7 +120,7 @@ class Execution(ExecutionServiceServicer):
         rules, network = Policy(autonomy=AUTONOMY_ASK), False
         if request.scope.project_id:
             rules = (await self.services.work_settings.get(request.scope.project_id)).policy
-            project = await self.services.backlog.GetProject(GetProjectRequest(scope=request.scope))
+            project = await self.services.project(request.scope)
             network = project.sandbox.network == NETWORK_EGRESS
         return policy.decide(
             Proposal(command=request.command), rules, role=MEMBER_ROLE_DEVELOPER, network=network
@@ -147,15 +141,15 @@ class Execution(ExecutionServiceServicer):
         self, request: pb.ListPullRequestsRequest, context: Context
     ) -> pb.ListPullRequestsResponse:
         if not request.page.after:
-            await pull_requests.refresh(self.services, request.scope)
-        table = pull_requests.table
+            await merging.refresh(self.services, request.scope)
+        table = store.table
         found, next_cursor = await table.page(
             self.db, request.page, table.c.project_id == request.scope.project_id
         )
         return pb.ListPullRequestsResponse(pull_requests=found, next_cursor=next_cursor)
 
     async def MergePullRequest(self, request: pb.MergePullRequestRequest, context: Context) -> pb.PullRequest:
-        return await pull_requests.merge(self.services, request)
+        return await merging.merge(self.services, request)
 
 
 async def start(runtime: Runtime) -> None:

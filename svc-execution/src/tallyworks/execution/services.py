@@ -1,15 +1,21 @@
 """What execution's features work with."""
 
+from collections.abc import Sequence
+
+from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.records import MAX_PAGE
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.settings import Environment
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.origins import Origins
-from tallyworks.execution.roles import Roles
-from tallyworks.execution.routers import Routers
-from tallyworks.execution.work_settings import WorkSettingsStore
+from tallyworks.execution.settings.roles import Roles
+from tallyworks.execution.settings.routers import Routers
+from tallyworks.execution.settings.work_settings import WorkSettingsStore
+from tallyworks.v1.backlog_pb2 import GetProjectRequest, ListTasksRequest, Project, Task
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, Scope
 from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
@@ -51,3 +57,27 @@ class Services:
 
     def mirror(self, session: Session) -> Mirror:
         return self.origins.mirror(session.scope, session.repository)
+
+    async def project(self, scope: Scope) -> Project:
+        return await self.backlog.GetProject(GetProjectRequest(scope=scope))
+
+    async def location(self, scope: Scope) -> str:
+        """Of the project's repository, which it must have."""
+        if location := (await self.project(scope)).repository:
+            return location
+        message = "The project has no repository. Give it one with --repo, or `tallyworks repo create`."
+        raise Refusal(ERROR_CODE_REPOSITORY, message)
+
+    async def project_mirror(self, scope: Scope) -> Mirror:
+        return self.origins.mirror(scope, await self.location(scope))
+
+    async def tasks(self, scope: Scope, ids: Sequence[str]) -> list[Task]:
+        found: dict[str, Task] = {}
+        for start in range(0, len(ids), MAX_PAGE):
+            page = await self.backlog.ListTasks(
+                ListTasksRequest(scope=scope, ids=ids[start : start + MAX_PAGE])
+            )
+            found |= {task.id: task for task in page.tasks}
+        if len(found) < len(ids):
+            raise not_found("ticket")
+        return [found[task_id] for task_id in ids]

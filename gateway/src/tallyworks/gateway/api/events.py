@@ -26,9 +26,10 @@ from tallyworks.gateway.api.fields import (
 )
 from tallyworks.gateway.narration import narrate
 from tallyworks.gateway.spend import notices
+from tallyworks.v1.announcements_pb2 import TextStreamed
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, ActorKind
 from tallyworks.v1.execution_pb2 import ListEventsRequest
-from tallyworks.v1.log_pb2 import SessionEvent, TextStreamed
+from tallyworks.v1.log_pb2 import SessionEvent
 from tallyworks.v1.planning_pb2 import PlanningChanged
 from tallyworks.v1.repositories_pb2 import RepositoryEvent
 

@@ -30,7 +30,7 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
 SessionState: Any = enum(pb.SessionState.DESCRIPTOR, "A session closes when its work is over.")
 Outcome: Any = enum(log.Outcome.DESCRIPTOR, "Where a ticket of a run stands.")
 TestResult: Any = enum(evidence.TestResult.DESCRIPTOR, "How a commit's tests compare with the base's.")
-DelegationResult: Any = enum(log.DelegationResult.DESCRIPTOR, "How a delegate's part in a review ended.")
+DelegationResult: Any = enum(evidence.DelegationResult.DESCRIPTOR, "How a delegate's part in a review ended.")
 RunId = strawberry.ID | None
 
 

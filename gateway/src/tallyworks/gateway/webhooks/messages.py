@@ -10,7 +10,7 @@ import orjson
 from tallyworks.core.names import enum_names
 from tallyworks.gateway.spend import notices
 from tallyworks.v1 import webhooks_pb2 as pb
-from tallyworks.v1.log_pb2 import MilestoneReached, TicketBrief
+from tallyworks.v1.announcements_pb2 import MilestoneReached, TicketBrief
 from tallyworks.v1.metering_pb2 import BudgetThresholdReached
 
 Source = MilestoneReached | BudgetThresholdReached

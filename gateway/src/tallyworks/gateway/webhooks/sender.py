@@ -18,8 +18,8 @@ from tallyworks.gateway.webhooks import deliveries, messages
 from tallyworks.gateway.webhooks.deliveries import Outcome
 from tallyworks.gateway.webhooks.endpoints import webhooks
 from tallyworks.v1 import webhooks_pb2 as pb
+from tallyworks.v1.announcements_pb2 import MilestoneReached
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
-from tallyworks.v1.log_pb2 import MilestoneReached
 from tallyworks.v1.metering_pb2 import BudgetThresholdReached
 
 MAX_AT_ONCE = 100

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from google.protobuf.message import Message
 
-from tallyworks.execution.actions import Authority, Denied
+from tallyworks.execution.actions.authority import Authority, Denied
 from tallyworks.execution.agent import loop, model, router
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.jobs import Behind

@@ -4,14 +4,15 @@ from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.prose import written_call
 from tallyworks.execution.agent.team import AT_THE_GATES
-from tallyworks.execution.instructions import Current
 from tallyworks.execution.jobs import Job, Outage
 from tallyworks.execution.services import Services
+from tallyworks.execution.settings.instructions import Current
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
+from tallyworks.v1.announcements_pb2 import TextStreamed
 from tallyworks.v1.chat_pb2 import ROLE_SYSTEM, Message
 from tallyworks.v1.execution_pb2 import PURPOSE_PROFILE, PURPOSE_RETROSPECTIVE
-from tallyworks.v1.log_pb2 import ModelAnswered, TextStreamed
+from tallyworks.v1.log_pb2 import ModelAnswered
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 

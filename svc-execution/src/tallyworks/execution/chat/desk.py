@@ -8,12 +8,11 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.actions import Authority, Denied
+from tallyworks.execution.actions.authority import Authority, Denied
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat.state import ChatState
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job, Outage
-from tallyworks.execution.run.sessions import has_repository
 from tallyworks.execution.services import Services
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.common_pb2 import Scope
@@ -50,8 +49,7 @@ class Desk:
 
     async def repository(self) -> tuple[Mirror, str]:
         """With the commit that work starts from."""
-        project = await has_repository(self.services, self.scope)
-        mirror = self.services.origins.mirror(self.job.scope, project.repository)
+        mirror = await self.services.project_mirror(self.job.scope)
         return mirror, await mirror.fetch(await mirror.default_branch())
 
     async def allowed(self, propose: Callable[[], Awaitable[Proposal]]) -> Proposal:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from tallyworks.core.database import Queries, Transaction
+from tallyworks.core.errors import conflict
 from tallyworks.execution import log
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat import outlines
 from tallyworks.execution.chat.desk import Desk
-from tallyworks.execution.steering import conflict
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.planning_pb2 import Overview

@@ -4,11 +4,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.actions import Authority, Waiting
+from tallyworks.core.records import replaced
+from tallyworks.execution.actions.authority import Authority, Waiting
 from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.agent.model import OutOfMoney
-from tallyworks.execution.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk, refusable
 from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
@@ -16,6 +16,7 @@ from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import profiles
+from tallyworks.execution.run.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.services import Services
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT
@@ -29,8 +30,7 @@ class ChatDriver(Driver):
     async def note(self) -> str:
         if not self.agent.tools:
             return ""
-        author = self.agent.scope(self.job.scope)
-        author.actor.CopyFrom(self.conversation.author or self.job.scope.actor)
+        author = replaced(self.job.scope, actor=self.conversation.author or self.job.scope.actor)
         skills = profiles.note(await profiles.get(self.services.db, author))
         return f"{skills}\n{readings.note(await self.desk.overview())}".strip()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from tallyworks.execution import log
-from tallyworks.execution.actions import Slot
+from tallyworks.execution.actions.authority import Slot
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.v1 import execution_pb2 as sessions

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import conflict, invalid, not_found
 from tallyworks.execution import log, repositories
 from tallyworks.execution.chat import handoffs, outlines
 from tallyworks.execution.chat.state import ChatState
 from tallyworks.execution.chat.team import TALKERS
+from tallyworks.execution.run.steering import check_room, taken_back
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import check_room, conflict, taken_back
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.catalog_pb2 import ResolveRequest
 from tallyworks.v1.chats_pb2 import StartChatRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, Session
 from tallyworks.v1.planning_pb2 import GetOverviewRequest
 
@@ -28,9 +28,9 @@ FIRST, SECOND = "ideation", "product-owner"
 
 def message(agent: str, text: str, cause: str = "") -> pb.MessagePosted:
     if agent not in TALKERS:
-        raise Refusal(ERROR_CODE_INVALID, f"You can talk to: {', '.join(TALKERS)}.")
+        raise invalid(f"You can talk to: {', '.join(TALKERS)}.")
     if not text.strip():
-        raise Refusal(ERROR_CODE_INVALID, "The message is empty.")
+        raise invalid("The message is empty.")
     # A plain conversation has no records to fall back on, so it may forget its start rather than fail.
     return pb.MessagePosted(agent=agent, text=text, pinned=bool(TALKERS[agent].tools), cause=cause)
 

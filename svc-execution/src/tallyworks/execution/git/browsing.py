@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import beginning, running
 from tallyworks.v1 import browsing_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
 MAX_NAME_CHARACTERS = 4096
 MAX_ENTRIES = 2000
@@ -46,7 +46,7 @@ def confine(name: str, *, ref: bool = False) -> str:
     what, remedy = ("ref", "one branch, tag or commit") if ref else ("path", "one from the repository's root")
     for problem, found in problems.items():
         if found:
-            raise Refusal(ERROR_CODE_INVALID, f"The {what} {name[:80]!r} {problem}. Give {remedy}.")
+            raise invalid(f"The {what} {name[:80]!r} {problem}. Give {remedy}.")
     return plain
 
 
@@ -134,7 +134,7 @@ def _matches(path: str, content: bytes, wanted: str, limit: int) -> list[pb.Code
 async def search(mirror: Mirror, commit: str, text: str, path: str = "") -> pb.CodeSearch:
     """The lines that hold a text, in any case, in one file or below a folder. It is not a pattern."""
     if not text.strip() or "\n" in text:
-        raise Refusal(ERROR_CODE_INVALID, "Give one line of text to search for.")
+        raise invalid("Give one line of text to search for.")
     path = confine(path)
     entries, cut = await entries_at(mirror, commit, [path], "-r")
     if path and not entries:

@@ -8,7 +8,7 @@ from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import git
 from tallyworks.execution.scanners import ChangedFile
 from tallyworks.v1.common_pb2 import ERROR_CODE_TOO_LARGE
-from tallyworks.v1.log_pb2 import ChangeSize
+from tallyworks.v1.evidence_pb2 import ChangeSize
 
 MAX_CHANGE_BYTES = 100 * 1024 * 1024
 TOO_LARGE = f"The changed files are larger than {MAX_CHANGE_BYTES >> 20} MiB together."

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.execution.hosts.api import HostError
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 from tallyworks.v1.execution_pb2 import PullRequestState
 
 
@@ -46,7 +45,7 @@ def split_name(name: str, *, nested: bool) -> tuple[str, str]:
     """A repository's owner, who on GitLab may be a group within a group, and its own name."""
     parts = name.split("/")
     if len(parts) < 2 or (len(parts) > 2 and not nested) or {"", ".", "..", "-"} & set(parts):
-        raise Refusal(ERROR_CODE_INVALID, "Give the repository's own URL, which ends in OWNER/NAME.")
+        raise invalid("Give the repository's own URL, which ends in OWNER/NAME.")
     return "/".join(parts[:-1]), parts[-1]
 
 

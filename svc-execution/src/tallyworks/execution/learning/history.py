@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.core.records import MAX_PAGE
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
+from tallyworks.v1.common_pb2 import Page
 from tallyworks.v1.execution_pb2 import ListEventsResponse
 from tallyworks.v1.log_pb2 import SessionEvent
 
@@ -26,7 +26,7 @@ _LATEST = sa.text("""
 async def latest(db: Queries, project_id: str, page: Page) -> ListEventsResponse:
     session_id, _, number = (page.after or "-0").partition("-")
     if not number.isdecimal() or len(number) > 18:
-        raise Refusal(ERROR_CODE_INVALID, "That is not a cursor of the history.")
+        raise invalid("That is not a cursor of the history.")
     size = page.size or MAX_PAGE
     values = {"project_id": project_id, "session_id": session_id, "number": int(number), "limit": size + 1}
     found = [SessionEvent.FromString(body) for body in (await db.execute(_LATEST, values)).scalars()]

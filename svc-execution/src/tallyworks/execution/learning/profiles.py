@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries, Transaction
-from tallyworks.core.records import Condition, Records, now
+from tallyworks.core.errors import conflict
+from tallyworks.core.records import Condition, Records, now, replaced
 from tallyworks.execution import log
-from tallyworks.execution.steering import conflict
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.learning_pb2 import Profile, Rating, Round
 
@@ -30,7 +30,7 @@ async def get(db: Queries, person: Scope) -> Profile:
 
 async def locked(tx: Transaction, person: Scope) -> Profile:
     """Nothing about the person can be stored or deleted meanwhile."""
-    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"profile/{person.actor.id}"))))
+    await tx.take_turn(f"profile/{person.actor.id}")
     return await get(tx, person)
 
 
@@ -40,11 +40,7 @@ async def rate(tx: Transaction, person: Scope, ratings: Iterable[Rating]) -> Non
     if profile.opted_out:
         raise conflict(OPTED_OUT)
     by_skill = {each.skill: each for each in (*profile.ratings, *ratings)}
-    updated = Profile(
-        workspace_id=profile.workspace_id, account_id=profile.account_id, project_id=profile.project_id
-    )
-    updated.MergeFrom(Profile(ratings=by_skill.values(), at=now()))
-    await _profiles.save(tx, updated)
+    await _profiles.save(tx, replaced(profile, ratings=by_skill.values(), at=now()))
 
 
 async def set_opted_out(tx: Transaction, person: Scope, opted_out: bool) -> None:

@@ -2,7 +2,7 @@
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import log
-from tallyworks.execution.actions import Authority, Slot
+from tallyworks.execution.actions.authority import Authority, Slot
 from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.agent.conversation import Conversation

@@ -3,14 +3,15 @@
 from datetime import UTC, datetime, timedelta
 
 from tallyworks.core.database import Queries, Transaction
+from tallyworks.core.errors import conflict
 from tallyworks.core.records import now
-from tallyworks.execution import budgets, log
+from tallyworks.execution import log
 from tallyworks.execution.learning import digest, profiles
 from tallyworks.execution.learning.profiles import rounds
 from tallyworks.execution.learning.program import PROFILER, RETROSPECTIVE
 from tallyworks.execution.learning.tools import ceiling_may_rise
+from tallyworks.execution.run import budgets
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import conflict
 from tallyworks.execution.text import paragraphs
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import Scope

@@ -6,13 +6,13 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from tallyworks.core.errors import Refusal
+from tallyworks.core.records import replaced
 from tallyworks.execution import log
 from tallyworks.execution.learning import rounds
 from tallyworks.execution.run import sessions, state
 from tallyworks.execution.services import Services
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
-from tallyworks.v1.backlog_pb2 import GetProjectRequest
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
 
 _GROWN_AND_QUIET = sa.text("""
@@ -31,7 +31,7 @@ _GROWN_AND_QUIET = sa.text("""
 
 async def with_switches(services: Services, scope: Scope) -> pb.WorkSettings:
     """Both agents are on unless a person has said otherwise, except in a project that `run` made."""
-    project = await services.backlog.GetProject(GetProjectRequest(scope=scope))
+    project = await services.project(scope)
     settings = pb.WorkSettings(retrospective=not project.made_by_run, profiler=not project.made_by_run)
     settings.MergeFrom(await services.work_settings.get(project.id))
     return settings
@@ -55,9 +55,7 @@ async def sweep(services: Services) -> None:
         if settings.retrospective and await _is_closed(services, session, settings.blocked_limit):
             await rounds.retrospective(services, session)
         for account_id in row.people if settings.profiler else ():
-            person = Scope()
-            person.CopyFrom(session.scope)
-            person.actor.CopyFrom(Actor(kind=ACTOR_KIND_USER, id=account_id))
+            person = replaced(session.scope, actor=Actor(kind=ACTOR_KIND_USER, id=account_id))
             with suppress(Refusal):
                 # Only someone with this role can have written in a session.
                 await rounds.profiler(services, person, MEMBER_ROLE_DEVELOPER)

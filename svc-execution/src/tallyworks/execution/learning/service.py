@@ -1,17 +1,18 @@
 """The gRPC surface of instructions, learning and the router."""
 
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import conflict, invalid, not_found
 from tallyworks.core.rpc.server import Context
-from tallyworks.execution import errands, instructions, log
+from tallyworks.execution import log
+from tallyworks.execution.actions import errands
 from tallyworks.execution.learning import history, profiles, rounds
 from tallyworks.execution.learning.tools import TARGETS, addition
 from tallyworks.execution.roster import AGENTS
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import conflict
+from tallyworks.execution.settings import instructions
 from tallyworks.v1 import learning_pb2 as pb
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.catalog_pb2 import ModelChoice, ResolveRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
+from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2 import ListEventsResponse, Session
 from tallyworks.v1.learning_pb2_grpc import LearningServiceServicer
 from tallyworks.v1.log_pb2 import HypothesisDecided
@@ -22,9 +23,7 @@ NAMES = {True: list(dict.fromkeys(name for agent in AGENTS for name in agent.pro
 
 def _check_name(request: pb.InstructionsRequest) -> None:
     if request.name not in (names := NAMES[request.is_prompt]):
-        raise Refusal(
-            ERROR_CODE_INVALID, f"The {'prompts' if request.is_prompt else 'agents'} are: {', '.join(names)}."
-        )
+        raise invalid(f"The {'prompts' if request.is_prompt else 'agents'} are: {', '.join(names)}.")
 
 
 class Learning(LearningServiceServicer):

@@ -8,13 +8,15 @@ from google.protobuf.message import Message
 from pydantic import AfterValidator, Field
 
 from tallyworks.core.database import Queries
-from tallyworks.execution import errands, instructions, log
+from tallyworks.execution import log
+from tallyworks.execution.actions import errands
 from tallyworks.execution.agent.team import WORKERS
 from tallyworks.execution.chat.desk import ending
 from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.learning import profiles
 from tallyworks.execution.services import Services
+from tallyworks.execution.settings import instructions
 from tallyworks.execution.text import paragraphs
 from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
 from tallyworks.v1 import log_pb2 as pb

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.execution.policy.steps import Step, program_name
 from tallyworks.execution.policy.syntax import parse
 from tallyworks.execution.policy.words import shown
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 ACTIONS = {
     kind: f":{kind.replace('_', '-')}"
@@ -28,26 +27,26 @@ def check_rule(rule: str) -> None:
 
 
 def _words(rule: str) -> tuple[str, ...]:
-    def invalid(fault: str) -> Refusal:
-        return Refusal(ERROR_CODE_INVALID, f"The rule {shown(rule)} {fault}.")
+    def faulty(fault: str) -> Refusal:
+        return invalid(f"The rule {shown(rule)} {fault}.")
 
     if len(rule) > MAX_RULE_CHARACTERS:
-        raise invalid(f"is longer than {MAX_RULE_CHARACTERS} characters: keep its leading words")
+        raise faulty(f"is longer than {MAX_RULE_CHARACTERS} characters: keep its leading words")
     if rule.strip().startswith(":"):
         if rule.strip() not in ACTIONS.values():
-            raise invalid(f"is none of {', '.join(ACTIONS.values())}")
+            raise faulty(f"is none of {', '.join(ACTIONS.values())}")
         return (rule.strip(),)
     script = parse(rule)
     if script.doubt or len(script.commands) != 1:
-        raise invalid("is not the leading words of one command, such as `make test`")
+        raise faulty("is not the leading words of one command, such as `make test`")
     command = script.commands[0]
     words = [*command.variables, *command.words]
     if command.before or command.reads or command.writes or command.input or not words:
-        raise invalid("has more than words: leave out operators and redirections")
+        raise faulty("has more than words: leave out operators and redirections")
     if command.variables and len(words) > 1:
-        raise invalid("has a variable and more: write NAME=value as a rule of its own")
+        raise faulty("has a variable and more: write NAME=value as a rule of its own")
     if not all(word.literal for word in words):
-        raise invalid("has a wildcard or an expansion: a rule already covers whatever follows its words")
+        raise faulty("has a wildcard or an expansion: a rule already covers whatever follows its words")
     return tuple(word.text for word in words)
 
 

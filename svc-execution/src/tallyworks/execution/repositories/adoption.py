@@ -1,25 +1,22 @@
 """Adopting a repository that exists: a plan of what it lacks, and a person's decision on that."""
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import git_host, new_id
 from tallyworks.execution.git.origins import at, table
 from tallyworks.execution.hosts import WITH_API
 from tallyworks.execution.repositories import records, steps
 from tallyworks.execution.repositories.creation import never_made
 from tallyworks.execution.repositories.plans import Goal
-from tallyworks.execution.repositories.records import conflict
 from tallyworks.execution.services import Services
 from tallyworks.v1 import repositories_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+from tallyworks.v1.common_pb2 import Scope
 
 
 def _kind(known: pb.Repository, said: pb.HostKind.ValueType) -> pb.HostKind.ValueType:
     if said in (pb.HOST_KIND_UNSPECIFIED, known.host):
         return known.host
     if not git_host(known.location) or said not in (*WITH_API, pb.HOST_KIND_PLAIN):
-        raise Refusal(
-            ERROR_CODE_INVALID, "A host is GitHub, GitLab or plain, and needs an http or https URL."
-        )
+        raise invalid("A host is GitHub, GitLab or plain, and needs an http or https URL.")
     return said
 
 
@@ -49,7 +46,7 @@ async def _survey(services: Services, scope: Scope, planned: pb.Repository) -> N
 
 
 async def plan(services: Services, request: pb.AdoptRepositoryRequest) -> pb.Repository:
-    scope, location = request.scope, await records.location_of(services, request.scope)
+    scope, location = request.scope, await services.location(request.scope)
     known = await services.origins.record(scope.project_id, location)
     if known.provenance == pb.REPOSITORY_PROVENANCE_CREATED and not never_made(known):
         raise conflict("The platform created that repository, so there is nothing to adopt.")
@@ -74,7 +71,7 @@ async def plan(services: Services, request: pb.AdoptRepositoryRequest) -> pb.Rep
 
 async def decide(services: Services, request: pb.DecideAdoptionRequest) -> pb.Repository:
     """It counts once: the same decision again succeeds, and the other is refused."""
-    scope, location = request.scope, await records.location_of(services, request.scope)
+    scope, location = request.scope, await services.location(request.scope)
     async with services.db.transaction() as tx:
         stored = await table.find(tx, at(scope.project_id, location), lock=True)
         if not stored or stored.provenance != pb.REPOSITORY_PROVENANCE_ADOPTED or not stored.plan_id:

@@ -1,20 +1,19 @@
 """Creating a project's repository."""
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict, invalid
 from tallyworks.core.names import KEPT, new_id
 from tallyworks.execution.git.origins import at, table
 from tallyworks.execution.repositories import records, steps
 from tallyworks.execution.repositories.plans import Goal
-from tallyworks.execution.repositories.records import conflict
 from tallyworks.execution.services import Services
 from tallyworks.v1 import repositories_pb2 as pb
-from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project, UpdateProjectRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_REPOSITORY, Scope
+from tallyworks.v1.backlog_pb2 import Project, UpdateProjectRequest
+from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, Scope
 
 
 async def ensure(services: Services, scope: Scope) -> Project:
     """The project, with a kept repository if it had none. It can be repeated, also at the same time."""
-    project = await services.backlog.GetProject(GetProjectRequest(scope=scope))
+    project = await services.project(scope)
     if project.repository:
         return project
     # One that a person began on a host is not replaced by a kept one.
@@ -27,7 +26,7 @@ async def ensure(services: Services, scope: Scope) -> Project:
         if step.state == pb.REPOSITORY_STEP_STATE_FAILED:
             message = f"The repository is not ready. {step.error} `tallyworks repo resume` goes on."
             raise Refusal(ERROR_CODE_REPOSITORY, message)
-    return await services.backlog.GetProject(GetProjectRequest(scope=scope))
+    return await services.project(scope)
 
 
 def never_made(repository: pb.Repository) -> bool:
@@ -43,8 +42,8 @@ async def create(services: Services, request: pb.CreateRepositoryRequest) -> pb.
     if not request.url and (
         request.host not in (pb.HOST_KIND_UNSPECIFIED, pb.HOST_KIND_KEPT) or request.public
     ):
-        raise Refusal(ERROR_CODE_INVALID, "Give the URL that the repository should have on its host.")
-    project = await services.backlog.GetProject(GetProjectRequest(scope=scope))
+        raise invalid("Give the URL that the repository should have on its host.")
+    project = await services.project(scope)
     if project.repository not in ("", location):
         raise conflict(f"The project already works on {project.repository}.")
     known = await table.find(services.db, at(project.id, location))

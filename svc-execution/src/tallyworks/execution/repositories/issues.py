@@ -4,7 +4,6 @@ import json
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.hosts.base import Host, Issue
-from tallyworks.execution.repositories import records
 from tallyworks.execution.services import Services
 from tallyworks.v1.backlog_pb2 import ImportTicketsRequest, ImportTicketsResponse, TicketUpload
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
@@ -32,7 +31,7 @@ def _row(host: Host, issue: Issue) -> dict[str, object]:
 
 async def take_in(services: Services, request: ImportIssuesRequest) -> ImportTicketsResponse:
     """They go in as the host's own export would, so they get the same keys and dependencies."""
-    host = await services.origins.api(request.scope, await records.location_of(services, request.scope))
+    host = await services.origins.api(request.scope, await services.location(request.scope))
     if request.numbers:
         found = [await _numbered(host, number) for number in request.numbers]
     else:

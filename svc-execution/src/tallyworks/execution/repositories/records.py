@@ -3,37 +3,19 @@
 from collections.abc import Iterable
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.execution.git.origins import table
 from tallyworks.execution.services import Services
 from tallyworks.v1 import repositories_pb2 as pb
-from tallyworks.v1.backlog_pb2 import GetProjectRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_REPOSITORY, Actor, Scope
+from tallyworks.v1.common_pb2 import Actor, Scope
 
 history = Records(pb.RepositoryEvent, "repository_events", key="project_id id")
 
 
-def conflict(message: str) -> Refusal:
-    return Refusal(ERROR_CODE_CONFLICT, message)
-
-
-def none_yet() -> Refusal:
-    return Refusal(
-        ERROR_CODE_REPOSITORY, "The project has no repository yet. `tallyworks repo create` makes one."
-    )
-
-
-async def location_of(services: Services, scope: Scope) -> str:
-    if location := (await services.backlog.GetProject(GetProjectRequest(scope=scope))).repository:
-        return location
-    raise none_yet()
-
-
 async def current(services: Services, scope: Scope) -> pb.Repository | None:
     """The project's repository or, while it has none, the latest whose creation has not finished."""
-    project = await services.backlog.GetProject(GetProjectRequest(scope=scope))
+    project = await services.project(scope)
     if project.repository:
         return await services.origins.record(project.id, project.repository)
     begun = await table.all(

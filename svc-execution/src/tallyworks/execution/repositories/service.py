@@ -7,16 +7,16 @@ from contextlib import aclosing
 from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import pull_requests
 from tallyworks.execution.git import browsing
 from tallyworks.execution.git.mirror import Mirror
+from tallyworks.execution.pull_requests import merging, store
+from tallyworks.execution.pull_requests.watching import Watcher
 from tallyworks.execution.repositories import adoption, creation, issues, promotion, records, steps
-from tallyworks.execution.repositories.watching import Watcher
 from tallyworks.execution.services import Services
 from tallyworks.v1 import browsing_pb2 as read
 from tallyworks.v1 import repositories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import ImportTicketsResponse
-from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, ERROR_CODE_RATE_LIMITED, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, ERROR_CODE_RATE_LIMITED
 from tallyworks.v1.execution_pb2 import PullRequest
 from tallyworks.v1.repositories_pb2_grpc import RepositoryServiceServicer
 
@@ -74,11 +74,8 @@ class Repositories(RepositoryServiceServicer):
             async for chunk in chunks:
                 yield pb.PackChunk(data=chunk)
 
-    async def _mirror(self, scope: Scope) -> Mirror:
-        return self.services.origins.mirror(scope, await records.location_of(self.services, scope))
-
     async def _at(self, request: pb.BrowseRequest) -> tuple[Mirror, str]:
-        mirror = await self._mirror(request.scope)
+        mirror = await self.services.project_mirror(request.scope)
         return mirror, await asyncio.shield(browsing.commit_of(mirror, request.ref))
 
     async def GetTree(self, request: pb.BrowseRequest, context: Context) -> read.Tree:
@@ -91,11 +88,11 @@ class Repositories(RepositoryServiceServicer):
         return await browsing.search(*await self._at(request), request.text, request.path)
 
     async def ListBranches(self, request: pb.BrowseRequest, context: Context) -> read.Branches:
-        return await browsing.branches(await self._mirror(request.scope))
+        return await browsing.branches(await self.services.project_mirror(request.scope))
 
     async def GetPullRequest(self, request: pb.BrowseRequest, context: Context) -> PullRequest:
-        await pull_requests.refresh(self.services, request.scope, pull_requests.of_task(request.scope))
-        return await pull_requests.get(self.services.db, request.scope)
+        await merging.refresh(self.services, request.scope, store.of_task(request.scope))
+        return await store.get(self.services.db, request.scope)
 
     async def GetDiff(self, request: pb.BrowseRequest, context: Context) -> read.Diff:
-        return await pull_requests.diff(self.services, request.scope, request.path)
+        return await merging.diff(self.services, request.scope, request.path)

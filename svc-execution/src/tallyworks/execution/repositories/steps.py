@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.execution.git.kept import Kept
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.origins import at, table
 from tallyworks.execution.hosts.base import Host
 from tallyworks.execution.repositories import records
-from tallyworks.execution.repositories.records import conflict
 from tallyworks.execution.services import Services
 from tallyworks.v1 import repositories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import UpdateProjectRequest

@@ -5,11 +5,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries, Transaction
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict
 from tallyworks.execution import log
 from tallyworks.execution.run.state import load
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CONFLICT
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER
 
 _AWAKE = sa.text("""
     SELECT DISTINCT id FROM sessions JOIN jobs ON session_id = id
@@ -26,8 +26,7 @@ async def refuse_overlap(tx: Transaction, project_id: str, task_ids: Collection[
         shared = [ticket.title for ticket in unfinished if ticket.task_id in task_ids]
         if shared and not state.resting:
             more = f" and {len(shared) - 1} more of these tickets" if len(shared) > 1 else ""
-            raise Refusal(
-                ERROR_CODE_CONFLICT,
+            raise conflict(
                 f"A run that is still working has {shared[0]!r}{more}, so no other was started. "
                 f"`tallyworks follow --run {session_id}` shows it, and `tallyworks stop` ends it.",
             )

@@ -3,10 +3,11 @@
 from functools import partial
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution import budgets, log
+from tallyworks.core.records import replaced
+from tallyworks.execution import log
 from tallyworks.execution.failures import Retries
 from tallyworks.execution.jobs import Job, Rest
-from tallyworks.execution.run import baseline
+from tallyworks.execution.run import baseline, budgets
 from tallyworks.execution.run.state import RunState
 from tallyworks.execution.sandbox import Sandboxes
 from tallyworks.execution.services import Services
@@ -14,7 +15,6 @@ from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1 import metering_pb2 as metering
 from tallyworks.v1.actions_pb2 import PlannedTask
-from tallyworks.v1.common_pb2 import Scope
 
 CLAIM_BATCH = 50
 NO_MONEY = "The run's budget is spent. `tallyworks top-up` adds to it and goes on."
@@ -108,8 +108,7 @@ class RunProgram:
 
     async def _start(self, run: metering.Budget, claim: backlog.ClaimTaskResponse, developer: str) -> None:
         state, services, task = self._state, self._services, claim.task
-        scope = Scope(task_id=task.id)
-        scope.MergeFrom(self._job.scope)
+        scope = replaced(self._job.scope, task_id=task.id)
         spent_micros = await budgets.spent_on_task(services.metering, scope)
         limit_micros = spent_micros + self._allowance_micros(run, task.id)
         limit = partial(budgets.limit, services.metering, self._job, scope)
@@ -118,7 +117,7 @@ class RunProgram:
             await limit(metering.BUDGET_KIND_GATES, at_gates + gates_micros)
         budget = await limit(metering.BUDGET_KIND_TASK, limit_micros - gates_micros)
 
-        project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
+        project = await services.project(scope)
         started = pb.TaskStarted(
             task=task,
             run=state.prepared,

@@ -1,10 +1,8 @@
 """Starting a run, and its report."""
 
-from tallyworks.core.errors import Refusal, not_found
-from tallyworks.core.records import MAX_PAGE
-from tallyworks.execution import budgets, log
+from tallyworks.execution import log
 from tallyworks.execution.agent.team import DEVELOPER, REVIEWER
-from tallyworks.execution.run import others
+from tallyworks.execution.run import budgets, others
 from tallyworks.execution.run.state import RunState, load_all
 from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
@@ -16,17 +14,9 @@ from tallyworks.v1.catalog_pb2 import ResolveRequest
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, Budget
 
 
-async def has_repository(services: Services, scope: common.Scope) -> backlog.Project:
-    project = await services.backlog.GetProject(backlog.GetProjectRequest(scope=scope))
-    if not project.repository:
-        message = f"The project {project.name!r} has no repository. Give it one with --repo."
-        raise Refusal(common.ERROR_CODE_REPOSITORY, message)
-    return project
-
-
 async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
     scope = request.scope
-    project = await has_repository(services, scope)
+    location, project = await services.location(scope), await services.project(scope)
     for agent in (DEVELOPER, REVIEWER):
         resolving = ResolveRequest(
             scope=agent.scope(scope), choice=agent.choice(request.choice), needs_tools=True
@@ -38,12 +28,12 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         scope=scope,
         role=request.role,
         choice=request.choice,
-        repository=project.repository,
+        repository=location,
         # Extending is raising a budget, which a developer may not do.
         extends_project=project.made_by_run and request.role >= MEMBER_ROLE_MAINTAINER,
     )
     started = logged.RunStarted(
-        tickets=[_first_report(task) for task in await tasks_of(services, scope, list(request.task_ids))],
+        tickets=[_first_report(task) for task in await services.tasks(scope, request.task_ids)],
         budget_micros=request.budget_micros,
         ticket_budget_micros=request.ticket_budget_micros,
     )
@@ -55,18 +45,6 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         opening = budgets.opening(session, limit_micros=request.budget_micros)
         await services.metering.OpenRunBudget(opening, timeout=budgets.IN_TRANSACTION_S)
     return session
-
-
-async def tasks_of(services: Services, scope: common.Scope, ids: list[str]) -> list[backlog.Task]:
-    found: dict[str, backlog.Task] = {}
-    for start in range(0, len(ids), MAX_PAGE):
-        page = await services.backlog.ListTasks(
-            backlog.ListTasksRequest(scope=scope, ids=ids[start : start + MAX_PAGE])
-        )
-        found |= {task.id: task for task in page.tasks}
-    if len(found) < len(ids):
-        raise not_found("ticket")
-    return [found[task_id] for task_id in ids]
 
 
 def _first_report(task: backlog.Task) -> logged.TicketReport:
@@ -111,7 +89,7 @@ async def _catch_up(services: Services, scope: common.Scope, states: list[RunSta
     wanted = list({task_id for state in states for task_id in state.done_before})
     if not wanted:
         return
-    holders = {task.id: task.session_id for task in await tasks_of(services, scope, wanted)}
+    holders = {task.id: task.session_id for task in await services.tasks(scope, wanted)}
     earlier = await load_all(services.db, list(set(holders.values())))
     for state in states:
         for task_id in state.done_before:

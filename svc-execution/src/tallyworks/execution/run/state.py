@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from tallyworks.core.database import Queries
-from tallyworks.execution import budgets, log
+from tallyworks.execution import log
 from tallyworks.execution.agent.team import DEVELOPER
 from tallyworks.execution.failures import Retries
+from tallyworks.execution.run import budgets
 from tallyworks.execution.run.crew import Crew
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb

@@ -3,9 +3,11 @@
 from contextlib import suppress
 
 from tallyworks.core.database import Queries
-from tallyworks.execution import budgets, log
+from tallyworks.core.records import replaced
+from tallyworks.execution import log
 from tallyworks.execution.jobs import Job
-from tallyworks.execution.run.sessions import has_repository, is_open
+from tallyworks.execution.run import budgets
+from tallyworks.execution.run.sessions import is_open
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import execution_pb2 as pb
@@ -26,7 +28,7 @@ async def open_run(db: Queries, project_id: str, *, lock: bool = False) -> tuple
 async def add_work(services: Services, chat: Job, work: WorkAdded, actor: Actor) -> str:
     """Returns the run's id. A repeat with the same request id adds nothing."""
     project_id = chat.session.project_id
-    project = await has_repository(services, chat.scope)
+    location = await services.location(chat.scope)
     async with services.db.transaction() as tx:
         await log.take_turn(tx, project_id)
         if earlier := await log.caused(tx, project_id, work.request_id):
@@ -35,9 +37,8 @@ async def add_work(services: Services, chat: Job, work: WorkAdded, actor: Actor)
         if found := await open_run(tx, project_id, lock=True):
             session, state = found
         else:
-            session, state = pb.Session(), RunState()
-            session.CopyFrom(chat.session)
-            session.purpose, session.repository = pb.PURPOSE_TEAM_RUN, project.repository
+            session = replaced(chat.session, purpose=pb.PURPOSE_TEAM_RUN, repository=location)
+            state = RunState()
             await log.create(tx, session, RunStarted())
         added = log.event(work, actor=actor)
         await log.append(tx, session, [added])

@@ -1,6 +1,6 @@
 """The developer's working copy: making it, checkpointing it, and making it again."""
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import new_id, path_name
 from tallyworks.execution import output
 from tallyworks.execution.git import working_copy
@@ -70,8 +70,7 @@ async def _base(work: Work) -> str:
         await work.mirror.recover(dependency.commit, dependency.branch)
         base, conflicts = await work.mirror.combine(base, dependency.commit, f"Merge {dependency.branch}")
         if conflicts:
-            raise Refusal(
-                common.ERROR_CODE_CONFLICT,
+            raise conflict(
                 f"It builds on {dependency.title!r}, which conflicts with the base or another dependency in "
                 f"{', '.join(conflicts[:5])}. Update and merge those first, then unblock it.",
             )

@@ -3,8 +3,10 @@
 import re
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution import output, pull_requests
+from tallyworks.execution import output
 from tallyworks.execution.git import changes, working_copy
+from tallyworks.execution.pull_requests import hosted, store
+from tallyworks.execution.repositories import adoption
 from tallyworks.execution.sandbox import SandboxLost, succeeded
 from tallyworks.execution.scanners import find_secrets
 from tallyworks.execution.task import briefs, copies
@@ -119,7 +121,11 @@ async def open_pull_request(work: Work) -> None:
         change=state.committed.change,
         base=state.copy.base,
     )
-    await pull_requests.offer(work.services, work.job, pull_request)
+    await adoption.take_as_it_is(work.services, session.scope, session.repository)
+    if host := await work.services.origins.host(session.scope, session.repository):
+        pull_request.url = await hosted.offer(work.services, session.scope, host, pull_request)
+    async with work.job.transaction() as tx:
+        await store.table.save(tx, pull_request)
     await work.job.record(
         pb.PullRequestOpened(branch=change.branch, target=change.target, url=pull_request.url)
     )

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from tallyworks.execution import budgets
-from tallyworks.execution.actions import Waiting
+from tallyworks.execution.actions.authority import Waiting
 from tallyworks.execution.agent.team import REVIEWER
 from tallyworks.execution.evidence import infra_files
 from tallyworks.execution.evidence.comparison import compare
 from tallyworks.execution.evidence.running import run_tests
 from tallyworks.execution.git import changes
+from tallyworks.execution.run import budgets
 from tallyworks.execution.scanners import find_secrets, find_unsafe_code
 from tallyworks.execution.task import briefs
 from tallyworks.execution.task.state import TaskState

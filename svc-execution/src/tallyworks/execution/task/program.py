@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution import budgets, pull_requests
-from tallyworks.execution.actions import Waiting
+from tallyworks.execution.actions.authority import Waiting
 from tallyworks.execution.agent.model import OutOfMoney
 from tallyworks.execution.failures import Retries, failure_of
 from tallyworks.execution.jobs import Job, Rest
+from tallyworks.execution.pull_requests import store
+from tallyworks.execution.run import budgets
 from tallyworks.execution.sandbox import Sandboxes
 from tallyworks.execution.services import Services
 from tallyworks.execution.task import copies, delivery, gates, turns
@@ -33,7 +34,7 @@ async def _end(work: Work) -> None:
     # Files that could not be taken out stay where they are.
     await work.sandboxes.remove_all(keep=state.copy.sandbox if stage is Stage.SAVE else "")
     if state.failure is None:
-        await pull_requests.mark_gated(work.services.db, work.job.scope, state.copy.tip)
+        await store.mark_gated(work.services.db, work.job.scope, state.copy.tip)
         await _report(work, pb.OUTCOME_READY, state.evidence.summary)
         return
 

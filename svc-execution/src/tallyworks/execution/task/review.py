@@ -8,6 +8,13 @@ from tallyworks.execution.agent.team import DELEGATES, REVIEWER
 from tallyworks.execution.tools.conclusions import SubmitVerdict
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import VERDICT_APPROVE
+from tallyworks.v1.evidence_pb2 import (
+    DELEGATION_RESULT_APPROVED,
+    DELEGATION_RESULT_EXCUSED,
+    DELEGATION_RESULT_FAILED,
+    DELEGATION_RESULT_REJECTED,
+    Delegation,
+)
 
 MAX_REASON_CHARACTERS = 2000
 
@@ -20,7 +27,7 @@ class Review:
     # The delegate that the lead's open call waits for.
     delegated: Conversation | None = None
     # Each delegate's last word.
-    said: dict[str, pb.Delegation] = field(default_factory=dict)
+    said: dict[str, Delegation] = field(default_factory=dict)
     failures: Counter[str] = field(default_factory=Counter)
     excuse: str = ""
 
@@ -45,29 +52,29 @@ class Review:
 
     def _ended(self, agent: str, conclusion: pb.Conclusion) -> None:
         if conclusion.HasField("failure"):
-            result = pb.DELEGATION_RESULT_FAILED
+            result = DELEGATION_RESULT_FAILED
             self.failures[agent] += 1
         elif conclusion.judgement.verdict == VERDICT_APPROVE:
-            result = pb.DELEGATION_RESULT_APPROVED
+            result = DELEGATION_RESULT_APPROVED
         else:
-            result = pb.DELEGATION_RESULT_REJECTED
+            result = DELEGATION_RESULT_REJECTED
         reason = conclusion.judgement.summary or conclusion.failure.reason
-        self.said[agent] = pb.Delegation(agent=agent, result=result, reason=reason[:MAX_REASON_CHARACTERS])
+        self.said[agent] = Delegation(agent=agent, result=result, reason=reason[:MAX_REASON_CHARACTERS])
 
     def objection(self, submitted: SubmitVerdict) -> str:
         """Why the lead may not give this verdict, or nothing."""
         for each in self.said.values() if submitted.verdict == "approve" else ():
-            if each.result == pb.DELEGATION_RESULT_REJECTED:
+            if each.result == DELEGATION_RESULT_REJECTED:
                 return f"Not accepted: {each.agent} requests changes. Request them, in your own summary."
-            if each.result == pb.DELEGATION_RESULT_FAILED:
+            if each.result == DELEGATION_RESULT_FAILED:
                 return f"Not accepted: {each.agent} gave no verdict. Delegate to it once more."
         return ""
 
-    def delegations(self) -> list[pb.Delegation]:
+    def delegations(self) -> list[Delegation]:
         """None if the lead was never asked."""
-        excused = pb.DELEGATION_RESULT_EXCUSED
+        excused = DELEGATION_RESULT_EXCUSED
         reason = self.excuse or "The lead did not call on it."
         return [
-            self.said.get(name) or pb.Delegation(agent=name, result=excused, reason=reason)
+            self.said.get(name) or Delegation(agent=name, result=excused, reason=reason)
             for name in (DELEGATES if self.brief else ())
         ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from tallyworks.execution import log
-from tallyworks.execution.actions import Slot
+from tallyworks.execution.actions.authority import Slot
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import AT_THE_GATES, DELEGATES, DEVELOPER, REVIEWER, developer
 from tallyworks.execution.failures import Retries

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from tallyworks.execution.actions import Authority
+from tallyworks.execution.actions.authority import Authority
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.sandbox import Sandbox, Sandboxes

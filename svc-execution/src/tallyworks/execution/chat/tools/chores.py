@@ -4,10 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tallyworks.execution import budgets
 from tallyworks.execution.chat.desk import Desk, ending
-from tallyworks.execution.run import team
-from tallyworks.execution.run.sessions import has_repository
+from tallyworks.execution.run import budgets, team
 from tallyworks.execution.tools.base import Tool, Words
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_KIND_INFRA, Task
@@ -22,7 +20,7 @@ async def _order(desk: Desk, chore: AddChoreRequest) -> Task:
     services = desk.services
 
     async def propose() -> Proposal:
-        await has_repository(services, desk.scope)
+        await services.location(desk.scope)
         settings = await services.work_settings.get(desk.scope.project_id)
         task = Task(title=chore.title, kind=chore.kind)
         return Proposal(chore=budgets.planned(task, settings.task_budget_micros))

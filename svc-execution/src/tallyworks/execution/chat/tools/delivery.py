@@ -4,18 +4,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import is_pinned_image
-from tallyworks.execution import budgets, project_sandbox
+from tallyworks.execution.actions import project_sandbox
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk, ending
 from tallyworks.execution.evidence import comparison
-from tallyworks.execution.run import team
-from tallyworks.execution.run.sessions import has_repository
+from tallyworks.execution.run import budgets, team
 from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
 from tallyworks.v1 import actions_pb2 as pb
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, NETWORK_NONE, Commands, SandboxSpec
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID, Scope
+from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.log_pb2 import DeveloperAdded, ToolReturned, WorkAdded, WorkQueued
 
 MAX_PLAN_TASKS = 1000
@@ -48,7 +47,8 @@ class StartSandbox(Tool):
 
     async def run(self, desk: Desk) -> ToolReturned:
         async def propose() -> pb.Proposal:
-            project = await has_repository(desk.services, desk.scope)
+            await desk.services.location(desk.scope)
+            project = await desk.services.project(desk.scope)
             change = pb.SandboxChange(operation=pb.SANDBOX_OPERATION_START, reason=self.reason)
             spec = SandboxSpec(
                 network=NETWORK_EGRESS if self.agent_network else NETWORK_NONE,
@@ -87,16 +87,16 @@ class ProposePlan(Tool):
     staffing: Annotated[list[Staffing], Field(min_length=1)]
 
     async def _propose(self, desk: Desk) -> pb.Proposal:
-        await has_repository(desk.services, desk.scope)
+        await desk.services.location(desk.scope)
         found = await readings.buildable(desk, MAX_PLAN_TASKS)
         if not found.tasks:
             message = "No ready story has a task to do. Tell the person what the drafts lack."
-            raise Refusal(ERROR_CODE_CONFLICT, message)
+            raise conflict(message)
         if sorted(each.module for each in self.staffing) != sorted({task.module for task in found.tasks}):
             message = (
                 f"Name each module that has tasks, once. Tasks to do: {readings.per_module(found.tasks)}."
             )
-            raise Refusal(ERROR_CODE_INVALID, message)
+            raise invalid(message)
         settings = await desk.services.work_settings.get(desk.scope.project_id)
         plan = pb.Plan(
             **self.model_dump(),
@@ -128,10 +128,10 @@ class RequestDeveloper(Tool):
     async def _propose(self, desk: Desk) -> pb.Proposal:
         found = await team.open_run(desk.services.db, desk.scope.project_id)
         if not found or not found[1].crew.staff:
-            raise Refusal(ERROR_CODE_CONFLICT, "No plan is being built. Propose one.")
+            raise conflict("No plan is being built. Propose one.")
         session, crew = found[0], found[1].crew
         if self.module not in crew.staff:
-            raise Refusal(ERROR_CODE_INVALID, f"The modules being built are: {', '.join(crew.staff)}.")
+            raise invalid(f"The modules being built are: {', '.join(crew.staff)}.")
         settings = await desk.services.work_settings.get(desk.scope.project_id)
         ceiling = max(settings.dev_ceiling, crew.ceiling)
         running = min(crew.staff.total(), ceiling)

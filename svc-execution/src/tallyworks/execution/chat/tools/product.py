@@ -4,12 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.tools.base import Arguments, Tool, Words
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 from tallyworks.v1.log_pb2 import ToolReturned
 
 MAX_BATCH = 30
@@ -68,7 +67,7 @@ class RecordRules(Tool):
         async def save(rule: Rule, request_id: str) -> str:
             if not set(rule.messages) <= set(heard):
                 numbers = ", ".join(map(str, list(heard)[-20:]))
-                raise Refusal(ERROR_CODE_INVALID, f"The person's messages have the numbers {numbers}.")
+                raise invalid(f"The person's messages have the numbers {numbers}.")
             sources = (
                 pb.Source(
                     session_id=desk.scope.session_id, number=each, excerpt=heard[each][:EXCERPT_CHARACTERS]

@@ -5,7 +5,6 @@ from tallyworks.execution.evidence import comparison
 from tallyworks.execution.evidence.running import run_tests
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.run.baseline import commands_for
-from tallyworks.execution.run.sessions import has_repository
 from tallyworks.execution.sandbox import Sandbox
 from tallyworks.execution.services import Services
 from tallyworks.v1 import actions_pb2 as actions
@@ -29,7 +28,7 @@ async def operate(services: Services, job: Job, change: actions.SandboxChange) -
         await sandbox.remove()
         return changed
 
-    mirror = services.origins.mirror(job.scope, (await has_repository(services, job.scope)).repository)
+    mirror = await services.project_mirror(job.scope)
     if change.HasField("spec"):
         request = UpdateProjectRequest(scope=job.scope, sandbox=change.spec, typed=change.commands)
         await services.backlog.UpdateProject(request)

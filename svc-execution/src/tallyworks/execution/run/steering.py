@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict
 from tallyworks.core.names import enum_names
-from tallyworks.execution import budgets, log
+from tallyworks.core.records import replaced
+from tallyworks.execution import log
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import AT_THE_GATES, DEVELOPER
-from tallyworks.execution.run import others
+from tallyworks.execution.run import budgets, others
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
@@ -22,10 +23,6 @@ from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTaskRequest, Sess
 
 MAX_QUEUED_MESSAGES = 10
 OUTCOMES = {number: name.replace("_", " ") for number, name in enum_names(pb.Outcome.DESCRIPTOR).items()}
-
-
-def conflict(message: str) -> Refusal:
-    return Refusal(common.ERROR_CODE_CONFLICT, message)
 
 
 def check_room(queued: list[pb.SessionEvent]) -> None:
@@ -83,13 +80,8 @@ async def helm(services: Services, scope: common.Scope) -> AsyncIterator[Helm]:
 
 
 def _queued(ticket: pb.TicketReport, *, start_over: bool = False) -> tuple[str, Message]:
-    report = pb.TicketReport()
-    report.CopyFrom(ticket)
-    for name in ("failure", "halts_run", "reason"):
-        report.ClearField(name)
-    report.outcome = pb.OUTCOME_NOT_STARTED
-    report.start_over = start_over
-    return ticket.task_id, report
+    cleared = replaced(ticket, failure=None, halts_run=False, reason="")
+    return ticket.task_id, replaced(cleared, outcome=pb.OUTCOME_NOT_STARTED, start_over=start_over)
 
 
 def _message(task_id: str, text: str) -> tuple[str, Message]:

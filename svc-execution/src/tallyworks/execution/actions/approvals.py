@@ -1,14 +1,14 @@
 """Actions that wait for a person."""
 
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal, not_found
-from tallyworks.execution import instructions, log, policy
+from tallyworks.core.errors import Refusal, conflict, not_found
+from tallyworks.execution import log, policy
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import conflict
+from tallyworks.execution.settings import instructions
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
-from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, Decision, Policy
-from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN
+from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, Decision, Policy, Proposal
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Scope
 from tallyworks.v1.execution_pb2 import DecideActionRequest, WorkSettings
 
 
@@ -18,6 +18,15 @@ async def pending(db: Queries, project_id: str) -> list[pb.SessionEvent]:
     for asked in (event.action_proposed for event in found):
         asked.decision.for_maintainer = bool(policy.for_maintainer(asked.proposal))
     return found
+
+
+async def unless_denied(services: Services, scope: Scope, proposal: Proposal, role: int) -> Decision:
+    """The policy's decision on what a person asks for directly. Their request is the approval."""
+    rules = (await services.work_settings.get(scope.project_id)).policy
+    decision = policy.decide(proposal, rules, role=role, network=False)
+    if decision.ruling == RULING_DENY:
+        raise Refusal(ERROR_CODE_FORBIDDEN, decision.reason)
+    return decision
 
 
 async def decide(services: Services, request: DecideActionRequest) -> list[str]:

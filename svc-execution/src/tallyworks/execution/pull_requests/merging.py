@@ -1,73 +1,29 @@
-"""Pull requests, and their merging. The product keeps each one, and on GitHub or GitLab it has a twin."""
+"""Merges a pull request, and notices a merge that was made elsewhere."""
 
 from contextlib import suppress
 
-from tallyworks.core.database import Database
-from tallyworks.core.errors import Refusal
-from tallyworks.core.records import Condition, Records
-from tallyworks.execution import log, policy
+from tallyworks.core.errors import Refusal, conflict
+from tallyworks.core.records import Condition, replaced
+from tallyworks.execution import log
+from tallyworks.execution.actions import approvals
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.git import diffs
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.git.process import GitError
-from tallyworks.execution.jobs import Job
-from tallyworks.execution.repositories import adoption, hosted
-from tallyworks.execution.run.sessions import tasks_of
+from tallyworks.execution.pull_requests import hosted, store
+from tallyworks.execution.pull_requests.store import UNMERGED, table
+from tallyworks.execution.run.steering import helm
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import conflict, helm
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
-from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, BranchChange, Decision, Proposal
+from tallyworks.v1.actions_pb2 import RULING_ALLOW, BranchChange, Decision, Proposal
 from tallyworks.v1.browsing_pb2 import Diff
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_NOT_FOUND, Scope
-
-table = Records(pb.PullRequest, "pull_requests", key="project_id task_id", columns="state")
-_UNMERGED = table.c.state != pb.PULL_REQUEST_STATE_MERGED
-
-
-def of_task(scope: Scope) -> Condition:
-    return (table.c.project_id == scope.project_id) & (table.c.task_id == scope.task_id)
-
-
-async def get(db: Database, scope: Scope) -> pb.PullRequest:
-    if pull_request := await table.find(db, of_task(scope)):
-        return pull_request
-    raise Refusal(ERROR_CODE_NOT_FOUND, "That ticket has no pull request yet.")
-
-
-async def change(db: Database, seen: pb.PullRequest, **fields: object) -> None:
-    """Changes a pull request, unless it is merged or a new commit has replaced the one that was looked at."""
-    async with db.transaction() as tx:
-        stored = await table.get(
-            tx, table.c.project_id == seen.project_id, table.c.task_id == seen.task_id, lock=True
-        )
-        if seen.commit == stored.commit and stored.state != pb.PULL_REQUEST_STATE_MERGED:
-            for name in fields:
-                stored.ClearField(name)  # type: ignore[arg-type]
-            stored.MergeFrom(pb.PullRequest(**fields))  # type: ignore[arg-type]
-            await table.save(tx, stored)
-
-
-async def offer(services: Services, job: Job, pull_request: pb.PullRequest) -> None:
-    scope, location = job.session.scope, job.session.repository
-    await adoption.take_as_it_is(services, scope, location)
-    if host := await services.origins.host(scope, location):
-        pull_request.url = await hosted.offer(services, scope, host, pull_request)
-    async with job.transaction() as tx:
-        await table.save(tx, pull_request)
-
-
-async def mark_gated(db: Database, scope: Scope, commit: str) -> None:
-    seen = pb.PullRequest(project_id=scope.project_id, task_id=scope.task_id, commit=commit)
-    await change(db, seen, gated=True)
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Scope
 
 
 def _scope_of(pull_request: pb.PullRequest, scope: Scope) -> Scope:
-    narrowed = Scope()
-    narrowed.CopyFrom(scope)
-    narrowed.session_id, narrowed.task_id = pull_request.session_id, pull_request.task_id
-    return narrowed
+    return replaced(scope, session_id=pull_request.session_id, task_id=pull_request.task_id)
 
 
 async def _mirror(services: Services, scope: Scope) -> Mirror:
@@ -75,7 +31,7 @@ async def _mirror(services: Services, scope: Scope) -> Mirror:
 
 
 async def diff(services: Services, scope: Scope, path: str) -> Diff:
-    pull_request = await get(services.db, scope)
+    pull_request = await store.get(services.db, scope)
     mirror = await _mirror(services, _scope_of(pull_request, scope))
     if not await mirror.recover(pull_request.commit, pull_request.branch, pull_request.target):
         raise conflict(f"The commit {pull_request.commit[:12]} is no longer in the repository.")
@@ -87,11 +43,10 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     # The hosts are asked in the background, so that reading never waits for one, nor uses up its limit.
     await hosted.hasten(services.db, scope.project_id, pause_s=services.settings.host_poll_s)
     tips: dict[str, str] = {}
-    waiting = await table.all(services.db, table.c.project_id == scope.project_id, _UNMERGED, *only)
+    waiting = await table.all(services.db, table.c.project_id == scope.project_id, UNMERGED, *only)
     runs = await log.sessions.all(services.db, log.sessions.c.id.in_({each.session_id for each in waiting}))
     mirrors = {session.id: services.mirror(session) for session in runs}
     for pull_request in waiting:
-        own_scope = _scope_of(pull_request, scope)
         mirror = mirrors[pull_request.session_id]
         try:
             if pull_request.target not in tips:
@@ -103,18 +58,18 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
             # The list is still worth showing while the repository is out of reach.
             return
         if pull_request.gated and await mirror.contains(tip, pull_request.commit):
-            own_scope.actor.CopyFrom(log.PLATFORM)
-            await _record_merge(services, own_scope, pull_request)
+            await _record_merge(
+                services, replaced(_scope_of(pull_request, scope), actor=log.PLATFORM), pull_request
+            )
             continue
         conflicts = (await mirror.merge(tip, pull_request.commit)).conflicts
         if list(conflicts) != list(pull_request.conflicts):
-            await change(services.db, pull_request, conflicts=conflicts)
+            await store.change(services.db, pull_request, conflicts=conflicts)
 
 
 async def follow(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
     """Takes in what has happened to it on its host."""
-    scope = _scope_of(pull_request, scope)
-    scope.actor.CopyFrom(log.PLATFORM)
+    scope = replaced(_scope_of(pull_request, scope), actor=log.PLATFORM)
     twin = await hosted.Twin.of(services, scope, pull_request)
     pull = await twin.look()
     state, mirror = pull.state, await _mirror(services, scope)
@@ -127,20 +82,20 @@ async def follow(services: Services, scope: Scope, pull_request: pb.PullRequest)
         # One that was merged before its gates ended counts once it has passed them.
         await _record_merge(services, scope, pull_request)
     elif state != pull_request.state:
-        await change(services.db, pull_request, state=state)
+        await store.change(services.db, pull_request, state=state)
         await hosted.wake(services.db, scope.project_id, scope.task_id)
     if state == pb.PULL_REQUEST_STATE_CLOSED:
         await hosted.rest(services.db, twin.link)
 
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
-    (task,) = await tasks_of(services, request.scope, [request.scope.task_id])
+    (task,) = await services.tasks(request.scope, [request.scope.task_id])
     concerned = (table.c.project_id == task.project_id) & table.c.task_id.in_([task.id, *task.depends_on])
-    for each in await table.all(services.db, concerned, _UNMERGED):
+    for each in await table.all(services.db, concerned, UNMERGED):
         if each.url:
             await follow(services, request.scope, each)
     await refresh(services, request.scope, concerned)
-    pull_request = await table.find(services.db, of_task(request.scope))
+    pull_request = await table.find(services.db, store.of_task(request.scope))
     if pull_request is None:
         raise conflict("That ticket has no pull request yet.")
     if pull_request.state == pb.PULL_REQUEST_STATE_CLOSED:
@@ -149,14 +104,14 @@ async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.P
         )
     if pull_request.state == pb.PULL_REQUEST_STATE_OPEN:
         scope = _scope_of(pull_request, request.scope)
-        (task,) = await tasks_of(services, scope, [task.id])
+        (task,) = await services.tasks(scope, [task.id])
         # It is done before it is recorded here, if another request or the host has just merged it.
         if task.state != backlog.TASK_STATE_DONE:
             await _check(services, scope, task, pull_request, request.commit)
             await _approve(services, scope, pull_request, request.role)
             await _make_merge(services, scope, pull_request)
         await _record_merge(services, scope, pull_request)
-    return await get(services.db, request.scope)
+    return await store.get(services.db, request.scope)
 
 
 async def _make_merge(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
@@ -180,7 +135,7 @@ async def _check(
         raise conflict("The pull request has a newer commit than the one you gave. Look at it again.")
     if not pull_request.target:
         raise conflict(f"Its run started from a detached HEAD. Merge {pull_request.branch} with git.")
-    for dependency in await tasks_of(services, scope, list(task.depends_on)):
+    for dependency in await services.tasks(scope, task.depends_on):
         if dependency.state != backlog.TASK_STATE_DONE:
             raise conflict(f"It builds on {dependency.title!r}. Merge that first.")
 
@@ -189,10 +144,7 @@ async def _approve(services: Services, scope: Scope, pull_request: pb.PullReques
     """A merge always asks, and the person's request is the answer."""
     merging = BranchChange(branch=pull_request.branch, commit=pull_request.commit, target=pull_request.target)
     proposal = Proposal(merge=merging)
-    rules = (await services.work_settings.get(scope.project_id)).policy
-    decision = policy.decide(proposal, rules, role=role, network=False)
-    if decision.ruling == RULING_DENY:
-        raise Refusal(ERROR_CODE_FORBIDDEN, decision.reason)
+    decision = await approvals.unless_denied(services, scope, proposal, role)
     async with helm(services, scope) as run:
         if run.ticket.outcome not in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
             raise conflict("That ticket has been sent back to its developer.")
@@ -244,4 +196,6 @@ async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullR
             run.ticket.outcome = logged.OUTCOME_MERGED
             merged = logged.Merged(commit=pull_request.commit, target=pull_request.target)
             await run.append((scope.task_id, merged), (scope.task_id, run.ticket))
-    await change(services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[], host_trouble="")
+    await store.change(
+        services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[], host_trouble=""
+    )

@@ -7,15 +7,14 @@ from datetime import UTC, timedelta
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
-from tallyworks.core.records import Condition, Records, now
-from tallyworks.execution import log, steering
-from tallyworks.execution.hosts import descriptions
-from tallyworks.execution.hosts.agreement import only_agrees
+from tallyworks.core.errors import Refusal, conflict
+from tallyworks.core.records import Condition, Records, now, replaced
+from tallyworks.execution import log
 from tallyworks.execution.hosts.api import HostError
 from tallyworks.execution.hosts.base import Comment, Host, Pull
-from tallyworks.execution.repositories.records import conflict
-from tallyworks.execution.run.sessions import tasks_of
+from tallyworks.execution.pull_requests import descriptions
+from tallyworks.execution.pull_requests.agreement import only_agrees
+from tallyworks.execution.run import steering
 from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import execution_pb2 as pb
@@ -62,7 +61,7 @@ async def _describe(host: Host, pull: Pull, ours: str) -> None:
 async def offer(services: Services, scope: common.Scope, host: Host, pull_request: pb.PullRequest) -> str:
     """Opens it there, unless it is open. Returns its page. It can be repeated."""
     ids = {"project_id": pull_request.project_id, "task_id": pull_request.task_id}
-    (task,) = await tasks_of(services, scope, [pull_request.task_id])
+    (task,) = await services.tasks(scope, [pull_request.task_id])
     # A key such as #12 may be another tracker's, so only the link that an import left counts.
     imported = re.search(rf"^{re.escape(host.issue_pages)}(\d{{1,9}})\Z", task.description, re.MULTILINE)
     issue = int(imported[1]) if imported else 0
@@ -128,12 +127,10 @@ class Twin:
             return
         authors = {each.author_id: each.author for each in new}
         writers = [author_id for author_id in authors if await self.host.can_write(author_id)]
-        scope = common.Scope()
-        scope.CopyFrom(self.scope)
+        scope = self.scope
         if writers:
-            scope.actor.CopyFrom(
-                common.Actor(kind=common.ACTOR_KIND_USER, id=f"@{authors[writers[0]]}"[:100])
-            )
+            author = common.Actor(kind=common.ACTOR_KIND_USER, id=f"@{authors[writers[0]]}"[:100])
+            scope = replaced(scope, actor=author)
         # One transaction, so that a comment is handed over once, whoever looks and whatever crashes.
         async with steering.helm(self.services, scope) as run:
             link = await links.get(run.tx, of_task(scope.project_id, scope.task_id), lock=True)

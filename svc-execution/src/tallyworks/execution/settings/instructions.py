@@ -3,17 +3,16 @@
 import difflib
 import hashlib
 
-import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import distinct_on
 
 from tallyworks.core.database import Queries, Transaction
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.execution.agent.agent import Agent, packaged
 from tallyworks.execution.text import paragraphs
 from tallyworks.v1.actions_pb2 import InstructionChange
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID, Actor, Scope
+from tallyworks.v1.common_pb2 import Actor, Scope
 from tallyworks.v1.learning_pb2 import Instructions
 
 MAX_VERSIONS = 200
@@ -66,11 +65,11 @@ async def versions(db: Queries, scope: Scope, name: str, *, is_prompt: bool) -> 
 
 def change_to(before: Instructions, text: str) -> InstructionChange:
     if "\0" in text:
-        raise Refusal(ERROR_CODE_INVALID, "The text has a NUL character. If it is UTF-16, save it as UTF-8.")
+        raise invalid("The text has a NUL character. If it is UTF-16, save it as UTF-8.")
     text = text.replace("\r\n", "\n").strip()
     after = _in_effect(Instructions(name=before.name, is_prompt=before.is_prompt, text=text))
     if after.hash == before.hash:
-        raise Refusal(ERROR_CODE_CONFLICT, "That is the text in effect, so nothing would change.")
+        raise conflict("That is the text in effect, so nothing would change.")
     lines = difflib.unified_diff(
         before.text.splitlines(), after.text.splitlines(), before.hash, after.hash, lineterm=""
     )
@@ -88,7 +87,7 @@ def change_to(before: Instructions, text: str) -> InstructionChange:
 def check_applies(change: InstructionChange, latest: Instructions) -> None:
     if latest.hash != change.before and not change.added:
         message = "The text has changed since that diff was made, so it cannot be applied. Propose it again."
-        raise Refusal(ERROR_CODE_CONFLICT, message)
+        raise conflict(message)
 
 
 async def latest_for(db: Queries, scope: Scope, change: InstructionChange) -> Instructions:
@@ -98,7 +97,7 @@ async def latest_for(db: Queries, scope: Scope, change: InstructionChange) -> In
 async def apply(tx: Transaction, scope: Scope, change: InstructionChange, author: Actor) -> None:
     """The scope's session is the one in which it was approved. It can be repeated."""
     owner_id = _owner(scope, change.is_prompt)
-    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"instructions/{owner_id}"))))
+    await tx.take_turn(f"instructions/{owner_id}")
     latest = await latest_for(tx, scope, change)
     if latest.session_id == scope.session_id or (change.added and change.added in latest.text):
         return

@@ -5,12 +5,12 @@ import logging
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.runtime import Runtime
-from tallyworks.execution import log, pull_requests
-from tallyworks.execution.repositories import hosted
+from tallyworks.execution import log
+from tallyworks.execution.pull_requests import hosted, merging, store
 from tallyworks.execution.services import Services
+from tallyworks.v1.announcements_pb2 import MilestoneReached
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_MERGED
-from tallyworks.v1.log_pb2 import MilestoneReached
 from tallyworks.v1.repositories_pb2 import HostedPull
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Watcher:
 
     async def _look(self, link: HostedPull) -> None:
         db, ids = self._services.db, Scope(project_id=link.project_id, task_id=link.task_id)
-        pull_request = await pull_requests.table.find(db, pull_requests.of_task(ids))
+        pull_request = await store.table.find(db, store.of_task(ids))
         if not pull_request:
             return
         if not pull_request.url or pull_request.state == PULL_REQUEST_STATE_MERGED:
@@ -49,9 +49,9 @@ class Watcher:
             return
         ids.session_id, trouble = pull_request.session_id, ""
         try:
-            await pull_requests.follow(self._services, (await log.session_of(db, ids)).scope, pull_request)
+            await merging.follow(self._services, (await log.session_of(db, ids)).scope, pull_request)
         except Refusal as refusal:
             trouble = refusal.message
             logger.info("A look at a host failed: %s", trouble, extra={"task": link.task_id})
         if trouble != pull_request.host_trouble:
-            await pull_requests.change(db, pull_request, host_trouble=trouble)
+            await store.change(db, pull_request, host_trouble=trouble)

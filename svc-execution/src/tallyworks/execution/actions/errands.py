@@ -4,13 +4,14 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import Refusal
-from tallyworks.execution import instructions, log, project_sandbox
-from tallyworks.execution.actions import Authority, Slot, Waiting
+from tallyworks.core.errors import Refusal, conflict
+from tallyworks.execution import log
+from tallyworks.execution.actions import project_sandbox
+from tallyworks.execution.actions.authority import Authority, Slot, Waiting
 from tallyworks.execution.failures import failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.services import Services
-from tallyworks.execution.steering import conflict
+from tallyworks.execution.settings import instructions
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.common_pb2 import Actor, Scope
