@@ -1,6 +1,5 @@
 import asyncio
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import strawberry
@@ -10,7 +9,8 @@ from support.gateway import start_gateway
 from tallyworks.cli.output import Problem
 from tallyworks.gateway import accounts
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import Money, field
+from tallyworks.gateway.api.fields import Money
+from tallyworks.gateway.api.resolvers import query
 from tallyworks.gateway.api.schema import build_schema
 from tallyworks.gateway.app import build_app
 from tallyworks.v1 import accounts_pb2 as pb
@@ -124,7 +124,7 @@ def test_an_undeclared_field_or_route_stops_the_gateway():
         return ""
 
     with pytest.raises(TypeError, match="secret does not declare its access"):
-        build_schema([SimpleNamespace(QUERIES=[secret])])
+        build_schema([secret])
     with pytest.raises(TypeError, match="does not declare its access"):
         build_app(None, [Route("/open", lambda request: None)])
 
@@ -134,12 +134,12 @@ def test_money_without_a_rule_on_who_sees_it_stops_the_gateway():
     class Row:
         cost: Money
 
-    @field(list[Row], InProject(VIEWER))
+    @query(list[Row], InProject(VIEWER))
     async def rows() -> list[Row]:
         """Forgetful."""
 
     with pytest.raises(TypeError, match=r"Query\.rows\.cost shows money"):
-        build_schema([SimpleNamespace(QUERIES=[rows])])
+        build_schema([rows])
 
 
 def test_the_committed_schema_is_current():

@@ -11,6 +11,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 from pydantic import SecretStr
+from strawberry.types.field import StrawberryField
 from strawberry.utils.str_converters import to_camel_case
 
 from support.crawl import api, leaves, operations, recorded_spans, stream
@@ -38,7 +39,8 @@ ROLES = ["viewer", "developer", "maintainer"]
 CATALOG = {
     to_camel_case(field.python_name)
     for feature in (providers, models, bindings)
-    for field in (*feature.QUERIES, *feature.MUTATIONS)
+    for field in vars(feature).values()
+    if isinstance(field, StrawberryField)
 }
 
 

@@ -10,7 +10,10 @@ from tallyworks.core.errors import Refusal, not_found
 from tallyworks.gateway import accounts, passwords
 from tallyworks.gateway.access import MAINTAINER, OWNER, Anyone, InPerson, InWorkspace, ServiceToken, SignedIn
 from tallyworks.gateway.accounts import credentials
-from tallyworks.gateway.api.fields import Connection, Info, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_INVALID
 
@@ -18,41 +21,41 @@ MAX_TOKEN_DAYS = 3650
 MAX_NAME_LENGTH = 100
 MAX_WORKSPACES = 100
 
-Role: Any = enum(pb.MemberRole.DESCRIPTOR, "What a member may do, in rising order.", name="Role")
-CredentialKind: Any = enum(pb.CredentialKind.DESCRIPTOR, "How a credential came to be.")
+Role: Any = enum(pb.MemberRole, "What a member may do, in rising order.", name="Role")
+CredentialKind: Any = enum(pb.CredentialKind, "How a credential came to be.")
 
 
 @strawberry.type(description="A team, with its own projects, models and bill.")
 class Workspace:
     id: strawberry.ID
-    name: str = strawberry.field(description="What its creator called it.")
+    name: str = about("What its creator called it.")
 
 
 @strawberry.type(description="The person whose credential this is.")
 class Me:
     id: strawberry.ID
-    name: str = strawberry.field(description="What they sign in with.")
-    workspace: Workspace = strawberry.field(description="The one that this credential opens.")
-    role: Role | None = strawberry.field(description="In effect in the project, or else in the workspace.")
-    has_password: bool = strawberry.field(description="Whether they can sign in with one.")
+    name: str = about("What they sign in with.")
+    workspace: Workspace = about("The one that this credential opens.")
+    role: Role | None = about("In effect in the project, or else in the workspace.")
+    has_password: bool = about("Whether they can sign in with one.")
 
 
 @strawberry.type(description="A personal token, a sign-in or an invitation, without its secret.")
 class Credential:
     id: strawberry.ID
-    kind: CredentialKind = strawberry.field(description="Which of those it is.")
-    name: str = strawberry.field(description="What a token is for.")
-    account_id: strawberry.ID = strawberry.field(description="Its holder or, for an invitation, its sender.")
-    project_id = optional("project_id", strawberry.ID, "The one project that it opens.")
-    role = optional("role", Role, "What an invitation gives.")
-    created_at: Timestamp = strawberry.field(description="When it was made.")
-    expires_at = optional("expires_at", Timestamp, "Null if it never expires.")
+    kind: CredentialKind = about("Which of those it is.")
+    name: str = about("What a token is for.")
+    account_id: strawberry.ID = about("Its holder or, for an invitation, its sender.")
+    project_id: strawberry.ID | None = about("The one project that it opens.")
+    role: Role | None = about("What an invitation gives.")
+    created_at: Timestamp = about("When it was made.")
+    expires_at: Timestamp | None = about("Null if it never expires.")
 
 
 @strawberry.type(description="A personal token that has just been made.")
 class NewToken:
     id: strawberry.ID
-    token: str = strawberry.field(description="Shown this once. Send it as `Authorization: Bearer TOKEN`.")
+    token: str = about("Shown this once. Send it as `Authorization: Bearer TOKEN`.")
 
 
 def _check_name(name: str) -> None:
@@ -60,107 +63,105 @@ def _check_name(name: str) -> None:
         raise Refusal(ERROR_CODE_INVALID, f"A name has at most {MAX_NAME_LENGTH} characters, on one line.")
 
 
-async def _new_token(info: Info, token: pb.Credential, lifetime: timedelta | None = None) -> NewToken:
-    secret = await accounts.issue(info.context.gateway.db, token, lifetime)
+async def _new_token(context: Context, token: pb.Credential, lifetime: timedelta | None = None) -> NewToken:
+    secret = await accounts.issue(context.gateway.db, token, lifetime)
     return NewToken(id=strawberry.ID(token.id), token=secret)
 
 
-async def _owner_s_token(info: Info, workspace: pb.Workspace) -> NewToken:
+async def _owner_s_token(context: Context, workspace: pb.Workspace) -> NewToken:
     token = pb.Credential(
         kind=pb.CREDENTIAL_KIND_TOKEN,
         account_id=workspace.creator_id,
         workspace_id=workspace.id,
         name="This machine",
     )
-    return await _new_token(info, token)
+    return await _new_token(context, token)
 
 
-@field(Me, SignedIn())
-async def me(info: Info, project_id: strawberry.ID | None = None) -> Me:
+@query(Me, SignedIn())
+async def me(context: Context, project_id: strawberry.ID | None = None) -> Me:
     """Whose credential this is, and their role in a project or in the workspace."""
-    person = info.context.person
+    person = context.person
     if project_id:
-        await info.context.check_project(project_id)
+        await context.check_project(project_id)
     return Me(
         id=strawberry.ID(person.account.id),
         name=person.account.name,
         workspace=Workspace(id=strawberry.ID(person.workspace.id), name=person.workspace.name),
-        role=person.role_in(project_id or "") or None,
+        role=person.role_in(project_id or ""),
         has_password=bool(person.account.password_hash),
     )
 
 
-@field(list[Workspace], InPerson())
-async def workspaces(info: Info) -> list[pb.Workspace]:
+@query(list[Workspace], InPerson())
+async def workspaces(context: Context) -> list[pb.Workspace]:
     """The workspaces that you belong to, at most 100. `signIn` names the one to open."""
-    return (await accounts.workspaces_of(info.context.gateway.db, info.context.person.account.id))[
-        :MAX_WORKSPACES
-    ]
+    return (await accounts.workspaces_of(context.gateway.db, context.person.account.id))[:MAX_WORKSPACES]
 
 
-@field(Connection[Credential], InPerson())
+@query(Connection[Credential], InPerson())
 async def tokens(
-    info: Info, project_id: strawberry.ID | None = None, first: int = 50, after: str | None = None
+    context: Context, page: Paging, project_id: strawberry.ID | None = None
 ) -> Connection[Credential]:
     """Your tokens, sign-ins and device keys, oldest first.
 
     With a project, its tokens: everyone's, if you maintain it.
     """
-    person = info.context.person
+    person = context.person
     kinds = (*accounts.OPENING, pb.CREDENTIAL_KIND_DEVICE_KEY)
     where = [credentials.c.workspace_id == person.workspace.id, credentials.c.kind.in_(kinds)]
     if project_id:
         where.append(credentials.c.project_id == project_id)
     if not project_id or person.role_in(project_id) < MAINTAINER:
         where.append(credentials.c.account_id == person.account.id)
-    return connection(*await credentials.page(info.context.gateway.db, page(first, after), *where))
+    return connection(*await credentials.page(context.gateway.db, page, *where))
 
 
-@field(NewToken, ServiceToken())
-async def sign_in_local_owner(info: Info, name: str) -> NewToken:
+@mutation(NewToken, ServiceToken())
+async def sign_in_local_owner(context: Context, name: str) -> NewToken:
     """On a local installation, makes the first account if there is none, and gives its owner a new token."""
-    gateway = info.context.gateway
+    gateway = context.gateway
     if not gateway.settings.local:
         raise Refusal(ERROR_CODE_FORBIDDEN, "Only a local installation signs its owner in this way.")
     workspace, _ = await accounts.first_workspace(gateway.db, name)
-    return await _owner_s_token(info, workspace)
+    return await _owner_s_token(context, workspace)
 
 
-@field(NewToken, ServiceToken())
-async def create_first_account(info: Info, name: str) -> NewToken:
+@mutation(NewToken, ServiceToken())
+async def create_first_account(context: Context, name: str) -> NewToken:
     """Makes the first account and its workspace, only while there is none."""
-    workspace, is_new = await accounts.first_workspace(info.context.gateway.db, name)
+    workspace, is_new = await accounts.first_workspace(context.gateway.db, name)
     if not is_new:
         raise Refusal(ERROR_CODE_CONFLICT, "There is already an account. Ask its owner for an invitation.")
-    return await _owner_s_token(info, workspace)
+    return await _owner_s_token(context, workspace)
 
 
-@field(str, Anyone())
-async def sign_in(info: Info, name: str, password: str, workspace: str = "") -> str:
+@mutation(str, Anyone())
+async def sign_in(gateway: Gateway, name: str, password: str, workspace: str = "") -> str:
     """Returns a sign-in that lasts 30 days, to send as a token. It opens your first workspace by default."""
-    db = info.context.gateway.db
+    db = gateway.db
     return await accounts.sign_in(db, (await passwords.check(db, name, password)).id, workspace)
 
 
-@field(bool, SignedIn())
-async def sign_out(info: Info) -> bool:
+@mutation(bool, SignedIn())
+async def sign_out(context: Context) -> bool:
     """Ends this sign-in. False for a personal token, which `revokeToken` ends."""
-    this = credentials.c.id == info.context.person.credential.id
-    return await _revoke(info, this, credentials.c.kind == pb.CREDENTIAL_KIND_SIGN_IN)
+    this = credentials.c.id == context.person.credential.id
+    return await _revoke(context, this, credentials.c.kind == pb.CREDENTIAL_KIND_SIGN_IN)
 
 
-@field(str, InPerson())
-async def create_sign_in_link(info: Info) -> str:
+@mutation(str, InPerson())
+async def create_sign_in_link(context: Context) -> str:
     """A link that signs a browser in as you, once, within 15 minutes."""
-    gateway = info.context.gateway
-    code = await accounts.issue(gateway.db, info.context.person.new_credential(pb.CREDENTIAL_KIND_LINK))
+    gateway = context.gateway
+    code = await accounts.issue(gateway.db, context.person.new_credential(pb.CREDENTIAL_KIND_LINK))
     return f"{gateway.http.url}/sign-in?code={code}"
 
 
-@field(bool, InPerson())
-async def set_password(info: Info, password: str, current: str = "") -> bool:
+@mutation(bool, InPerson())
+async def set_password(context: Context, password: str, current: str = "") -> bool:
     """Sets your password, given the current one if you have one, and ends your other sign-ins."""
-    db, person = info.context.gateway.db, info.context.person
+    db, person = context.gateway.db, context.person
     account = await accounts.accounts.get(db, accounts.accounts.c.id == person.account.id)
     if account.password_hash:
         # Not UNAUTHENTICATED, which tells a client that its sign-in has ended.
@@ -169,17 +170,16 @@ async def set_password(info: Info, password: str, current: str = "") -> bool:
     password_hash = await passwords.hashed(password)
     async with db.transaction() as tx:
         await passwords.replace(tx, account, password_hash, person.credential.id)
-    info.context.gateway.forget_people()
+    context.gateway.forget_people()
     return True
 
 
-@field(str, ServiceToken())
-async def create_reset_link(info: Info, name: str) -> str:
+@mutation(str, ServiceToken())
+async def create_reset_link(gateway: Gateway, name: str) -> str:
     """A link that sets someone's password, once, within a day.
 
     No role may make one: it opens all of that person's workspaces, and what is theirs alone.
     """
-    gateway = info.context.gateway
     if not (account := await accounts.named(gateway.db, name)):
         raise not_found("account")
     # A credential needs a workspace, and someone who was removed has none.
@@ -188,10 +188,9 @@ async def create_reset_link(info: Info, name: str) -> str:
     return f"{gateway.http.url}/reset-password?code={await accounts.issue(gateway.db, reset)}"
 
 
-@field(str, Anyone())
-async def reset_password(info: Info, code: str, password: str) -> str:
+@mutation(str, Anyone())
+async def reset_password(gateway: Gateway, code: str, password: str) -> str:
     """Sets a password with a reset link's code, and ends the person's sign-ins. Returns their name."""
-    gateway = info.context.gateway
     # First, so that a stranger cannot make the gateway hash.
     await accounts.waiting(gateway.db, pb.CREDENTIAL_KIND_RESET, code)
     password_hash = await passwords.hashed(password)
@@ -203,12 +202,12 @@ async def reset_password(info: Info, code: str, password: str) -> str:
     return account.name
 
 
-@field(Workspace, InWorkspace(OWNER))
-async def create_workspace(info: Info, name: str) -> pb.Workspace:
+@mutation(Workspace, InWorkspace(OWNER))
+async def create_workspace(context: Context, name: str) -> pb.Workspace:
     """Makes another workspace, with you as its creator."""
     _check_name(name)
-    account_id = info.context.person.account.id
-    async with info.context.gateway.db.transaction() as tx:
+    account_id = context.person.account.id
+    async with context.gateway.db.transaction() as tx:
         joined = await accounts.workspaces_of(tx, account_id)
         taken = name.lower() in (each.name.lower() for each in joined)
         if not name.strip() or taken or len(joined) >= MAX_WORKSPACES:
@@ -217,50 +216,37 @@ async def create_workspace(info: Info, name: str) -> pb.Workspace:
         return await accounts.create_workspace(tx, name, account_id)
 
 
-@field(NewToken, InPerson())
+@mutation(NewToken, InPerson())
 async def create_token(
-    info: Info, project_id: strawberry.ID | None = None, name: str = "", expires_in_days: int | None = None
+    context: Context,
+    project_id: strawberry.ID | None = None,
+    name: str = "",
+    expires_in_days: int | None = None,
 ) -> NewToken:
     """Makes a personal token, limited to a project if one is given."""
     if expires_in_days is not None and not 1 <= expires_in_days <= MAX_TOKEN_DAYS:
         raise Refusal(ERROR_CODE_INVALID, f"A token expires in 1 to {MAX_TOKEN_DAYS} days, or never.")
     _check_name(name)
-    token = info.context.person.new_credential(pb.CREDENTIAL_KIND_TOKEN)
+    token = context.person.new_credential(pb.CREDENTIAL_KIND_TOKEN)
     token.MergeFrom(pb.Credential(project_id=project_id or "", name=name))
-    return await _new_token(info, token, timedelta(expires_in_days) if expires_in_days else None)
+    return await _new_token(context, token, timedelta(expires_in_days) if expires_in_days else None)
 
 
-@field(bool, InPerson())
-async def revoke_token(info: Info, id: strawberry.ID) -> bool:
+@mutation(bool, InPerson())
+async def revoke_token(context: Context, id: strawberry.ID) -> bool:
     """Ends a credential at once: your own or, as a maintainer, an invitation or a project's token."""
-    person = info.context.person
+    person = context.person
     here = (credentials.c.id == id, credentials.c.workspace_id == person.workspace.id)
-    found = await credentials.find(info.context.gateway.db, *here) or pb.Credential()
+    found = await credentials.find(context.gateway.db, *here) or pb.Credential()
     managed = bool(found.project_id) or found.kind == pb.CREDENTIAL_KIND_INVITATION
     if found.account_id != person.account.id and not (
         managed and person.role_in(found.project_id) >= MAINTAINER
     ):
         raise not_found("token")
-    return await _revoke(info, *here)
+    return await _revoke(context, *here)
 
 
-async def _revoke(info: Info, *where: Any) -> bool:
-    count = await accounts.revoke(info.context.gateway.db, *where)
-    info.context.gateway.forget_people()
+async def _revoke(context: Context, *where: Any) -> bool:
+    count = await accounts.revoke(context.gateway.db, *where)
+    context.gateway.forget_people()
     return bool(count)
-
-
-QUERIES = [me, workspaces, tokens]
-MUTATIONS = [
-    sign_in_local_owner,
-    create_first_account,
-    sign_in,
-    sign_out,
-    create_sign_in_link,
-    set_password,
-    create_reset_link,
-    reset_password,
-    create_workspace,
-    create_token,
-    revoke_token,
-]

@@ -7,16 +7,22 @@ import strawberry
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.api.events import event_id, place_of
-from tallyworks.gateway.api.fields import Info, Money, ProjectId, about, enum, field
+from tallyworks.gateway.api.fields import Money, about, enum, restricted
+from tallyworks.gateway.api.resolvers import field, mutation, query
+from tallyworks.gateway.api.scopes import (
+    ProjectRole,
+    ProjectScope,
+)
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.narration import proposed
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import actions_pb2 as actions
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ERROR_CODE_INVALID
 
-Ruling: Any = enum(actions.Ruling.DESCRIPTOR, "What the policy says of an action.")
-Autonomy: Any = enum(actions.Autonomy.DESCRIPTOR, "How much agents do without asking.")
-SandboxOperation: Any = enum(actions.SandboxOperation.DESCRIPTOR, "A change to the project's own sandbox.")
+Ruling: Any = enum(actions.Ruling, "What the policy says of an action.")
+Autonomy: Any = enum(actions.Autonomy, "How much agents do without asking.")
+SandboxOperation: Any = enum(actions.SandboxOperation, "A change to the project's own sandbox.")
 
 
 @strawberry.type(description="The policy's answer.")
@@ -39,9 +45,9 @@ class PendingAction:
     proposal: strawberry.Private[actions.Proposal]
 
     @field(Money | None, TOTALS)
-    async def max_cost_usd(self) -> int | None:
+    def max_cost_usd(root: strawberry.Parent[Any]) -> int | None:
         """The most that the work which it starts can cost, gates included. Null if it starts none."""
-        tasks = (*self.proposal.plan.tasks, self.proposal.chore)
+        tasks = (*root.proposal.plan.tasks, root.proposal.chore)
         return sum(task.budget_micros + task.gates_micros for task in tasks) or None
 
 
@@ -62,24 +68,23 @@ class WorkSettings:
     step_limit: int = about("How many model calls a developer or a reviewer gets in one turn.")
     retrospective: bool = about("Whether a retrospective follows each session that closes.")
     profiler: bool = about("Whether the profiler runs by itself.")
+    task_budget_micros: Money | None = restricted(
+        TOTALS,
+        "The most for one task of a plan. A module's first gets double, and the gates a further quarter.",
+        name="taskBudgetUsd",
+    )
 
-    @field(Money | None, TOTALS)
-    @staticmethod
-    async def task_budget_usd(root: strawberry.Parent[pb.WorkSettings]) -> int:
-        """The most for one task of a plan. A module's first gets double, and the gates a further quarter."""
-        return root.task_budget_micros
 
-
-@field(list[PendingAction], InProject(VIEWER))
-async def pending_actions(info: Info, project_id: strawberry.ID) -> list[PendingAction]:
+@query(list[PendingAction], InProject(VIEWER))
+async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[PendingAction]:
     """The actions that wait for a decision, oldest first and at most 200."""
-    request = pb.ListPendingActionsRequest(scope=info.context.scope(project_id))
+    request = pb.ListPendingActionsRequest(scope=scope)
     return [
         PendingAction(
             id=event_id(event),
             kind=event.action_proposed.proposal.WhichOneof("what") or "",
             run_id=strawberry.ID(event.session_id),
-            ticket_id=strawberry.ID(event.task_id) or None,
+            ticket_id=strawberry.ID(event.task_id),
             agent=event.actor.id if event.actor.kind == ACTOR_KIND_AGENT else None,
             project_id=event.project_id,
             proposal=event.action_proposed.proposal,
@@ -87,53 +92,53 @@ async def pending_actions(info: Info, project_id: strawberry.ID) -> list[Pending
             why=event.action_proposed.decision.reason,
             for_maintainer=event.action_proposed.decision.for_maintainer,
         )
-        for event in (await info.context.gateway.execution.ListPendingActions(request)).events
+        for event in (await gateway.execution.ListPendingActions(request)).events
     ]
 
 
-@field(list[str], InProject(DEVELOPER))
+@mutation(list[str], InProject(DEVELOPER))
 async def decide_action(
-    info: Info,
-    project_id: strawberry.ID,
+    context: Context,
+    scope: ProjectScope,
+    role: ProjectRole,
     id: strawberry.ID,
     approve: bool,
     reason: str = "",
     always: bool = False,
 ) -> list[str]:
     """Counts once, however often sent. Returns the rules added by `always`, which needs a maintainer."""
-    run_id, number = place_of(id, "pending action")
+    scope.session_id, number = place_of(id, "pending action")
     request = pb.DecideActionRequest(
-        scope=info.context.scope(project_id, run_id),
-        role=info.context.role_in(project_id),
+        scope=scope,
+        role=role,
         action=number,
         approve=approve,
         reason=reason,
         always=always,
-        workspace_role=info.context.role_in(""),
+        workspace_role=context.role_in(""),
     )
-    return list((await info.context.gateway.execution.DecideAction(request)).added_rules)
+    return list((await context.gateway.execution.DecideAction(request)).added_rules)
 
 
-@field(Decision, InWorkspace(VIEWER))
+@query(Decision, InWorkspace(VIEWER))
 async def check_command(
-    info: Info, command: str, project_id: strawberry.ID | None = None
+    context: Context, command: str, project_id: strawberry.ID | None = None
 ) -> actions.Decision:
     """What a project's policy decides about a command. With no project: `ASK` mode's starting rules."""
-    request = pb.CheckCommandRequest(scope=info.context.scope(project_id or ""), command=command)
-    return await info.context.gateway.execution.CheckCommand(request)
+    request = pb.CheckCommandRequest(scope=context.scope(project_id or ""), command=command)
+    return await context.gateway.execution.CheckCommand(request)
 
 
-@field(WorkSettings, InProject(VIEWER))
-async def work_settings(info: Info, project_id: strawberry.ID) -> pb.WorkSettings:
+@query(WorkSettings, InProject(VIEWER))
+async def work_settings(gateway: Gateway, scope: ProjectScope) -> pb.WorkSettings:
     """How agents work in a project."""
-    request = pb.GetWorkSettingsRequest(scope=info.context.scope(project_id))
-    return await info.context.gateway.execution.GetWorkSettings(request)
+    return await gateway.execution.GetWorkSettings(pb.GetWorkSettingsRequest(scope=scope))
 
 
-@field(WorkSettings, InProject(MAINTAINER))
+@mutation(WorkSettings, InProject(MAINTAINER))
 async def update_work_settings(
-    info: Info,
-    project_id: strawberry.ID,
+    gateway: Gateway,
+    scope: ProjectScope,
     autonomy: Autonomy | None = None,
     allow: list[str] | None = None,
     deny: list[str] | None = None,
@@ -162,15 +167,15 @@ async def update_work_settings(
         retrospective=retrospective,
         profiler=profiler,
     )
-    scope = info.context.scope(project_id)
     request = pb.UpdateWorkSettingsRequest(scope=scope, changes=changes, remove_rules=remove_rules)
-    return await info.context.gateway.execution.UpdateWorkSettings(request)
+    return await gateway.execution.UpdateWorkSettings(request)
 
 
-@field(strawberry.ID, InProject(MAINTAINER))
+@mutation(strawberry.ID, InProject(MAINTAINER))
 async def operate_sandbox(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    role: ProjectRole,
     operation: Annotated[
         SandboxOperation, strawberry.argument("A start makes it anew from the main branch.")
     ],
@@ -179,11 +184,5 @@ async def operate_sandbox(
 
     Returns the id of a session whose `events` end with the result, in `session_closed`.
     """
-    request = pb.OperateSandboxRequest(
-        scope=info.context.scope(project_id), role=info.context.role_in(project_id), operation=operation
-    )
-    return (await info.context.gateway.execution.OperateSandbox(request)).id
-
-
-QUERIES = [pending_actions, check_command, work_settings]
-MUTATIONS = [decide_action, update_work_settings, operate_sandbox]
+    request = pb.OperateSandboxRequest(scope=scope, role=role, operation=operation)
+    return (await gateway.execution.OperateSandbox(request)).id

@@ -5,12 +5,15 @@ from typing import Any
 import strawberry
 
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import Info, ProjectId, about, enum, field, optional
+from tallyworks.gateway.api.fields import about, enum
 from tallyworks.gateway.api.provenance import Provenance
+from tallyworks.gateway.api.resolvers import query
+from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.tickets import Ticket
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import planning_pb2 as pb
 
-OfferKind: Any = enum(pb.OfferKind.DESCRIPTOR, "What sort of thing a module offers.")
+OfferKind: Any = enum(pb.OfferKind, "What sort of thing a module offers.")
 
 
 @strawberry.type(description="A part of the product that one developer can build apart from the others.")
@@ -19,11 +22,11 @@ class Module:
     purpose: str = about("What it is for.")
     stack: str = about("Its language and main libraries.")
     uses: list[str] = about("The modules that it depends on.")
-    cpus = optional("cpus", int, "Null unless it declares resources.")
-    memory_mib = optional("memory_mib", int, "Null unless it declares resources.")
-    processes = optional("processes", int, "Null unless it declares resources.")
-    image = optional("image", str, "The container image that the architect proposes.")
-    image_reason = optional("image_reason", str, "Why that image.")
+    cpus: int | None = about("Null unless it declares resources.")
+    memory_mib: int | None = about("Null unless it declares resources.")
+    processes: int | None = about("Null unless it declares resources.")
+    image: str | None = about("The container image that the architect proposes.")
+    image_reason: str | None = about("Why that image.")
 
 
 @strawberry.type(description="One thing that other modules may rely on.")
@@ -60,17 +63,13 @@ class Architecture:
     contracts: list[Contract] = about("Those of the map's modules.")
     orphaned_contracts: list[Contract] = about("Those of modules that are no longer in the map.")
     decisions: list[Ticket] = about("The latest 200 decision records. Each one's description is its file.")
-    provenance = optional("provenance", Provenance, "Who wrote the map. Null until there is one.")
-    system = optional("system", System, "Null until the architect has described it.")
-    context_diagram = optional("context_diagram", str, "C4, in Mermaid. Null until there is a map.")
-    container_diagram = optional("container_diagram", str, "C4, in Mermaid. Null until there is a map.")
+    provenance: Provenance | None = about("Who wrote the map. Null until there is one.")
+    system: System | None = about("Null until the architect has described it.")
+    context_diagram: str | None = about("C4, in Mermaid. Null until there is a map.")
+    container_diagram: str | None = about("C4, in Mermaid. Null until there is a map.")
 
 
-@field(Architecture, InProject(VIEWER))
-async def architecture(info: Info, project_id: ProjectId) -> pb.Architecture:
+@query(Architecture, InProject(VIEWER))
+async def architecture(gateway: Gateway, scope: ProjectScope) -> pb.Architecture:
     """A project's current architecture."""
-    request = pb.GetArchitectureRequest(scope=info.context.scope(project_id))
-    return await info.context.gateway.planning.GetArchitecture(request)
-
-
-QUERIES = [architecture]
+    return await gateway.planning.GetArchitecture(pb.GetArchitectureRequest(scope=scope))

@@ -7,23 +7,15 @@ from strawberry import argument
 
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.api.architecture import Contract, Module, System
-from tallyworks.gateway.api.fields import (
-    Connection,
-    Count,
-    First,
-    Info,
-    Money,
-    ProjectId,
-    about,
-    connection,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import Count, Money, about
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.provenance import Provenance
+from tallyworks.gateway.api.resolvers import field, query
 from tallyworks.gateway.api.rules import Brief, Rule
+from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.stories import Story
 from tallyworks.gateway.api.tickets import Question
+from tallyworks.gateway.context import Gateway
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import planning_pb2 as pb
 
@@ -42,17 +34,17 @@ class Backlog:
     decisions: list[Question] = about("The latest ten answered questions.")
     open_questions: list[Question] = about("The latest ten open ones.")
     open_question_count: int = about("How many are open.")
-    brief = optional("brief", Brief, "Null until one is written.")
+    brief: Brief | None = about("Null until one is written.")
 
 
 @strawberry.type(description="An artifact as it was written once. One of its contents is not null.")
 class ArtifactVersion:
     provenance: Provenance = about("Its number, author and time.")
-    brief = optional("brief", Brief, "For `brief`.")
-    rule = optional("rule", Rule, "For a rule's key. It has no coverage.")
-    story = optional("story", Story, "For a story's key, with its tasks as they were.")
-    contract = optional("contract", Contract, "For `contract:MODULE`.")
-    system = optional("system", System, "For `system`.")
+    brief: Brief | None = about("For `brief`.")
+    rule: Rule | None = about("For a rule's key. It has no coverage.")
+    story: Story | None = about("For a story's key, with its tasks as they were.")
+    contract: Contract | None = about("For `contract:MODULE`.")
+    system: System | None = about("For `system`.")
     modules = strawberry.field(
         lambda root: root.map.modules or None, graphql_type=list[Module] | None, description="For `map`."
     )
@@ -67,8 +59,8 @@ class DeliveryMetrics:
     merged: int = about("Those that are merged.")
     merges_per_day: float = about("Since the first claim, and over one day at least.")
     not_measured: list[str] = about("What these figures leave out.")
-    lead_time_s = optional(
-        "lead_time_s", Count, "The median from a task's first claim to its merge.", name="leadTimeSeconds"
+    lead_time_s: Count | None = about(
+        "The median from a task's first claim to its merge.", name="leadTimeSeconds"
     )
 
     @field(Money | None, TOTALS)
@@ -77,35 +69,28 @@ class DeliveryMetrics:
         return root.cost_per_merged_micros if root.HasField("cost_per_merged_micros") else None
 
 
-@field(Backlog, InProject(VIEWER))
-async def backlog(info: Info, project_id: ProjectId) -> pb.Overview:
+@query(Backlog, InProject(VIEWER))
+async def backlog(gateway: Gateway, scope: ProjectScope) -> pb.Overview:
     """A project's brief, and its rules, stories and questions in numbers."""
-    request = pb.GetOverviewRequest(scope=info.context.scope(project_id))
-    return await info.context.gateway.planning.GetOverview(request)
+    return await gateway.planning.GetOverview(pb.GetOverviewRequest(scope=scope))
 
 
-@field(Connection[ArtifactVersion], InProject(VIEWER))
+@query(Connection[ArtifactVersion], InProject(VIEWER))
 async def artifact_versions(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     artifact: Annotated[
         str, argument("`brief`, `map`, `system`, `contract:MODULE`, or a key such as R1 or S1.")
     ],
-    first: First = 50,
-    after: str | None = None,
 ) -> Connection[ArtifactVersion]:
     """Every version of an artifact, oldest first. None is ever changed or deleted."""
-    scope = info.context.scope(project_id)
-    request = pb.ListVersionsRequest(scope=scope, page=page(first, after), artifact=artifact)
-    found = await info.context.gateway.planning.ListVersions(request)
+    request = pb.ListVersionsRequest(scope=scope, page=page, artifact=artifact)
+    found = await gateway.planning.ListVersions(request)
     return connection(found.versions, found.next_cursor)
 
 
-@field(DeliveryMetrics, InProject(VIEWER))
-async def delivery_metrics(info: Info, project_id: ProjectId) -> pb.Metrics:
+@query(DeliveryMetrics, InProject(VIEWER))
+async def delivery_metrics(gateway: Gateway, scope: ProjectScope) -> pb.Metrics:
     """A project's delivery metrics. The product owner agent reads the same ones."""
-    request = pb.GetMetricsRequest(scope=info.context.scope(project_id))
-    return await info.context.gateway.planning.GetMetrics(request)
-
-
-QUERIES = [backlog, artifact_versions, delivery_metrics]
+    return await gateway.planning.GetMetrics(pb.GetMetricsRequest(scope=scope))

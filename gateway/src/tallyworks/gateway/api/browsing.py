@@ -5,9 +5,11 @@ from typing import Annotated, Any
 import strawberry
 
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import Count, Info, about, enum, field, optional
+from tallyworks.gateway.api.fields import Count, about, enum
 from tallyworks.gateway.api.pull_requests import GIT_TIMEOUT_S
-from tallyworks.gateway.api.tickets import ticket_scope
+from tallyworks.gateway.api.resolvers import query
+from tallyworks.gateway.api.scopes import ProjectScope, TicketScope
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import browsing_pb2 as pb
 from tallyworks.v1.repositories_pb2 import BrowseRequest
 
@@ -19,8 +21,8 @@ Ref = Annotated[
     ),
 ]
 
-EntryKind: Any = enum(pb.EntryKind.DESCRIPTOR, "What is at a path.")
-FileStatus: Any = enum(pb.FileStatus.DESCRIPTOR, "What a change does to a file.")
+EntryKind: Any = enum(pb.EntryKind, "What is at a path.")
+FileStatus: Any = enum(pb.FileStatus, "What a change does to a file.")
 
 
 @strawberry.type(description="Something in a folder.")
@@ -78,7 +80,7 @@ class Branch:
 @strawberry.type(description="The repository's branches, as they are now.")
 class Branches:
     branches: list[Branch] = about("The base first, then by name, and at most 1,000.")
-    base = optional("base", str, "The one that work starts from. Null if HEAD is detached.")
+    base: str | None = about("The one that work starts from. Null if HEAD is detached.")
     total: int = about("How many there are.")
     cut: bool = about("Whether some are left out.")
 
@@ -94,12 +96,12 @@ class Hunk:
 @strawberry.type(description="The change to one file.")
 class FileDiff:
     path: str = about("From the repository's root.")
-    old_path = optional("old_path", str, "Its earlier path, if it was renamed.")
+    old_path: str | None = about("Its earlier path, if it was renamed.")
     status: FileStatus = about("What became of it.")
     insertions: int = about("All its added lines, shown or not.")
     deletions: int = about("All its removed lines, shown or not.")
     binary: bool = about("A binary file has no hunks.")
-    mode_change = optional("mode_change", str, "Such as `100644 → 100755`.")
+    mode_change: str | None = about("Such as `100644 → 100755`.")
     hunks: list[Hunk] = about("At most 128 KiB, or 1 MiB if it is the only file.")
     cut: bool = about("Whether lines are left out. Ask for its `path` alone to see more.")
 
@@ -113,43 +115,38 @@ class Diff:
     cut: bool = about("Whether any file or line is left out.")
 
 
-@field(Tree, InProject(VIEWER))
+@query(Tree, InProject(VIEWER))
 async def repository_tree(
-    info: Info, project_id: strawberry.ID, path: str = "", ref: Ref = "", recursive: bool = False
+    gateway: Gateway, scope: ProjectScope, path: str = "", ref: Ref = "", recursive: bool = False
 ) -> pb.Tree:
     """What is in a folder or, with `recursive`, every file below it."""
-    request = BrowseRequest(scope=info.context.scope(project_id), ref=ref, path=path, recursive=recursive)
-    return await info.context.gateway.repositories.GetTree(request, timeout=GIT_TIMEOUT_S)
+    request = BrowseRequest(scope=scope, ref=ref, path=path, recursive=recursive)
+    return await gateway.repositories.GetTree(request, timeout=GIT_TIMEOUT_S)
 
 
-@field(FileContent, InProject(VIEWER))
-async def repository_file(info: Info, project_id: strawberry.ID, path: str, ref: Ref = "") -> pb.FileContent:
+@query(FileContent, InProject(VIEWER))
+async def repository_file(gateway: Gateway, scope: ProjectScope, path: str, ref: Ref = "") -> pb.FileContent:
     """One file."""
-    request = BrowseRequest(scope=info.context.scope(project_id), ref=ref, path=path)
-    return await info.context.gateway.repositories.GetFile(request, timeout=GIT_TIMEOUT_S)
+    request = BrowseRequest(scope=scope, ref=ref, path=path)
+    return await gateway.repositories.GetFile(request, timeout=GIT_TIMEOUT_S)
 
 
-@field(CodeSearch, InProject(VIEWER))
+@query(CodeSearch, InProject(VIEWER))
 async def repository_search(
-    info: Info, project_id: strawberry.ID, text: str, path: str = "", ref: Ref = ""
+    gateway: Gateway, scope: ProjectScope, text: str, path: str = "", ref: Ref = ""
 ) -> pb.CodeSearch:
     """The lines that hold a text, in any case, in a file or below a folder. The text is not a pattern."""
-    request = BrowseRequest(scope=info.context.scope(project_id), ref=ref, path=path, text=text)
-    return await info.context.gateway.repositories.SearchCode(request, timeout=GIT_TIMEOUT_S)
+    request = BrowseRequest(scope=scope, ref=ref, path=path, text=text)
+    return await gateway.repositories.SearchCode(request, timeout=GIT_TIMEOUT_S)
 
 
-@field(Branches, InProject(VIEWER))
-async def repository_branches(info: Info, project_id: strawberry.ID) -> pb.Branches:
+@query(Branches, InProject(VIEWER))
+async def repository_branches(gateway: Gateway, scope: ProjectScope) -> pb.Branches:
     """The repository's branches."""
-    request = BrowseRequest(scope=info.context.scope(project_id))
-    return await info.context.gateway.repositories.ListBranches(request, timeout=GIT_TIMEOUT_S)
+    return await gateway.repositories.ListBranches(BrowseRequest(scope=scope), timeout=GIT_TIMEOUT_S)
 
 
-@field(Diff, InProject(VIEWER))
-async def pull_request_diff(info: Info, project_id: strawberry.ID, ticket: str, path: str = "") -> pb.Diff:
+@query(Diff, InProject(VIEWER))
+async def pull_request_diff(gateway: Gateway, scope: TicketScope, path: str = "") -> pb.Diff:
     """A ticket's own change, without that of the tickets it builds on. With `path`, only that part."""
-    request = BrowseRequest(scope=await ticket_scope(info, project_id, ticket), path=path)
-    return await info.context.gateway.repositories.GetDiff(request, timeout=GIT_TIMEOUT_S)
-
-
-QUERIES = [repository_tree, repository_file, repository_search, repository_branches, pull_request_diff]
+    return await gateway.repositories.GetDiff(BrowseRequest(scope=scope, path=path), timeout=GIT_TIMEOUT_S)

@@ -8,30 +8,25 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import MAINTAINER, InProject
-from tallyworks.gateway.api.fields import (
-    Connection,
-    Info,
-    Money,
-    about,
-    connection,
-    enum,
-    field,
-    optional,
-    page,
+from tallyworks.gateway.api.fields import Money, about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.resolvers import field, mutation, query
+from tallyworks.gateway.api.scopes import (
+    ProjectScope,
 )
-from tallyworks.gateway.context import Context
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.backlog_pb2 import FindTaskRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND, Scope
 
 AREAS = ("dev", "qa", "infra")
 # A run reads its own budget and those of its tasks to report what they cost.
 REMOVABLE = (pb.BUDGET_KIND_AREA, pb.BUDGET_KIND_GATES, pb.BUDGET_KIND_ROUND)
 
-BudgetKind: Any = enum(pb.BudgetKind.DESCRIPTOR, "What a budget covers. A run is a SESSION.")
-BudgetPolicy: Any = enum(pb.BudgetPolicy.DESCRIPTOR, "BLOCK refuses calls. ALLOW only records and notifies.")
-BudgetState: Any = enum(pb.BudgetState.DESCRIPTOR, "How near a budget is to its limit.")
+BudgetKind: Any = enum(pb.BudgetKind, "What a budget covers. A run is a SESSION.")
+BudgetPolicy: Any = enum(pb.BudgetPolicy, "BLOCK refuses calls. ALLOW only records and notifies.")
+BudgetState: Any = enum(pb.BudgetState, "How near a budget is to its limit.")
 
 
 @strawberry.enum(description="The gravest notice that holds for a budget, until it is raised or renews.")
@@ -63,23 +58,22 @@ class Budget:
     subject_id: str = about("An area's name, or else an id.", name="subject")
     policy: BudgetPolicy = about("What happens at the limit.")
     state: BudgetState = about("How near it is to its limit. Every member sees this.")
-    time_zone = optional("time_zone", str, "Set if it renews each calendar month.")
-    renews_at = optional("renews_at", Timestamp, "When its next month begins.")
+    time_zone: str | None = about("Set if it renews each calendar month.")
+    renews_at: Timestamp | None = about("When its next month begins.")
     notice = strawberry.field(notice_of, description="Null while there is nothing to say.")
 
     @field(BudgetAmounts | None, BUDGET_AMOUNTS)
-    @staticmethod
-    async def amounts(budget: strawberry.Parent[pb.Budget], info: Info) -> pb.Budget | None:
+    def amounts(budget: strawberry.Parent[pb.Budget], context: Context) -> pb.Budget | None:
         """Null below a maintainer of the project or, for a round, an owner of the workspace."""
-        return budget if sees_amounts(info.context.person, budget) else None
+        return budget if sees_amounts(context.person, budget) else None
 
 
-async def _subject(context: Context, project_id: str, kind: Any, name: str) -> pb.BudgetSubject:
+async def _subject(gateway: Gateway, scope: Scope, kind: Any, name: str) -> pb.BudgetSubject:
     """Checks the name, because a budget on a misspelt one would guard nothing."""
     if kind == pb.BUDGET_KIND_PROJECT:
-        if name not in ("", project_id):
+        if name not in ("", scope.project_id):
             raise Refusal(ERROR_CODE_INVALID, "A project's own budget takes no subject. Give its kind too.")
-        name = project_id
+        name = scope.project_id
     elif not name:
         raise Refusal(ERROR_CODE_INVALID, "Give the subject: an area, or the id of a run, task or round.")
     elif kind == pb.BUDGET_KIND_AREA:
@@ -87,31 +81,24 @@ async def _subject(context: Context, project_id: str, kind: Any, name: str) -> p
         if name not in AREAS:
             raise Refusal(ERROR_CODE_INVALID, f"An area is one of {', '.join(AREAS)}.")
     elif kind in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_GATES):
-        request = FindTaskRequest(scope=context.scope(project_id), reference=name)
-        name = (await context.gateway.backlog.FindTask(request)).id
+        request = FindTaskRequest(scope=scope, reference=name)
+        name = (await gateway.backlog.FindTask(request)).id
     return pb.BudgetSubject(kind=kind, id=name)
 
 
-@field(Connection[Budget], BUDGET_STATE)
+@query(Connection[Budget], BUDGET_STATE)
 async def budgets(
-    info: Info,
-    project_id: strawberry.ID,
-    kinds: list[BudgetKind] | None = None,
-    first: int = 50,
-    after: str | None = None,
+    gateway: Gateway, scope: ProjectScope, page: Paging, kinds: list[BudgetKind] | None = None
 ) -> Connection[Budget]:
     """A project's budgets, of every kind unless some are given."""
-    request = pb.ListBudgetsRequest(
-        scope=info.context.scope(project_id), kinds=kinds, page=page(first, after)
-    )
-    found = await info.context.gateway.metering.ListBudgets(request)
+    found = await gateway.metering.ListBudgets(pb.ListBudgetsRequest(scope=scope, kinds=kinds, page=page))
     return connection(found.budgets, found.next_cursor)
 
 
-@field(Budget, InProject(MAINTAINER))
+@mutation(Budget, InProject(MAINTAINER))
 async def set_budget(
-    info: Info,
-    project_id: strawberry.ID,
+    gateway: Gateway,
+    scope: ProjectScope,
     kind: BudgetKind = BudgetKind.PROJECT,
     subject: str = "",
     limit_usd: Money | None = None,
@@ -123,9 +110,8 @@ async def set_budget(
 
     A project's own budget can renew monthly, in UTC until it is given a time zone.
     """
-    metering, scope = info.context.gateway.metering, info.context.scope(project_id)
-    covered = await _subject(info.context, project_id, kind, subject.strip())
-    found = (await metering.GetBudgets(pb.GetBudgetsRequest(scope=scope, subjects=[covered]))).budgets
+    covered = await _subject(gateway, scope, kind, subject.strip())
+    found = (await gateway.metering.GetBudgets(pb.GetBudgetsRequest(scope=scope, subjects=[covered]))).budgets
     # Only a run opens a session's budget. One put on another person's chat would show what it cost.
     if kind == pb.BUDGET_KIND_SESSION and not found:
         raise Refusal(ERROR_CODE_NOT_FOUND, "The project has no run with that id. Check its budgets' list.")
@@ -143,20 +129,15 @@ async def set_budget(
         policy=policy or pb.BUDGET_POLICY_UNSPECIFIED,
         time_zone=time_zone,
     )
-    return await metering.SetBudget(request)
+    return await gateway.metering.SetBudget(request)
 
 
-@field(bool, InProject(MAINTAINER))
-async def remove_budget(info: Info, project_id: strawberry.ID, kind: BudgetKind, subject: str = "") -> bool:
+@mutation(bool, InProject(MAINTAINER))
+async def remove_budget(gateway: Gateway, scope: ProjectScope, kind: BudgetKind, subject: str = "") -> bool:
     """Lifts the limit of an area, of a task's gates or of a round."""
     if kind not in REMOVABLE:
         message = "A project, a run and a task keep their budget. Raise it, or set its policy to allow."
         raise Refusal(ERROR_CODE_INVALID, message)
-    covered = await _subject(info.context, project_id, kind, subject.strip())
-    request = pb.RemoveBudgetRequest(scope=info.context.scope(project_id), subject=covered)
-    await info.context.gateway.metering.RemoveBudget(request)
+    covered = await _subject(gateway, scope, kind, subject.strip())
+    await gateway.metering.RemoveBudget(pb.RemoveBudgetRequest(scope=scope, subject=covered))
     return True
-
-
-QUERIES = [budgets]
-MUTATIONS = [set_budget, remove_budget]

@@ -12,7 +12,9 @@ from strawberry.extensions import SchemaExtension
 from tallyworks.core.bus import STREAM, broadcast_subject
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import VIEWER, InProject, SignedIn
-from tallyworks.gateway.api.fields import Info, about, field
+from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.resolvers import subscription
+from tallyworks.gateway.context import Context
 from tallyworks.v1.accounts_pb2 import Mutated
 from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN, ERROR_CODE_NOT_FOUND
 from tallyworks.v1.log_pb2 import SessionEvent
@@ -61,10 +63,9 @@ def _project(selection: graphql.SelectionNode, variables: dict[str, object] | No
     return ""
 
 
-@field(Change, SignedIn())
-async def changes(info: Info) -> AsyncIterator[Change]:
+@subscription(Change, SignedIn())
+async def changes(context: Context) -> AsyncIterator[Change]:
     """Changes in the projects that you may view. The first comes at once: read everything again at it."""
-    context = info.context
     untold = {WORKSPACE: ChangeCause.MUTATION}
     woken = asyncio.Event()
     elsewhere = {"_"}
@@ -95,7 +96,7 @@ async def changes(info: Info) -> AsyncIterator[Change]:
         return True
 
     nats, roles = context.gateway.bus.nats, context.person.roles
-    subscriptions = [
+    listening = [
         await nats.subscribe(f"{STREAM}.*.*", cb=published),
         await nats.subscribe(broadcast_subject(Mutated, context.person.workspace.id), cb=mutated),
     ]
@@ -105,7 +106,7 @@ async def changes(info: Info) -> AsyncIterator[Change]:
             while untold:
                 project_id, cause = untold.popitem()
                 if project_id == WORKSPACE or await may_view(project_id):
-                    yield Change(project_id=strawberry.ID(project_id) or None, cause=cause)
+                    yield Change(project_id=strawberry.ID(project_id), cause=cause)
                 # Someone who has lost a project hears nothing of that project.
                 if roles != context.person.roles:
                     roles = context.person.roles
@@ -113,8 +114,5 @@ async def changes(info: Info) -> AsyncIterator[Change]:
             await woken.wait()
             await asyncio.sleep(GATHER_S)
     finally:
-        for subscription in subscriptions:
-            await subscription.unsubscribe()
-
-
-SUBSCRIPTIONS = [changes]
+        for each in listening:
+            await each.unsubscribe()

@@ -8,24 +8,20 @@ from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
 from tallyworks.gateway.api.events import Event, event_id, logged, place_of
-from tallyworks.gateway.api.fields import (
-    Connection,
-    First,
-    Info,
-    ProjectId,
-    about,
-    connection,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.runs import SessionState
+from tallyworks.gateway.api.scopes import (
+    ChatScope,
+    ProjectRole,
+    ProjectScope,
+)
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import chats_pb2 as pb
 from tallyworks.v1.catalog_pb2 import ModelChoice
 from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2 import CancelMessageRequest
-
-ChatId = Annotated[strawberry.ID | None, argument("The chat. The default is the project's latest.")]
 
 
 @strawberry.type(description="A conversation with the planning agents. `events` has what was said.")
@@ -38,7 +34,7 @@ class Chat:
     agent: str = about("Where the team is in the flow: whom a message goes to, unless it names another.")
     agents: list[str] = about("The agents that have taken part, in the order in which they joined.")
     working: list[str] = about("The agents that are at work, and not waiting for a person.")
-    run_id = optional("run_id", strawberry.ID, "The run that it last gave work to.")
+    run_id: strawberry.ID | None = about("The run that it last gave work to.")
     model: str = about("The model given to `startChat`, or empty.")
     created_at: Timestamp = about("When it was started.")
     last_number: int = about("The number of the latest event that these fields reflect.")
@@ -68,46 +64,38 @@ class Acceptance:
 class Agent:
     name: str = about("Its name in logs, spend reports and bindings.")
     does: str = about("Its job, in a line.")
-    area = optional("area", str, "`dev`, `qa` or `infra`.")
-    lead = optional("lead", str, "The lead of its area, if it is a member.")
+    area: str | None = about("`dev`, `qa` or `infra`.")
+    lead: str | None = about("The lead of its area, if it is a member.")
     talks: bool = about("Whether a person can chat with it.")
     tools: list[str] = about("The names of its tools.")
 
 
-def _request(info: Info, project_id: str, chat_id: str | None) -> pb.ChatRequest:
-    return pb.ChatRequest(scope=info.context.scope(project_id, chat_id or ""))
-
-
-@field(list[Agent], SignedIn())
-async def agents(info: Info) -> list[pb.AgentInfo]:
+@query(list[Agent], SignedIn())
+async def agents(gateway: Gateway) -> list[pb.AgentInfo]:
     """The team, of at most 30, with the planning agents first and in the order of the flow."""
-    return list((await info.context.gateway.chats.ListAgents(Empty())).agents)
+    return list((await gateway.chats.ListAgents(Empty())).agents)
 
 
-@field(Chat, InProject(VIEWER))
-async def chat(info: Info, project_id: ProjectId, chat_id: ChatId = None) -> pb.Chat:
+@query(Chat, InProject(VIEWER))
+async def chat(gateway: Gateway, scope: ChatScope) -> pb.Chat:
     """One chat."""
-    return await info.context.gateway.chats.GetChat(_request(info, project_id, chat_id))
+    return await gateway.chats.GetChat(pb.ChatRequest(scope=scope))
 
 
-@field(Connection[Chat], InProject(VIEWER))
+@query(Connection[Chat], InProject(VIEWER))
 async def chats(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     open_only: Annotated[bool, argument("Leaves out those that are closed.")] = False,
-    first: First = 20,
-    after: str | None = None,
 ) -> Connection[Chat]:
     """A project's chats, oldest first."""
-    request = pb.ListChatsRequest(
-        scope=info.context.scope(project_id), page=page(first, after), open_only=open_only
-    )
-    found = await info.context.gateway.chats.ListChats(request)
+    found = await gateway.chats.ListChats(pb.ListChatsRequest(scope=scope, page=page, open_only=open_only))
     return connection(found.chats, found.next_cursor)
 
 
-@field(list[Handoff], InProject(VIEWER))
-async def handoffs(info: Info, project_id: ProjectId) -> list[Handoff]:
+@query(list[Handoff], InProject(VIEWER))
+async def handoffs(gateway: Gateway, scope: ProjectScope) -> list[Handoff]:
     """The offers that wait for a person: at most one for each agent."""
     return [
         Handoff(
@@ -117,14 +105,15 @@ async def handoffs(info: Info, project_id: ProjectId) -> list[Handoff]:
             target=event.handoff_offered.target,
             summary=event.handoff_offered.summary,
         )
-        for event in (await info.context.gateway.chats.ListHandoffs(_request(info, project_id, None))).events
+        for event in (await gateway.chats.ListHandoffs(pb.ChatRequest(scope=scope))).events
     ]
 
 
-@field(Chat, InProject(DEVELOPER))
+@mutation(Chat, InProject(DEVELOPER))
 async def start_chat(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    role: ProjectRole,
     text: Annotated[str, argument("The first message, such as an idea.")],
     agent: Annotated[
         str, argument("One that `talks`. `assistant` is only a model, at your expense.")
@@ -137,72 +126,59 @@ async def start_chat(
 ) -> pb.Chat:
     """Starts a chat under the project's budget. A maintainer's gives a project with no repository one."""
     request = pb.StartChatRequest(
-        scope=info.context.scope(project_id),
-        role=info.context.role_in(project_id),
+        scope=scope,
+        role=role,
         agent=agent,
         text=text,
         advisory=advisory,
         choice=ModelChoice(model=model, fallback=bindings_first),
     )
-    return await info.context.gateway.chats.StartChat(request)
+    return await gateway.chats.StartChat(request)
 
 
-@field(int, InProject(DEVELOPER))
+@mutation(int, InProject(DEVELOPER))
 async def send_message(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ChatScope,
     text: Annotated[str, argument("At most 20,000 characters.")],
-    chat_id: ChatId = None,
     agent: Annotated[str, argument("Whom it is for. The default is the chat's `agent`.")] = "",
 ) -> int:
     """Returns the event's number. During a turn up to ten messages wait, and are read together."""
-    request = pb.SendMessageRequest(
-        scope=info.context.scope(project_id, chat_id or ""), agent=agent, text=text
-    )
-    return (await info.context.gateway.chats.SendMessage(request)).number
+    request = pb.SendMessageRequest(scope=scope, agent=agent, text=text)
+    return (await gateway.chats.SendMessage(request)).number
 
 
-@field(bool, InProject(DEVELOPER))
+@mutation(bool, InProject(DEVELOPER))
 async def cancel_message(
-    info: Info,
-    project_id: ProjectId,
-    number: Annotated[int, argument("What `sendMessage` returned.")],
-    chat_id: ChatId = None,
+    gateway: Gateway, scope: ChatScope, number: Annotated[int, argument("What `sendMessage` returned.")]
 ) -> bool:
     """Takes back a message of yours that has not been read."""
-    request = CancelMessageRequest(scope=info.context.scope(project_id, chat_id or ""), number=max(number, 0))
-    await info.context.gateway.chats.TakeBackMessage(request)
+    await gateway.chats.TakeBackMessage(CancelMessageRequest(scope=scope, number=max(number, 0)))
     return True
 
 
-@field(Chat, InProject(DEVELOPER))
-async def stop_chat(info: Info, project_id: ProjectId, chat_id: ChatId = None) -> pb.Chat:
+@mutation(Chat, InProject(DEVELOPER))
+async def stop_chat(gateway: Gateway, scope: ChatScope) -> pb.Chat:
     """Ends its agents' turns at once. The next message starts one again."""
-    return await info.context.gateway.chats.StopChat(_request(info, project_id, chat_id))
+    return await gateway.chats.StopChat(pb.ChatRequest(scope=scope))
 
 
-@field(Chat, InProject(DEVELOPER))
-async def close_chat(info: Info, project_id: ProjectId, chat_id: ChatId = None) -> pb.Chat:
+@mutation(Chat, InProject(DEVELOPER))
+async def close_chat(gateway: Gateway, scope: ChatScope) -> pb.Chat:
     """Stops its agents, and withdraws its offers and pending actions. Work that it has started goes on."""
-    return await info.context.gateway.chats.CloseChat(_request(info, project_id, chat_id))
+    return await gateway.chats.CloseChat(pb.ChatRequest(scope=scope))
 
 
-@field(Acceptance, InProject(DEVELOPER))
-async def accept_handoff(info: Info, project_id: ProjectId, id: strawberry.ID) -> pb.AcceptHandoffResponse:
-    """Starts the next agent with the brief, rules, stories and map. It counts once, however often sent."""
-    chat_id, number = place_of(id, "handoff")
-    request = pb.AcceptHandoffRequest(scope=info.context.scope(project_id, chat_id), offer=number)
-    return await info.context.gateway.chats.AcceptHandoff(request)
-
-
-@field(Acceptance, InProject(DEVELOPER))
-async def declare_ready(
-    info: Info, project_id: ProjectId, chat_id: ChatId = None
+@mutation(Acceptance, InProject(DEVELOPER))
+async def accept_handoff(
+    gateway: Gateway, scope: ProjectScope, id: strawberry.ID
 ) -> pb.AcceptHandoffResponse:
+    """Starts the next agent with the brief, rules, stories and map. It counts once, however often sent."""
+    scope.session_id, number = place_of(id, "handoff")
+    return await gateway.chats.AcceptHandoff(pb.AcceptHandoffRequest(scope=scope, offer=number))
+
+
+@mutation(Acceptance, InProject(DEVELOPER))
+async def declare_ready(gateway: Gateway, scope: ChatScope) -> pb.AcceptHandoffResponse:
     """Ends the ideation and starts the product owner, with or without an offer. It needs one rule."""
-    request = pb.AcceptHandoffRequest(scope=info.context.scope(project_id, chat_id or ""))
-    return await info.context.gateway.chats.AcceptHandoff(request)
-
-
-QUERIES = [agents, chat, chats, handoffs]
-MUTATIONS = [start_chat, send_message, cancel_message, stop_chat, close_chat, accept_handoff, declare_ready]
+    return await gateway.chats.AcceptHandoff(pb.AcceptHandoffRequest(scope=scope))

@@ -10,30 +10,22 @@ from strawberry import argument
 
 from tallyworks.core.bus import Bus
 from tallyworks.core.errors import Refusal, not_found
-from tallyworks.core.names import enum_names
 from tallyworks.core.streams import merged
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import (
-    Connection,
-    Count,
-    First,
-    Info,
-    ProjectId,
-    about,
-    connection,
-    field,
-    page,
-)
+from tallyworks.gateway.api.fields import Count, about
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.provenance import named
+from tallyworks.gateway.api.resolvers import query, subscription
+from tallyworks.gateway.api.scopes import ProjectId
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.narration import narrate
 from tallyworks.gateway.spend import notices
 from tallyworks.v1.announcements_pb2 import TextStreamed
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Actor, ActorKind
+from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 from tallyworks.v1.execution_pb2 import ListEventsRequest
 from tallyworks.v1.log_pb2 import SessionEvent
 from tallyworks.v1.planning_pb2 import PlanningChanged
 from tallyworks.v1.repositories_pb2 import RepositoryEvent
-
-_ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
 
 
 @strawberry.type(description="A model's call of a tool.")
@@ -84,10 +76,6 @@ def place_of(given_id: str, what: str) -> tuple[str, int]:
     return session_id, int(number)
 
 
-def _named(actor: Actor) -> str:
-    return f"{_ACTOR_KINDS[actor.kind]}:{actor.id}"
-
-
 def _tells_of_failure(event: SessionEvent) -> bool:
     ended_badly = event.HasField("failed") or event.turn_ended.conclusion.HasField("failure")
     return ended_badly or event.tool_returned.failed or bool(event.sandbox_changed.fault)
@@ -101,18 +89,18 @@ def logged(event: SessionEvent) -> Event:
         text=text,
         detail=detail,
         at=event.at,
-        actor=_named(event.actor),
+        actor=named(event.actor),
         run_id=strawberry.ID(event.session_id),
-        ticket_id=strawberry.ID(event.task_id) or None,
+        ticket_id=strawberry.ID(event.task_id),
         number=event.number,
-        agent=getattr(getattr(event, kind), "agent", "") or None,
-        model=answer.model.partition("/")[2] or None,
-        said=answer.message.text or None,
+        agent=getattr(getattr(event, kind), "agent", ""),
+        model=answer.model.partition("/")[2],
+        said=answer.message.text,
         calls=list(answer.message.calls),  # type: ignore[arg-type]
-        call_id=event.tool_returned.call_id or None,
+        call_id=event.tool_returned.call_id,
         failed=_tells_of_failure(event),
-        form_id=strawberry.ID(event.form_asked.form_id) or None,
-        cancels=event.message_cancelled.number or None,
+        form_id=strawberry.ID(event.form_asked.form_id),
+        cancels=event.message_cancelled.number,
     )
 
 
@@ -121,13 +109,13 @@ def _noticed(event: notices.Notice) -> Event:
     return Event(
         type=notices.TYPES[type(event)],
         text=notices.sentence(event),
-        run_id=strawberry.ID(run_id) or None,
-        ticket_id=strawberry.ID(ticket_id) or None,
+        run_id=strawberry.ID(run_id),
+        ticket_id=strawberry.ID(ticket_id),
     )
 
 
 def _planned(event: PlanningChanged) -> Event:
-    return Event(type="planning_changed", text=event.text, actor=_named(event.actor))
+    return Event(type="planning_changed", text=event.text, actor=named(event.actor))
 
 
 # The events that members may see, and how each is shown. Any other stays inside the platform.
@@ -155,50 +143,49 @@ async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
             yield Event(
                 type="text",
                 text=piece.text,
-                actor=_named(piece.actor),
+                actor=named(piece.actor),
                 run_id=strawberry.ID(piece.session_id),
-                ticket_id=strawberry.ID(piece.task_id) or None,
+                ticket_id=strawberry.ID(piece.task_id),
                 number=piece.asked,
             )
 
 
-@field(Connection[Event], InProject(VIEWER))
+@query(Connection[Event], InProject(VIEWER))
 async def events(
-    info: Info,
+    context: Context,
+    page: Paging,
     project_id: ProjectId,
     run_id: Annotated[
         strawberry.ID | None, argument("A run or a chat. The default is the latest run.")
     ] = None,
     ticket_id: Annotated[strawberry.ID | None, argument("Only this ticket's events.")] = None,
     types: Annotated[list[str] | None, argument("Only events of these types.")] = None,
-    first: First = 50,
-    after: Annotated[str | None, argument("An event's number, or a page's `endCursor`.")] = None,
     latest: Annotated[bool, argument("Takes the page from the log's end.")] = False,
 ) -> Connection[Event]:
-    """A run's or a chat's log, in order."""
-    scope = info.context.scope(project_id, run_id or "", ticket_id or "")
-    request = ListEventsRequest(scope=scope, page=page(first, after), types=types, latest=latest)
-    found = await info.context.gateway.execution.ListEvents(request)
+    """A run's or a chat's log, in order. `after` also takes an event's number."""
+    scope = context.scope(project_id, run_id or "", ticket_id or "")
+    request = ListEventsRequest(scope=scope, page=page, types=types, latest=latest)
+    found = await context.gateway.execution.ListEvents(request)
     return connection([logged(event) for event in found.events], found.next_cursor)
 
 
-@field(Count, InProject(VIEWER))
-async def event_cursor(info: Info, project_id: ProjectId) -> int:
+@query(Count, InProject(VIEWER))
+async def event_cursor(gateway: Gateway, project_id: ProjectId) -> int:
     """The present, as a cursor. Take it before you read or change anything, and subscribe after it."""
-    _, last = await info.context.gateway.bus.retained()
+    _, last = await gateway.bus.retained()
     return last
 
 
-@field(Event, InProject(VIEWER))
+@subscription(Event, InProject(VIEWER))
 async def project_events(
-    info: Info,
+    gateway: Gateway,
     project_id: ProjectId,
     after: Annotated[
         Count | None, argument("The last cursor that you saw. The default is the present.")
     ] = None,
 ) -> AsyncIterator[Event]:
     """A project's events, and agents' answers as they are written. A cursor older than 7 days is refused."""
-    bus = info.context.gateway.bus
+    bus = gateway.bus
     first, last = await bus.retained()
     if after is not None and not max(first - 1, 0) <= after <= last:
         raise Refusal(ERROR_CODE_CONFLICT, "The events after that cursor are no longer kept. Reload.")
@@ -206,7 +193,3 @@ async def project_events(
     async with aclosing(merged(_streamed(bus, project_id), stored)) as stream:
         async for event in stream:
             yield event
-
-
-QUERIES = [events, event_cursor]
-SUBSCRIPTIONS = [project_events]

@@ -4,11 +4,11 @@ from typing import Any
 
 import strawberry
 
-from tallyworks.gateway.api.fields import about, enum, optional
+from tallyworks.gateway.api.fields import about, enum
 from tallyworks.v1 import common_pb2 as common
 
-ErrorCode: Any = enum(common.ErrorCode.DESCRIPTOR, "The stable code of a refusal or a failure.")
-Origin: Any = enum(common.Origin.DESCRIPTOR, "Whose fault a failure is.")
+ErrorCode: Any = enum(common.ErrorCode, "The stable code of a refusal or a failure.")
+Origin: Any = enum(common.Origin, "Whose fault a failure is.")
 
 
 @strawberry.type(description="Why something is refused.")
@@ -21,4 +21,4 @@ class Error:
 class Failure:
     origin: Origin = about("Whose fault it is.")
     reason: str = about("What happened, in words.")
-    code = optional("code", ErrorCode, "Null when no code fits.")
+    code: ErrorCode | None = about("Null when no code fits.")

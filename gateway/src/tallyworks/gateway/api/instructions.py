@@ -7,7 +7,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InProject, InWorkspace
-from tallyworks.gateway.api.fields import Info, ProjectId, about, field, optional
+from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope, WorkspaceScope
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import learning_pb2 as pb
 
 Name = Annotated[str, argument("An agent or, with `isPrompt`, a prompt. `instructions` lists both.")]
@@ -20,60 +23,49 @@ class Instructions:
     is_prompt: bool = about("Whether it is a prompt of the workspace, and not an addition of the project.")
     text: str = about("Empty for an agent to which the project adds nothing.")
     hash: str = about("Identifies the text.")
-    at = optional("at", Timestamp, "When it was approved. Null for what the product comes with.")
+    at: Timestamp | None = about("When it was approved. Null for what the product comes with.")
 
 
-@field(list[Instructions], InProject(VIEWER))
-async def instructions(info: Info, project_id: ProjectId) -> list[pb.Instructions]:
+@query(list[Instructions], InProject(VIEWER))
+async def instructions(gateway: Gateway, scope: ProjectScope) -> list[pb.Instructions]:
     """What is in effect: each agent's addition, and then each prompt. At most 100."""
-    request = pb.LearningRequest(scope=info.context.scope(project_id))
-    return list((await info.context.gateway.learning.ListInstructions(request)).instructions)
+    return list((await gateway.learning.ListInstructions(pb.LearningRequest(scope=scope))).instructions)
 
 
-@field(list[Instructions], InProject(VIEWER))
+@query(list[Instructions], InProject(VIEWER))
 async def instruction_versions(
-    info: Info, project_id: ProjectId, name: Name, is_prompt: IsPrompt = False
+    gateway: Gateway, scope: ProjectScope, name: Name, is_prompt: IsPrompt = False
 ) -> list[pb.Instructions]:
     """Newest first, and at most 200. The last is what the product comes with."""
-    request = pb.InstructionsRequest(scope=info.context.scope(project_id), name=name, is_prompt=is_prompt)
-    return list((await info.context.gateway.learning.ListInstructionVersions(request)).instructions)
+    request = pb.InstructionsRequest(scope=scope, name=name, is_prompt=is_prompt)
+    return list((await gateway.learning.ListInstructionVersions(request)).instructions)
 
 
-@field(strawberry.ID, InProject(DEVELOPER))
+@mutation(strawberry.ID, InProject(DEVELOPER))
 async def propose_instructions(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    role: ProjectRole,
     name: Name,
     text: Annotated[str, argument("The whole text. Empty goes back to what the product comes with.")],
     is_prompt: IsPrompt = False,
 ) -> str:
     """Makes a pending action with the diff, for a maintainer. Returns its `runId`."""
-    request = pb.InstructionsRequest(
-        scope=info.context.scope(project_id),
-        role=info.context.role_in(project_id),
-        name=name,
-        is_prompt=is_prompt,
-        text=text,
-    )
-    return (await info.context.gateway.learning.ProposeInstructions(request)).id
+    request = pb.InstructionsRequest(scope=scope, role=role, name=name, is_prompt=is_prompt, text=text)
+    return (await gateway.learning.ProposeInstructions(request)).id
 
 
-@field(bool, InWorkspace(VIEWER))
-async def tool_router(info: Info) -> bool:
+@query(bool, InWorkspace(VIEWER))
+async def tool_router(gateway: Gateway, scope: WorkspaceScope) -> bool:
     """Whether a small model narrows the tools that agents are offered."""
-    return bool(
-        (await info.context.gateway.learning.GetRouter(pb.LearningRequest(scope=info.context.scope()))).model
-    )
+    return bool((await gateway.learning.GetRouter(pb.LearningRequest(scope=scope))).model)
 
 
-@field(bool, InWorkspace(OWNER))
+@mutation(bool, InWorkspace(OWNER))
 async def set_tool_router(
-    info: Info, model: Annotated[str, argument("`PROVIDER/NAME`. Empty switches it off.")]
+    gateway: Gateway,
+    scope: WorkspaceScope,
+    model: Annotated[str, argument("`PROVIDER/NAME`. Empty switches it off.")],
 ) -> bool:
     """Returns whether it is on. A changing menu breaks a prompt cache, and then costs more than it saves."""
-    request = pb.SetRouterRequest(scope=info.context.scope(), model=model)
-    return bool((await info.context.gateway.learning.SetRouter(request)).model)
-
-
-QUERIES = [instructions, instruction_versions, tool_router]
-MUTATIONS = [propose_instructions, set_tool_router]
+    return bool((await gateway.learning.SetRouter(pb.SetRouterRequest(scope=scope, model=model))).model)

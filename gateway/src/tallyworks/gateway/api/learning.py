@@ -8,17 +8,15 @@ from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InPerson, InProject
 from tallyworks.gateway.api.events import Event, event_id, logged, place_of
-from tallyworks.gateway.api.fields import (
-    Connection,
-    First,
-    Info,
-    ProjectId,
-    about,
-    connection,
-    field,
-    optional,
-    page,
+from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.resolvers import From, mutation, query
+from tallyworks.gateway.api.scopes import (
+    ProjectRole,
+    ProjectScope,
+    WorkspaceScope,
 )
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import learning_pb2 as pb
 
 
@@ -43,18 +41,19 @@ class Rating:
 @strawberry.type(description="What the profiler has concluded about you in a project.")
 class Profile:
     ratings: list[Rating] = about("Empty until it has rated you.")
-    at = optional("at", Timestamp, "When it last did.")
+    at: Timestamp | None = about("When it last did.")
     opted_out: bool = about("Whether you have switched it off for yourself.")
 
 
-def _request(info: Info, project_id: str, session_id: str = "") -> pb.LearningRequest:
-    return pb.LearningRequest(
-        scope=info.context.scope(project_id, session_id), role=info.context.role_in(project_id)
-    )
+def _request(scope: ProjectScope, role: ProjectRole) -> pb.LearningRequest:
+    return pb.LearningRequest(scope=scope, role=role)
 
 
-@field(list[Hypothesis], InProject(VIEWER))
-async def hypotheses(info: Info, project_id: ProjectId) -> list[Hypothesis]:
+Request = Annotated[pb.LearningRequest, From(_request)]
+
+
+@query(list[Hypothesis], InProject(VIEWER))
+async def hypotheses(gateway: Gateway, request: Request) -> list[Hypothesis]:
     """Those that nobody has decided, oldest first and at most 200."""
     return [
         Hypothesis(
@@ -66,74 +65,64 @@ async def hypotheses(info: Info, project_id: ProjectId) -> list[Hypothesis]:
             run_id=strawberry.ID(event.hypothesis.session_id),
             evidence=list(event.hypothesis.evidence),
         )
-        for event in (await info.context.gateway.learning.ListHypotheses(_request(info, project_id))).events
+        for event in (await gateway.learning.ListHypotheses(request)).events
     ]
 
 
-@field(Connection[Event], InProject(VIEWER))
-async def history(
-    info: Info, project_id: ProjectId, first: First = 50, after: str | None = None
-) -> Connection[Event]:
+@query(Connection[Event], InProject(VIEWER))
+async def history(gateway: Gateway, scope: ProjectScope, page: Paging) -> Connection[Event]:
     """Handoffs, how sessions ended, hypotheses, profiles and changed instructions. Newest first."""
-    request = pb.LearningRequest(scope=info.context.scope(project_id), page=page(first, after))
-    found = await info.context.gateway.learning.ListHistory(request)
+    found = await gateway.learning.ListHistory(pb.LearningRequest(scope=scope, page=page))
     return connection([logged(event) for event in found.events], found.next_cursor)
 
 
-@field(Profile, InProject(VIEWER))
-async def my_profile(info: Info, project_id: ProjectId) -> pb.Profile:
+@query(Profile, InProject(VIEWER))
+async def my_profile(gateway: Gateway, request: Request) -> pb.Profile:
     """Your own. Nobody can read another's."""
-    return await info.context.gateway.learning.GetProfile(_request(info, project_id))
+    return await gateway.learning.GetProfile(request)
 
 
-@field(strawberry.ID, InProject(DEVELOPER))
+@mutation(strawberry.ID, InProject(DEVELOPER))
 async def run_retrospective(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    request: Request,
     run_id: Annotated[strawberry.ID | None, argument("A run or a chat. The default is the latest.")] = None,
 ) -> str:
     """Looks at what no retrospective has yet. Returns the id of a session whose `events` tell the outcome."""
-    return (await info.context.gateway.learning.RunRetrospective(_request(info, project_id, run_id or ""))).id
+    request.scope.session_id = run_id or ""
+    return (await gateway.learning.RunRetrospective(request)).id
 
 
-@field(bool, InProject(DEVELOPER))
+@mutation(bool, InProject(DEVELOPER))
 async def decide_hypothesis(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    role: ProjectRole,
     id: strawberry.ID,
     accept: Annotated[
         bool, argument("Proposes its suggestion as an instruction, for a maintainer to approve.")
     ],
 ) -> bool:
     """Counts once."""
-    session_id, number = place_of(id, "hypothesis")
-    request = pb.DecideHypothesisRequest(
-        scope=info.context.scope(project_id, session_id),
-        role=info.context.role_in(project_id),
-        hypothesis=number,
-        accept=accept,
-    )
-    await info.context.gateway.learning.DecideHypothesis(request)
+    scope.session_id, number = place_of(id, "hypothesis")
+    request = pb.DecideHypothesisRequest(scope=scope, role=role, hypothesis=number, accept=accept)
+    await gateway.learning.DecideHypothesis(request)
     return True
 
 
-@field(bool, InProject(DEVELOPER))
-async def run_profiler(info: Info, project_id: ProjectId) -> bool:
+@mutation(bool, InProject(DEVELOPER))
+async def run_profiler(gateway: Gateway, request: Request) -> bool:
     """Starts it on you. It needs five new messages or decisions, and runs at most four times a day."""
-    await info.context.gateway.learning.RunProfiler(_request(info, project_id))
+    await gateway.learning.RunProfiler(request)
     return True
 
 
-@field(bool, InPerson())
+@mutation(bool, InPerson())
 async def set_profiling(
-    info: Info,
+    gateway: Gateway,
+    scope: WorkspaceScope,
     opted_out: Annotated[bool, argument("Also deletes your profiles, and the logs that made them.")],
 ) -> bool:
     """For you, in all of the workspace's projects."""
-    request = pb.SetProfilingRequest(scope=info.context.scope(), opted_out=opted_out)
-    await info.context.gateway.learning.SetProfiling(request)
+    await gateway.learning.SetProfiling(pb.SetProfilingRequest(scope=scope, opted_out=opted_out))
     return True
-
-
-QUERIES = [hypotheses, history, my_profile]
-MUTATIONS = [run_retrospective, decide_hypothesis, run_profiler, set_profiling]

@@ -8,39 +8,30 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import OWNER, InWorkspace, SignedIn
 from tallyworks.gateway.api.failures import Failure
-from tallyworks.gateway.api.fields import (
-    Connection,
-    Count,
-    Info,
-    Money,
-    about,
-    connection,
-    enum,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import Count, Money, about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.providers import REMOTE_TIMEOUT_S
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import WorkspaceScope
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 
-PriceSource: Any = enum(
-    pb.PriceSource.DESCRIPTOR, "Who gave a price: a person, the provider's list, or genai-prices."
-)
-Use: Any = enum(pb.Use.DESCRIPTOR, "What a workspace finds a model good for.", name="ModelUse")
-Skip: Any = enum(pb.Skip.DESCRIPTOR, "Why a provider's list was not read.", name="SyncSkip")
+PriceSource: Any = enum(pb.PriceSource, "Who gave a price: a person, the provider's list, or genai-prices.")
+Use: Any = enum(pb.Use, "What a workspace finds a model good for.", name="ModelUse")
+Skip: Any = enum(pb.Skip, "Why a provider's list was not read.", name="SyncSkip")
 
 
 @strawberry.type(description="US dollars per million tokens.")
 class Rates:
     input_micros: Money = about("For input that the cache has no part in.", name="input")
     output_micros: Money = about("For what the model writes.", name="output")
-    cache_read = optional("cache_read_micros", Money, "Null means the input rate.")
-    cache_write = optional("cache_write_micros", Money, "Null means the input rate.")
-    cache_write_hour = optional(
-        "cache_write_hour_micros", Money, "Null means the rate of other cache writes."
+    cache_read_micros: Money | None = about("Null means the input rate.", name="cacheRead")
+    cache_write_micros: Money | None = about("Null means the input rate.", name="cacheWrite")
+    cache_write_hour_micros: Money | None = about(
+        "Null means the rate of other cache writes.", name="cacheWriteHour"
     )
-    reasoning = optional("reasoning_micros", Money, "Null means the output rate.")
+    reasoning_micros: Money | None = about("Null means the output rate.", name="reasoning")
 
 
 @strawberry.type(description="Other rates for a whole call, when its input is long or at a time of day.")
@@ -79,25 +70,25 @@ class Model:
     id = strawberry.field(_id, description="PROVIDER/NAME.")
     provider: str = about("The name of the provider that serves it.")
     name: str = about("What the provider calls it.")
-    price = optional("price", Price, "Null when unknown. A free model's rates are zero.")
-    price_source = optional("price_source", PriceSource, "Null when nobody has given a price.")
+    price: Price | None = about("Null when unknown. A free model's rates are zero.")
+    price_source: PriceSource | None = about("Null when nobody has given a price.")
     price_varies: bool = about("It is a router: the price depends on where it routes.")
-    context_tokens = optional("context_tokens", int, "Null when unknown.")
-    max_output_tokens = optional("max_output_tokens", int, "Null when unknown.")
+    context_tokens: int | None = about("Null when unknown.")
+    max_output_tokens: int | None = about("Null when unknown.")
     abilities: Abilities = about("What it is declared to do.")
     moving_alias: bool = about("A name that a hub moves. It cannot be switched on.")
-    alias_target = optional("alias_target", str, "The model that a moving alias points to now.")
+    alias_target: str | None = about("The model that a moving alias points to now.")
     available = strawberry.field(_available, description="False once it has left its provider's list.")
     active: bool = about("Whether the workspace has switched it on.")
-    switched_by = optional("switched_by", strawberry.ID, "The account that last switched it on or off.")
-    switched_at = optional("switched_at", Timestamp, "When it was last switched on or off.")
+    switched_by: strawberry.ID | None = about("The account that last switched it on or off.")
+    switched_at: Timestamp | None = about("When it was last switched on or off.")
     uses: list[Use] = about("What the workspace finds it good for.")
 
 
 @strawberry.type(description="One change of a model's price.")
 class PriceChange:
-    old_price = optional("old_price", Price, "Null if there was none.")
-    new_price = optional("new_price", Price, "Null if there is none now.")
+    old_price: Price | None = about("Null if there was none.")
+    new_price: Price | None = about("Null if there is none now.")
     source: PriceSource = about("Who made the change.")
     changed_at: Timestamp = about("When the change was recorded.")
 
@@ -109,8 +100,8 @@ class SyncLine:
     added: int = about("New models, which arrive switched off.")
     returned: int = about("Models that are available again.")
     made_unavailable: int = about("Models that have left its list.")
-    skipped = optional("skipped", Skip, "Null if its list was read.")
-    failure = optional("failure", Failure, "Why it failed.")
+    skipped: Skip | None = about("Null if its list was read.")
+    failure: Failure | None = about("Why it failed.")
 
 
 @strawberry.input(description="US dollars per million tokens. A cache rate left out is the input rate.")
@@ -157,51 +148,53 @@ def _typed(model_id: str, facts: FactsInput | None) -> pb.Model:
     return model
 
 
-@field(Connection[Model], SignedIn())
+@query(Connection[Model], SignedIn())
 async def models(
-    info: Info,
+    gateway: Gateway,
+    scope: WorkspaceScope,
+    page: Paging,
     active_only: bool = False,
     provider: str = "",
     search: str = "",
     abilities: AbilitiesInput | None = None,
     use: Use | None = None,
-    first: int = 50,
-    after: str | None = None,
 ) -> Connection[Model]:
     """Models, by id. `activeOnly` keeps those that are on and available; `abilities`, those that are true."""
     request = pb.ListModelsRequest(
-        scope=info.context.scope(),
-        page=page(first, after),
+        scope=scope,
+        page=page,
         active_only=active_only,
         provider=provider,
         search=search,
         abilities=pb.Abilities(**vars(abilities)) if abilities else None,
         use=use or pb.USE_UNSPECIFIED,
     )
-    found = await info.context.gateway.catalog.ListModels(request)
+    found = await gateway.catalog.ListModels(request)
     return connection(found.models, found.next_cursor)
 
 
-@field(Connection[PriceChange], SignedIn())
+@query(Connection[PriceChange], SignedIn())
 async def price_history(
-    info: Info, model: str, first: int = 50, after: str | None = None
+    gateway: Gateway, scope: WorkspaceScope, page: Paging, model: str
 ) -> Connection[PriceChange]:
     """The changes of a model's price, oldest first: those of the catalog, and your workspace's own."""
-    request = pb.ListPriceChangesRequest(scope=info.context.scope(), model=model, page=page(first, after))
-    found = await info.context.gateway.catalog.ListPriceChanges(request)
+    request = pb.ListPriceChangesRequest(scope=scope, model=model, page=page)
+    found = await gateway.catalog.ListPriceChanges(request)
     return connection(found.changes, found.next_cursor)
 
 
-@field(Model, InWorkspace(OWNER))
-async def add_model(info: Info, model: str, facts: FactsInput | None = None) -> pb.Model:
+@mutation(Model, InWorkspace(OWNER))
+async def add_model(
+    gateway: Gateway, scope: WorkspaceScope, model: str, facts: FactsInput | None = None
+) -> pb.Model:
     """Adds PROVIDER/NAME and switches it on. It has tool calling, unless it is an embedding model."""
-    request = pb.AddModelRequest(scope=info.context.scope(), model=_typed(model, facts))
-    return await info.context.gateway.catalog.AddModel(request)
+    return await gateway.catalog.AddModel(pb.AddModelRequest(scope=scope, model=_typed(model, facts)))
 
 
-@field(Model, InWorkspace(OWNER))
+@mutation(Model, InWorkspace(OWNER))
 async def update_model(
-    info: Info,
+    gateway: Gateway,
+    scope: WorkspaceScope,
     model: str,
     facts: FactsInput | None = None,
     clear_price: bool = False,
@@ -209,27 +202,25 @@ async def update_model(
 ) -> pb.Model:
     """Changes a model's facts or replaces its uses. `clearPrice` goes back to the catalog's price."""
     request = pb.UpdateModelRequest(
-        scope=info.context.scope(),
+        scope=scope,
         model=_typed(model, facts),
         clear_price=clear_price,
         uses=None if uses is None else pb.Uses(uses=uses),
     )
-    return await info.context.gateway.catalog.UpdateModel(request)
+    return await gateway.catalog.UpdateModel(request)
 
 
-@field(list[Model], InWorkspace(OWNER))
-async def switch_models(info: Info, models: list[str], active: bool) -> list[pb.Model]:
+@mutation(list[Model], InWorkspace(OWNER))
+async def switch_models(
+    gateway: Gateway, scope: WorkspaceScope, models: list[str], active: bool
+) -> list[pb.Model]:
     """Switches up to 1,000 models on or off: all of them, or none."""
-    request = pb.SwitchModelsRequest(scope=info.context.scope(), ids=models, active=active)
-    return list((await info.context.gateway.catalog.SwitchModels(request)).models)
+    request = pb.SwitchModelsRequest(scope=scope, ids=models, active=active)
+    return list((await gateway.catalog.SwitchModels(request)).models)
 
 
-@field(list[SyncLine], InWorkspace(OWNER))
-async def sync_models(info: Info, provider: str = "") -> list[pb.SyncLine]:
+@mutation(list[SyncLine], InWorkspace(OWNER))
+async def sync_models(gateway: Gateway, scope: WorkspaceScope, provider: str = "") -> list[pb.SyncLine]:
     """Reads the model list of one provider, or of each that the workspace has a key for or uses."""
-    request = pb.SyncRequest(scope=info.context.scope(), provider=provider)
-    return list((await info.context.gateway.catalog.Sync(request, timeout=REMOTE_TIMEOUT_S)).lines)
-
-
-QUERIES = [models, price_history]
-MUTATIONS = [add_model, update_model, switch_models, sync_models]
+    request = pb.SyncRequest(scope=scope, provider=provider)
+    return list((await gateway.catalog.Sync(request, timeout=REMOTE_TIMEOUT_S)).lines)

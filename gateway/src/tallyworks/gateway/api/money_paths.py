@@ -2,7 +2,7 @@
 
 import graphql
 
-from tallyworks.gateway.api.fields import Guard
+from tallyworks.gateway.api.guard import Guard
 from tallyworks.gateway.spend.visibility import PRICES, SHOW_MONEY
 
 

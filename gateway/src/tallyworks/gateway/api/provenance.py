@@ -4,7 +4,7 @@ import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.names import enum_names
-from tallyworks.gateway.api.fields import about, optional
+from tallyworks.gateway.api.fields import about
 from tallyworks.v1.common_pb2 import Actor, ActorKind
 
 _ACTOR_KINDS = enum_names(ActorKind.DESCRIPTOR)
@@ -21,4 +21,4 @@ class Provenance:
     author = strawberry.field(
         lambda root: named(root.author), graphql_type=str, description="`user:ID` or `agent:NAME`."
     )
-    session_id = optional("session_id", strawberry.ID, "The session that it came from, if any.")
+    session_id: strawberry.ID | None = about("The session that it came from, if any.")

@@ -6,19 +6,12 @@ import strawberry
 from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject
-from tallyworks.gateway.api.fields import (
-    Count,
-    First,
-    Info,
-    PageInfo,
-    ProjectId,
-    about,
-    connection,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import Count, about
+from tallyworks.gateway.api.paging import PageInfo, Paging, connection_with
 from tallyworks.gateway.api.provenance import Provenance
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import ProjectScope
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import planning_pb2 as pb
 
 
@@ -31,8 +24,8 @@ class Brief:
 @strawberry.type(description="Words of a person that a rule came from.")
 class RuleSource:
     excerpt: str = about("The message's beginning.")
-    session_id = optional("session_id", strawberry.ID, "Null if a person wrote the rule itself.")
-    number = optional("number", Count, "The message's place in that session's log.")
+    session_id: strawberry.ID | None = about("Null if a person wrote the rule itself.")
+    number: Count | None = about("The message's place in that session's log.")
 
 
 @strawberry.type(description="Something that must be true of the product.")
@@ -61,47 +54,41 @@ class SavedRule:
     warnings: list[str] = about("Titles that are close in meaning, or why that check was skipped.")
 
 
-@field(RuleConnection, InProject(VIEWER))
+@query(RuleConnection, InProject(VIEWER))
 async def rules(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     uncovered_only: Annotated[bool, argument("Only those that no story cites.")] = False,
-    first: First = 50,
-    after: str | None = None,
 ) -> RuleConnection:
     """A project's business rules with their coverage, oldest first."""
-    scope = info.context.scope(project_id)
-    request = pb.ListRulesRequest(scope=scope, page=page(first, after), uncovered_only=uncovered_only)
-    found = await info.context.gateway.planning.ListRules(request)
-    listed = connection(found.rules, found.next_cursor)
-    return RuleConnection(**vars(listed), total=found.total, uncovered=found.uncovered)
+    request = pb.ListRulesRequest(scope=scope, page=page, uncovered_only=uncovered_only)
+    found = await gateway.planning.ListRules(request)
+    return connection_with(
+        RuleConnection, found.rules, found.next_cursor, total=found.total, uncovered=found.uncovered
+    )
 
 
-@field(Brief, InProject(DEVELOPER))
-async def save_brief(info: Info, project_id: ProjectId, text: str) -> pb.Brief:
+@mutation(Brief, InProject(DEVELOPER))
+async def save_brief(gateway: Gateway, scope: ProjectScope, text: str) -> pb.Brief:
     """Writes a new version of the brief."""
-    request = pb.SaveBriefRequest(scope=info.context.scope(project_id), text=text)
-    return await info.context.gateway.planning.SaveBrief(request)
+    return await gateway.planning.SaveBrief(pb.SaveBriefRequest(scope=scope, text=text))
 
 
-@field(SavedRule, InProject(DEVELOPER))
+@mutation(SavedRule, InProject(DEVELOPER))
 async def save_rule(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
     rule: Annotated[str, argument("The id, key or title of the rule to amend. Empty adds one.")] = "",
     title: str = "",
     description: str = "",
 ) -> pb.SaveRuleResponse:
     """Adds a rule or amends one. What is empty stays as it is. Your own words become its source."""
     request = pb.SaveRuleRequest(
-        scope=info.context.scope(project_id),
+        scope=scope,
         rule=rule,
         title=title,
         description=description,
         sources=[pb.Source(excerpt=description or title)] if description or title else [],
     )
-    return await info.context.gateway.planning.SaveRule(request)
-
-
-QUERIES = [rules]
-MUTATIONS = [save_brief, save_rule]
+    return await gateway.planning.SaveRule(request)

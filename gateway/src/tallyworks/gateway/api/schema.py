@@ -1,6 +1,8 @@
 """Puts the schema together. `python -m tallyworks.gateway.api.schema` prints it."""
 
-from collections.abc import Sequence
+import pkgutil
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import strawberry
@@ -11,76 +13,17 @@ from strawberry.schema.config import StrawberryConfig
 from strawberry.schema.exceptions import InvalidOperationTypeError
 from strawberry.tools import create_type
 from strawberry.types import ExecutionResult
+from strawberry.types.field import StrawberryField
 from strawberry.types.graphql import OperationType
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.money import format_usd, parse_usd
-from tallyworks.gateway.api import (
-    accounts,
-    actions,
-    architecture,
-    backlog,
-    bindings,
-    browsing,
-    budgets,
-    changes,
-    chats,
-    events,
-    instructions,
-    learning,
-    locations,
-    members,
-    models,
-    projects,
-    providers,
-    pull_requests,
-    repositories,
-    rules,
-    runs,
-    sandboxes,
-    search,
-    sign_in_hosts,
-    spend,
-    stories,
-    tickets,
-    webhooks,
-)
+from tallyworks.gateway import api
+from tallyworks.gateway.api.changes import AnnouncesMutations
 from tallyworks.gateway.api.errors import CODES, CodedErrors
-from tallyworks.gateway.api.fields import Count, Guard, Money
+from tallyworks.gateway.api.fields import Count, Money
 from tallyworks.gateway.api.limits import Limits
 from tallyworks.gateway.api.money_paths import check_money
-
-# Each lists its root fields in QUERIES, MUTATIONS and SUBSCRIPTIONS.
-FEATURES = [
-    accounts,
-    sign_in_hosts,
-    changes,
-    members,
-    projects,
-    tickets,
-    backlog,
-    rules,
-    stories,
-    architecture,
-    runs,
-    chats,
-    events,
-    actions,
-    pull_requests,
-    repositories,
-    browsing,
-    search,
-    instructions,
-    learning,
-    providers,
-    models,
-    bindings,
-    spend,
-    budgets,
-    webhooks,
-    sandboxes,
-    locations,
-]
 
 
 def _parse_money(value: object) -> int:
@@ -128,21 +71,24 @@ class Schema(strawberry.Schema):
             error.extensions = {"code": CODES[cause.code] if isinstance(cause, Refusal) else "INVALID"}
 
 
-def _root(name: str, listed: str, features: Sequence[object]) -> Any:
-    fields = [field for feature in features for field in getattr(feature, listed, ())]
-    for field in fields:
-        if not any(isinstance(extension, Guard) for extension in field.extensions):
-            raise TypeError(f"{name}.{field.python_name} does not declare its access")
-    return create_type(name, fields) if fields else None
+def declared() -> list[StrawberryField]:
+    """The fields at the top level of this package's modules."""
+    names = [module.name for module in pkgutil.iter_modules(api.__path__) if module.name != "schema"]
+    members = (each for name in names for each in vars(import_module(f"{api.__name__}.{name}")).values())
+    return [each for each in members if isinstance(each, StrawberryField)]
 
 
-def build_schema(features: Sequence[object] = FEATURES) -> strawberry.Schema:
+def build_schema(fields: Iterable[StrawberryField] = ()) -> strawberry.Schema:
+    roots: dict[str, list[StrawberryField]] = {}
+    for field in fields or declared():
+        if not (root := field.metadata.get("root")):
+            raise TypeError(f"{field.python_name} does not declare its access with `query` or the like")
+        roots.setdefault(root, []).append(field)
+    types: dict[str, Any] = {root.lower(): create_type(root, held) for root, held in roots.items()}
     schema = Schema(
-        query=_root("Query", "QUERIES", features),
-        mutation=_root("Mutation", "MUTATIONS", features),
-        subscription=_root("Subscription", "SUBSCRIPTIONS", features),
+        **types,
         config=StrawberryConfig(scalar_map=SCALARS),
-        extensions=[CodedErrors, Limits, ValidationCache, changes.AnnouncesMutations],
+        extensions=[CodedErrors, Limits, ValidationCache, AnnouncesMutations],
     )
     check_money(schema._schema)
     return schema

@@ -7,12 +7,15 @@ from strawberry import argument
 
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import VIEWER, InProject
-from tallyworks.gateway.api.fields import Info, ProjectId, about, enum, field
+from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import ProjectScope
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import search_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-SourceKind: Any = enum(pb.SourceKind.DESCRIPTOR, "Where a passage comes from.")
-SearchMode: Any = enum(pb.SearchMode.DESCRIPTOR, "How a search compares.")
+SourceKind: Any = enum(pb.SourceKind, "Where a passage comes from.")
+SearchMode: Any = enum(pb.SearchMode, "How a search compares.")
 MAX_RESULTS = 50
 # A project's first search reads all of its documents.
 TIMEOUT_S = 110
@@ -37,10 +40,10 @@ class Search:
     degraded: list[str] = about("Each way in which it fell short, such as having no embedding model.")
 
 
-@field(Search, InProject(VIEWER))
+@query(Search, InProject(VIEWER))
 async def search(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
     text: Annotated[str, argument("A question or some words, of at most 1,000 characters.")],
     limit: Annotated[int, argument(f"How many results, at most {MAX_RESULTS}.")] = 10,
     mode: Annotated[SearchMode | None, argument("The default is both.")] = None,
@@ -48,24 +51,17 @@ async def search(
     """Searches the docs, decision records, rules and chats. Embeddings are charged to the project."""
     if not 1 <= limit <= MAX_RESULTS:
         raise Refusal(ERROR_CODE_INVALID, f"Ask for 1 to {MAX_RESULTS} results.")
-    request = pb.SearchRequest(
-        scope=info.context.scope(project_id), text=text, limit=limit, mode=mode or pb.SEARCH_MODE_BOTH
-    )
-    return await info.context.gateway.search.Search(request, timeout=TIMEOUT_S)
+    request = pb.SearchRequest(scope=scope, text=text, limit=limit, mode=mode or pb.SEARCH_MODE_BOTH)
+    return await gateway.search.Search(request, timeout=TIMEOUT_S)
 
 
-@field(bool, InProject(VIEWER))
+@mutation(bool, InProject(VIEWER))
 async def rate_result(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
     id: strawberry.ID,
     helpful: Annotated[bool, argument("Whether it answered the question.")],
 ) -> bool:
     """Votes on a search's result. Your second vote on it replaces the first."""
-    request = pb.VoteRequest(scope=info.context.scope(project_id), result_id=id, helpful=helpful)
-    await info.context.gateway.index.Vote(request)
+    await gateway.index.Vote(pb.VoteRequest(scope=scope, result_id=id, helpful=helpful))
     return True
-
-
-QUERIES = [search]
-MUTATIONS = [rate_result]

@@ -3,7 +3,8 @@
 import strawberry
 
 from tallyworks.gateway.access import Anyone
-from tallyworks.gateway.api.fields import about, field
+from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.resolvers import query
 from tallyworks.gateway.git_hosts import enabled_hosts
 
 
@@ -13,10 +14,7 @@ class SignInHost:
     path: str = about("Where a browser begins. Add `?invitation=CODE` to join, or `?link=yes` to link it.")
 
 
-@field(list[SignInHost], Anyone())
+@query(list[SignInHost], Anyone())
 async def sign_in_hosts() -> list[SignInHost]:
     """At most two: GitHub and GitLab."""
     return [SignInHost(title=host.title, path=f"/sign-in/{name}") for name, host in enabled_hosts().items()]
-
-
-QUERIES = [sign_in_hosts]

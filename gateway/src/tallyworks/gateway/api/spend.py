@@ -9,33 +9,25 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.gateway.api.bindings import Routing
 from tallyworks.gateway.api.failures import ErrorCode
-from tallyworks.gateway.api.fields import (
-    Connection,
-    Count,
-    Info,
-    Money,
-    PageInfo,
-    about,
-    connection,
-    enum,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import Count, Money, about, enum
 from tallyworks.gateway.api.models import Rates
+from tallyworks.gateway.api.paging import Connection, PageInfo, Paging, connection, connection_with
+from tallyworks.gateway.api.resolvers import query
+from tallyworks.gateway.api.scopes import ProjectScope, WorkspaceScope
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend import reports
 from tallyworks.gateway.spend.visibility import BREAKDOWNS, OWN_SPEND
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as metering
 from tallyworks.v1 import reports_pb2 as pb
 
-ActorKind: Any = enum(common.ActorKind.DESCRIPTOR, "A person, an agent or the platform itself.")
-CostSource: Any = enum(metering.CostSource.DESCRIPTOR, "Where a call's cost comes from.")
+ActorKind: Any = enum(common.ActorKind, "A person, an agent or the platform itself.")
+CostSource: Any = enum(metering.CostSource, "Where a call's cost comes from.")
 SpendDimension: Any = enum(
-    pb.SpendDimension.DESCRIPTOR, "What a report groups by. PERSON and AGENT are two views of ACTOR."
+    pb.SpendDimension, "What a report groups by. PERSON and AGENT are two views of ACTOR."
 )
 MySpendDimension: Any = enum(
-    pb.OwnSpendDimension.DESCRIPTOR, "What your own spend is grouped by.", name="MySpendDimension"
+    pb.OwnSpendDimension, "What your own spend is grouped by.", name="MySpendDimension"
 )
 
 
@@ -62,17 +54,17 @@ class Spend:
 class SpendRow:
     name: str = about("What people call the group. For a key, its owner's name.")
     spend: Spend = about("The group's sums.")
-    day = optional("day", str, "Like 2026-07-31, in UTC.")
-    month = optional("month", str, "Like 2026-07, in UTC.")
-    project_id = optional("project_id", strawberry.ID, "By PROJECT.")
-    provider = optional("provider", str, "By PROVIDER, HOST and KEY.")
-    host = optional("host", str, "Who served the calls behind a hub, or else the provider again.")
-    model = optional("model", str, "Without its provider.")
-    actor_kind = optional("actor_kind", ActorKind, "By ACTOR, PERSON, AGENT and KEY.")
-    actor_id = optional("actor_id", strawberry.ID, "An account's id, or an agent's name.")
-    key_id = optional("key_id", strawberry.ID, "Null also for a provider that takes no key.")
-    key_owner_id = optional("key_owner_id", strawberry.ID, "The account whose key paid.")
-    key_deleted = optional("key_deleted", bool, "Whether the key has since been deleted or replaced.")
+    day: str | None = about("Like 2026-07-31, in UTC.")
+    month: str | None = about("Like 2026-07, in UTC.")
+    project_id: strawberry.ID | None = about("By PROJECT.")
+    provider: str | None = about("By PROVIDER, HOST and KEY.")
+    host: str | None = about("Who served the calls behind a hub, or else the provider again.")
+    model: str | None = about("Without its provider.")
+    actor_kind: ActorKind | None = about("By ACTOR, PERSON, AGENT and KEY.")
+    actor_id: strawberry.ID | None = about("An account's id, or an agent's name.")
+    key_id: strawberry.ID | None = about("Null also for a provider that takes no key.")
+    key_owner_id: strawberry.ID | None = about("The account whose key paid.")
+    key_deleted: bool | None = about("Whether the key has since been deleted or replaced.")
 
 
 @strawberry.type(
@@ -87,8 +79,8 @@ class SpendReport:
 @strawberry.type(description="Your own calls in one session or on one day.")
 class MySpendRow:
     spend: Spend = about("The sums of that session or day.")
-    day = optional("day", str, "Like 2026-07-31, in UTC.")
-    session_id = optional("session_id", strawberry.ID, "Null also for calls through /v1.")
+    day: str | None = about("Like 2026-07-31, in UTC.")
+    session_id: strawberry.ID | None = about("Null also for calls through /v1.")
 
 
 @strawberry.type(description="One page of your own spend.")
@@ -103,7 +95,7 @@ class WorkspaceSummary:
     month: str = about("Like 2026-07.")
     active_projects: int = about("Projects that have made a call.")
     active_agents: int = about("Agents that have made a call, counted by name.")
-    spend: pb.Spend = about("The month's sums so far.", graphql_type=Spend)
+    spend: Spend = about("The month's sums so far.")
 
 
 @strawberry.type(description="A row of the ledger: one attempt that may have been billed.")
@@ -111,33 +103,33 @@ class Call:
     id: strawberry.ID
     call_id: strawberry.ID = about("Shared by the attempts of one call.")
     settled_at: Timestamp = about("When it was booked.")
-    latency_ms = optional("latency_ms", Count, "Null if the process that made the call was lost.")
-    error = optional("error", ErrorCode, "Why the attempt failed.")
-    session_id = optional("session_id", strawberry.ID, "Null for calls through /v1.")
-    task_id = optional("task_id", strawberry.ID, "The task that it was for.")
+    latency_ms: Count | None = about("Null if the process that made the call was lost.")
+    error: ErrorCode | None = about("Why the attempt failed.")
+    session_id: strawberry.ID | None = about("Null for calls through /v1.")
+    task_id: strawberry.ID | None = about("The task that it was for.")
     for_gates: bool = about("Whether a gate's agent made it.")
-    area = optional("area", str, "The agent's area.")
+    area: str | None = about("The agent's area.")
     actor_kind: ActorKind = about("Whether a person, an agent or the platform made it.")
     actor_id: strawberry.ID = about("An account's id, or an agent's name.")
-    key_id = optional("key_id", strawberry.ID, "Null for a provider that takes no key.")
-    key_owner_id = optional("key_owner_id", strawberry.ID, "The account whose key paid.")
+    key_id: strawberry.ID | None = about("Null for a provider that takes no key.")
+    key_owner_id: strawberry.ID | None = about("The account whose key paid.")
     provider: str = about("The provider that it was sent to.")
     model: str = about("The model asked for, without its provider.")
-    served_model = optional("served_model", str, "The name that the provider answered with.")
-    generation_id = optional("generation_id", str, "The provider's id for its answer.")
-    host = optional("host", str, "Who served the call behind a hub.")
-    routing = optional("routing", Routing, "The preference that was sent to a hub.")
+    served_model: str | None = about("The name that the provider answered with.")
+    generation_id: str | None = about("The provider's id for its answer.")
+    host: str | None = about("Who served the call behind a hub.")
+    routing: Routing | None = about("The preference that was sent to a hub.")
     input_tokens: Count = about("All input, cached or not.")
     output_tokens: Count = about("All output, reasoning included.")
-    cached_tokens = optional("cached_tokens", Count, "Input read from cache. Null if not said.")
-    cache_write_tokens = optional("cache_write_tokens", Count, "Input written to cache. Null if not said.")
-    cache_write_hour_tokens = optional("cache_write_hour_tokens", Count, "The writes kept for an hour.")
-    reasoning_tokens = optional("reasoning_tokens", Count, "Output that was reasoning. Null if not said.")
+    cached_tokens: Count | None = about("Input read from cache. Null if not said.")
+    cache_write_tokens: Count | None = about("Input written to cache. Null if not said.")
+    cache_write_hour_tokens: Count | None = about("The writes kept for an hour.")
+    reasoning_tokens: Count | None = about("Output that was reasoning. Null if not said.")
     estimated: bool = about("Whether some count did not come from the provider.")
     cost_micros: Money = about("What was booked against its budgets.", name="costUsd")
     cost_source: CostSource = about("Where that cost comes from.")
-    catalog_cost = optional("catalog_cost_micros", Money, "The counts at `rates`.", name="catalogCostUsd")
-    rates = optional("rates", Rates, "Null for a model without a price.")
+    catalog_cost_micros: Money | None = about("The counts at `rates`.", name="catalogCostUsd")
+    rates: Rates | None = about("Null for a model without a price.")
     held_micros: Money = about("What was set aside before it was sent.", name="heldUsd")
     over_hold: bool = about("Whether the provider billed more than was held.")
 
@@ -146,84 +138,67 @@ def _period(since: date | None, until: date | None) -> pb.Period:
     return pb.Period(since=str(since or ""), until=str(until or ""))
 
 
-def _paged(found: pb.SpendReport) -> dict[str, Any]:
-    return {**vars(connection(found.rows, found.next_cursor)), "total": found.total}
-
-
-@field(SpendReport, BREAKDOWNS)
+@query(SpendReport, BREAKDOWNS)
 async def spend(
-    info: Info,
+    context: Context,
+    page: Paging,
     by: SpendDimension,
     project_id: strawberry.ID | None = None,
     since: date | None = None,
     until: date | None = None,
-    first: int = 50,
-    after: str | None = None,
 ) -> SpendReport:
     """The spend of the workspace or of one project. Days are in UTC, and both ends are included."""
     request = pb.ReportSpendRequest(
-        scope=info.context.scope(project_id or ""),
-        by=by,
-        period=_period(since, until),
-        page=page(first, after),
+        scope=context.scope(project_id or ""), by=by, period=_period(since, until), page=page
     )
-    return SpendReport(**_paged(await reports.report(info.context, request)))
+    found = await reports.report(context, request)
+    return connection_with(SpendReport, found.rows, found.next_cursor, total=found.total)
 
 
-@field(MySpend, OWN_SPEND)
+@query(MySpend, OWN_SPEND)
 async def my_spend(
-    info: Info,
-    project_id: strawberry.ID,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     by: MySpendDimension,
     since: date | None = None,
     until: date | None = None,
-    first: int = 50,
-    after: str | None = None,
 ) -> MySpend:
     """What your own calls in a project have used. The agents that you started are not in it."""
-    request = pb.ReportOwnSpendRequest(
-        scope=info.context.scope(project_id), by=by, period=_period(since, until), page=page(first, after)
-    )
-    return MySpend(**_paged(await info.context.gateway.metering.ReportOwnSpend(request)))
+    request = pb.ReportOwnSpendRequest(scope=scope, by=by, period=_period(since, until), page=page)
+    found = await gateway.metering.ReportOwnSpend(request)
+    return connection_with(MySpend, found.rows, found.next_cursor, total=found.total)
 
 
-@field(WorkspaceSummary, BREAKDOWNS)
-async def workspace_summary(info: Info) -> WorkspaceSummary:
+@query(WorkspaceSummary, BREAKDOWNS)
+async def workspace_summary(gateway: Gateway, scope: WorkspaceScope) -> WorkspaceSummary:
     """This month at a glance."""
     first_day = datetime.now(UTC).date().replace(day=1)
     requests = (
-        pb.ReportSpendRequest(
-            scope=info.context.scope(), by=by, period=_period(first_day, None), page=page(1, None)
-        )
+        pb.ReportSpendRequest(scope=scope, by=by, period=_period(first_day, None), page=common.Page(size=1))
         for by in (pb.SPEND_DIMENSION_PROJECT, pb.SPEND_DIMENSION_AGENT)
     )
-    projects, agents = await asyncio.gather(*map(info.context.gateway.metering.ReportSpend, requests))
+    projects, agents = await asyncio.gather(*map(gateway.metering.ReportSpend, requests))
+    total: Any = projects.total
     return WorkspaceSummary(
         month=f"{first_day:%Y-%m}",
         active_projects=projects.row_count,
         active_agents=agents.row_count,
-        spend=projects.total,
+        spend=total,
     )
 
 
-@field(Connection[Call], BREAKDOWNS)
+@query(Connection[Call], BREAKDOWNS)
 async def calls(
-    info: Info,
-    project_id: strawberry.ID,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     session_id: strawberry.ID | None = None,
     task_id: strawberry.ID | None = None,
-    first: int = 50,
-    after: str | None = None,
 ) -> Connection[Call]:
     """A project's ledger, oldest first."""
     request = metering.ListCallsRequest(
-        scope=info.context.scope(project_id),
-        page=page(first, after),
-        session_id=session_id or "",
-        task_id=task_id or "",
+        scope=scope, page=page, session_id=session_id or "", task_id=task_id or ""
     )
-    found = await info.context.gateway.metering.ListCalls(request)
+    found = await gateway.metering.ListCalls(request)
     return connection(found.calls, found.next_cursor)
-
-
-QUERIES = [spend, my_spend, workspace_summary, calls]

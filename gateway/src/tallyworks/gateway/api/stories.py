@@ -7,25 +7,16 @@ from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject
 from tallyworks.gateway.api.failures import Error
-from tallyworks.gateway.api.fields import (
-    First,
-    Info,
-    PageInfo,
-    ProjectId,
-    about,
-    connection,
-    enum,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.paging import PageInfo, Paging, connection_with
 from tallyworks.gateway.api.provenance import Provenance
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.tickets import Ticket
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import planning_pb2 as pb
 
-StoryState: Any = enum(
-    pb.StoryState.DESCRIPTOR, "How far a story has come. From ready on, it follows its tasks."
-)
+StoryState: Any = enum(pb.StoryState, "How far a story has come. From ready on, it follows its tasks.")
 StoryName = Annotated[str, argument("The story's id, key or title.")]
 
 
@@ -45,8 +36,8 @@ class Story:
     missing: list[str] = about("What it lacks to be ready, such as `a linked rule`.")
     tasks: list[Ticket] = about("Its tasks, oldest first.")
     provenance: Provenance = about("Who wrote this version.")
-    epic = optional("epic", str, "The title of the epic that it belongs to, if any.")
-    returned_because = optional("returned_because", str, "Why a person returned it, until it is promoted.")
+    epic: str | None = about("The title of the epic that it belongs to, if any.")
+    returned_because: str | None = about("Why a person returned it, until it is promoted.")
 
 
 @strawberry.type(description="One page of stories.")
@@ -65,8 +56,8 @@ class SavedStory:
 @strawberry.type(description="What became of one story among several.")
 class StoryResult:
     reference: str = about("As it was given.")
-    story = optional("story", Story, "As it stands now. Null if there is no such story.")
-    error = optional("error", Error, "Why it was refused. Null if it succeeded.")
+    story: Story | None = about("As it stands now. Null if there is no such story.")
+    error: Error | None = about("Why it was refused. Null if it succeeded.")
 
 
 @strawberry.type(description="What became of several stories. Each succeeds or fails alone.")
@@ -90,41 +81,34 @@ class AssignmentInput:
     module: str = about("A module of the current map.")
 
 
-@field(StoryConnection, InProject(VIEWER))
+@query(StoryConnection, InProject(VIEWER))
 async def stories(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     states: Annotated[list[StoryState] | None, argument("Only those in these states.")] = None,
     rule: Annotated[str, argument("Only those that cite this rule.")] = "",
     proposed_only: Annotated[bool, argument("Only those that wait for a person to promote them.")] = False,
     archived: Annotated[bool, argument("The archived ones instead.")] = False,
-    first: First = 50,
-    after: str | None = None,
 ) -> StoryConnection:
     """A project's stories with their tasks, oldest first."""
     request = pb.ListStoriesRequest(
-        scope=info.context.scope(project_id),
-        page=page(first, after),
-        states=states,
-        rule=rule,
-        proposed_only=proposed_only,
-        archived=archived,
+        scope=scope, page=page, states=states, rule=rule, proposed_only=proposed_only, archived=archived
     )
-    found = await info.context.gateway.planning.ListStories(request)
-    return StoryConnection(**vars(connection(found.stories, found.next_cursor)), total=found.total)
+    found = await gateway.planning.ListStories(request)
+    return connection_with(StoryConnection, found.stories, found.next_cursor, total=found.total)
 
 
-@field(Story, InProject(VIEWER))
-async def story(info: Info, project_id: ProjectId, story: StoryName) -> pb.Story:
+@query(Story, InProject(VIEWER))
+async def story(gateway: Gateway, scope: ProjectScope, story: StoryName) -> pb.Story:
     """One story. An archived one is found by its id or key."""
-    request = pb.GetStoryRequest(scope=info.context.scope(project_id), story=story)
-    return await info.context.gateway.planning.GetStory(request)
+    return await gateway.planning.GetStory(pb.GetStoryRequest(scope=scope, story=story))
 
 
-@field(SavedStory, InProject(DEVELOPER))
+@mutation(SavedStory, InProject(DEVELOPER))
 async def save_story(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
     story: Annotated[str, argument("The id, key or title of the story to edit. Empty adds a draft.")] = "",
     title: str = "",
     epic: str = "",
@@ -139,7 +123,7 @@ async def save_story(
 ) -> pb.SaveStoryResponse:
     """Adds a story or edits one. What is empty stays as it is."""
     request = pb.SaveStoryRequest(
-        scope=info.context.scope(project_id),
+        scope=scope,
         story=story,
         title=title,
         epic=epic,
@@ -150,47 +134,39 @@ async def save_story(
         tasks=[pb.TaskDraft(**vars(task)) for task in tasks or ()],
         question=question,
     )
-    return await info.context.gateway.planning.SaveStory(request)
+    return await gateway.planning.SaveStory(request)
 
 
-@field(StoryResults, InProject(DEVELOPER))
+@mutation(StoryResults, InProject(DEVELOPER))
 async def assign_modules(
-    info: Info, project_id: ProjectId, assignments: list[AssignmentInput]
+    gateway: Gateway, scope: ProjectScope, assignments: list[AssignmentInput]
 ) -> pb.PromoteStoriesResponse:
     """Gives modules to stories or to single tasks, in order. It promotes nothing."""
     request = pb.AssignModulesRequest(
-        scope=info.context.scope(project_id),
-        assignments=[pb.Assignment(**vars(each)) for each in assignments],
+        scope=scope, assignments=[pb.Assignment(**vars(each)) for each in assignments]
     )
-    return await info.context.gateway.planning.AssignModules(request)
+    return await gateway.planning.AssignModules(request)
 
 
-@field(StoryResults, InProject(DEVELOPER))
+@mutation(StoryResults, InProject(DEVELOPER))
 async def promote_stories(
-    info: Info,
-    project_id: ProjectId,
+    gateway: Gateway,
+    scope: ProjectScope,
     stories: Annotated[list[str] | None, argument("Ids, keys or titles. Null means every draft.")] = None,
 ) -> pb.PromoteStoriesResponse:
     """Makes complete drafts ready, so that a plan can cover them."""
     if stories == []:
         return pb.PromoteStoriesResponse()
-    request = pb.PromoteStoriesRequest(scope=info.context.scope(project_id), stories=stories)
-    return await info.context.gateway.planning.PromoteStories(request)
+    return await gateway.planning.PromoteStories(pb.PromoteStoriesRequest(scope=scope, stories=stories))
 
 
-@field(Story, InProject(DEVELOPER))
-async def return_story(info: Info, project_id: ProjectId, story: StoryName, reason: str) -> pb.Story:
+@mutation(Story, InProject(DEVELOPER))
+async def return_story(gateway: Gateway, scope: ProjectScope, story: StoryName, reason: str) -> pb.Story:
     """Sends a ready or proposed story back to draft, and the reason to the product owner agent."""
-    request = pb.ReturnStoryRequest(scope=info.context.scope(project_id), story=story, reason=reason)
-    return await info.context.gateway.planning.ReturnStory(request)
+    return await gateway.planning.ReturnStory(pb.ReturnStoryRequest(scope=scope, story=story, reason=reason))
 
 
-@field(Story, InProject(DEVELOPER))
-async def archive_story(info: Info, project_id: ProjectId, story: StoryName) -> pb.Story:
+@mutation(Story, InProject(DEVELOPER))
+async def archive_story(gateway: Gateway, scope: ProjectScope, story: StoryName) -> pb.Story:
     """Takes a draft out of the backlog for good. Tasks that waited for its tasks no longer do."""
-    request = pb.ArchiveStoryRequest(scope=info.context.scope(project_id), story=story)
-    return await info.context.gateway.planning.ArchiveStory(request)
-
-
-QUERIES = [story, stories]
-MUTATIONS = [save_story, assign_modules, promote_stories, return_story, archive_story]
+    return await gateway.planning.ArchiveStory(pb.ArchiveStoryRequest(scope=scope, story=story))

@@ -10,14 +10,21 @@ from strawberry.scalars import Base64
 from tallyworks.core.errors import Refusal
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
 from tallyworks.gateway.api.failures import Failure
-from tallyworks.gateway.api.fields import Connection, Info, about, connection, enum, field, optional, page
+from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.provenance import named
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import (
+    ProjectScope,
+    TicketName,
+)
+from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 from tallyworks.v1.planning_pb2 import AnswerFormRequest
 
-TicketState: Any = enum(pb.TaskState.DESCRIPTOR, "How far a ticket has come.", name="TicketState")
-Gate: Any = enum(pb.Gate.DESCRIPTOR, "A check between a pushed branch and its merge.")
+TicketState: Any = enum(pb.TaskState, "How far a ticket has come.", name="TicketState")
+Gate: Any = enum(pb.Gate, "A check between a pushed branch and its merge.")
 
 
 @strawberry.enum(description="A change to the product, its container and CI files, or one document.")
@@ -42,18 +49,18 @@ class Ticket:
     description: str = about("What the developer is asked to do.")
     depends_on: list[strawberry.ID] = about("The tickets that it builds on.")
     state: TicketState = about("How far it has come.")
-    gate = optional("gate", Gate, "The gate that it is at, while it is in review.")
-    blocked = optional("blocked", Failure, "Why it is blocked, if it is.")
-    branch = optional("branch", str, "Null until work on it has begun.")
-    run_id = optional("session_id", strawberry.ID, "The run that took it up last.")
+    gate: Gate | None = about("The gate that it is at, while it is in review.")
+    blocked: Failure | None = about("Why it is blocked, if it is.")
+    branch: str | None = about("Null until work on it has begun.")
+    session_id: strawberry.ID | None = about("The run that took it up last.", name="runId")
     kind: TicketKind = about("What sort of work it is.")
     first_in_module: bool = about("It builds its module's skeleton, so the module's other tasks wait for it.")
     archived: bool = about("Its story was archived, or was edited to do without it.")
-    story_id = optional("story_id", strawberry.ID, "The story that it is a task of, if any.")
-    module = optional("module", str, "The module that it belongs to, if any.")
-    path = optional("path", str, "A document's place in the repository.")
-    started_at = optional("started_at", Timestamp, "When it was first taken up.")
-    merged_at = optional("merged_at", Timestamp, "When it was merged.")
+    story_id: strawberry.ID | None = about("The story that it is a task of, if any.")
+    module: str | None = about("The module that it belongs to, if any.")
+    path: str | None = about("A document's place in the repository.")
+    started_at: Timestamp | None = about("When it was first taken up.")
+    merged_at: Timestamp | None = about("When it was merged.")
 
 
 @strawberry.input(description="Markdown, CSV, JSON, or one ticket a line.")
@@ -85,18 +92,16 @@ class GateInfo:
 class Question:
     id: strawberry.ID
     key: str = about("Q1, Q2 and so on.")
-    task_id = optional(
-        "task_id", strawberry.ID, "The ticket whose gate waits for the answer.", name="ticketId"
-    )
-    form_id = optional("form_id", strawberry.ID, "The form that it is part of. Null for a gate's question.")
-    session_id = optional("session_id", strawberry.ID, "The session in which it was asked.")
-    agent = optional("agent", str, "The agent that asked.")
+    task_id: strawberry.ID | None = about("The ticket whose gate waits for the answer.", name="ticketId")
+    form_id: strawberry.ID | None = about("The form that it is part of. Null for a gate's question.")
+    session_id: strawberry.ID | None = about("The session in which it was asked.")
+    agent: str | None = about("The agent that asked.")
     kind: QuestionKind = about("What sort of answer it expects.")
     options: list[str] = about("For a choice. An answer in other words is taken too.")
     affects: list[str] = about("The keys of the rules, stories and tasks that it concerns.")
     text: str = about("What is asked.")
     suggestion: str = about("What an empty answer stands for.")
-    answer = optional("answer", str, "Null while it is open.")
+    answer: str | None = about("Null while it is open.")
     answered_by = strawberry.field(
         lambda root: named(root.answered_by) if root.HasField("answered_by") else None,
         graphql_type=str | None,
@@ -110,91 +115,70 @@ class AnswerInput:
     answer: str = about("Empty takes the suggestion.", default="")
 
 
-async def _find(info: Info, project_id: str, reference: str) -> pb.Task:
-    request = pb.FindTaskRequest(scope=info.context.scope(project_id), reference=reference)
-    return await info.context.gateway.backlog.FindTask(request)
+@query(Ticket, InProject(VIEWER))
+async def ticket(gateway: Gateway, scope: ProjectScope, ticket: TicketName) -> pb.Task:
+    """One ticket."""
+    return await gateway.backlog.FindTask(pb.FindTaskRequest(scope=scope, reference=ticket))
 
 
-async def ticket_scope(info: Info, project_id: str, reference: str) -> Scope:
-    """The scope of a ticket, in the run that took it up last."""
-    task = await _find(info, project_id, reference)
-    return info.context.scope(project_id, task.session_id, task.id)
-
-
-@field(Ticket, InProject(VIEWER))
-async def ticket(info: Info, project_id: strawberry.ID, ticket: str) -> pb.Task:
-    """One ticket, by its id, the last 8 characters of that, its key, its branch or its title."""
-    return await _find(info, project_id, ticket)
-
-
-@field(Connection[Ticket], InProject(VIEWER))
+@query(Connection[Ticket], InProject(VIEWER))
 async def tickets(
-    info: Info, project_id: strawberry.ID, under_way: bool = False, first: int = 50, after: str | None = None
+    gateway: Gateway, scope: ProjectScope, page: Paging, under_way: bool = False
 ) -> Connection[Ticket]:
     """A project's tickets, oldest first. `underWay` keeps those that were taken up and are not done."""
-    scope = info.context.scope(project_id)
-    request = pb.ListTasksRequest(scope=scope, page=page(first, after), under_way=under_way)
-    found = await info.context.gateway.backlog.ListTasks(request)
+    found = await gateway.backlog.ListTasks(pb.ListTasksRequest(scope=scope, page=page, under_way=under_way))
     return connection(found.tasks, found.next_cursor)
 
 
-@field(list[GateInfo], SignedIn())
-async def gates(info: Info) -> list[pb.GateInfo]:
+@query(list[GateInfo], SignedIn())
+async def gates(gateway: Gateway) -> list[pb.GateInfo]:
     """The gates, in order: at most one for each value of `Gate`."""
-    return list((await info.context.gateway.backlog.ListGates(pb.ListGatesRequest())).gates)
+    return list((await gateway.backlog.ListGates(pb.ListGatesRequest())).gates)
 
 
-@field(Connection[Question], InProject(VIEWER))
+@query(Connection[Question], InProject(VIEWER))
 async def questions(
-    info: Info,
-    project_id: strawberry.ID,
+    gateway: Gateway,
+    scope: ProjectScope,
+    page: Paging,
     open_only: bool = True,
     form_id: strawberry.ID | None = None,
-    first: int = 50,
-    after: str | None = None,
 ) -> Connection[Question]:
     """A project's questions, oldest first."""
-    scope = info.context.scope(project_id)
-    request = pb.ListQuestionsRequest(
-        scope=scope, page=page(first, after), open_only=open_only, form_id=form_id or ""
-    )
-    found = await info.context.gateway.backlog.ListQuestions(request)
+    request = pb.ListQuestionsRequest(scope=scope, page=page, open_only=open_only, form_id=form_id or "")
+    found = await gateway.backlog.ListQuestions(request)
     return connection(found.questions, found.next_cursor)
 
 
-@field(Import, InProject(DEVELOPER))
+@mutation(Import, InProject(DEVELOPER))
 async def import_tickets(
-    info: Info, project_id: strawberry.ID, text: str | None = None, file: TicketFile | None = None
+    gateway: Gateway, scope: ProjectScope, text: str | None = None, file: TicketFile | None = None
 ) -> pb.ImportTicketsResponse:
     """Makes one ticket of a text, or many of a file. Importing a file again makes no duplicates."""
-    request = pb.ImportTicketsRequest(scope=info.context.scope(project_id))
+    request = pb.ImportTicketsRequest(scope=scope)
     if file and text is None:
         request.file.CopyFrom(pb.TicketUpload(**vars(file)))
     elif text is not None and not file:
         request.text = text
     else:
         raise Refusal(ERROR_CODE_INVALID, "Give either a text or a file.")
-    return await info.context.gateway.backlog.ImportTickets(request)
+    return await gateway.backlog.ImportTickets(request)
 
 
-@field(Question, InProject(DEVELOPER))
+@mutation(Question, InProject(DEVELOPER))
 async def answer_question(
-    info: Info, project_id: strawberry.ID, id: strawberry.ID, answer: str = ""
+    gateway: Gateway, scope: ProjectScope, id: strawberry.ID, answer: str = ""
 ) -> pb.Question:
     """Answers once, by id or key, and resumes what waited. An empty answer takes the suggestion."""
-    request = pb.AnswerQuestionRequest(scope=info.context.scope(project_id), question_id=id, answer=answer)
-    return await info.context.gateway.backlog.AnswerQuestion(request)
+    request = pb.AnswerQuestionRequest(scope=scope, question_id=id, answer=answer)
+    return await gateway.backlog.AnswerQuestion(request)
 
 
-@field(list[Question], InProject(DEVELOPER))
+@mutation(list[Question], InProject(DEVELOPER))
 async def answer_form(
-    info: Info, project_id: strawberry.ID, form_id: strawberry.ID, answers: list[AnswerInput]
+    gateway: Gateway, scope: ProjectScope, form_id: strawberry.ID, answers: list[AnswerInput]
 ) -> list[pb.Question]:
     """Answers every open question of a form, or none. One that is left out takes its suggestion."""
     given: dict[str, str] = {each.question: each.answer for each in answers}
-    request = AnswerFormRequest(scope=info.context.scope(project_id), form_id=form_id, answers=given)
-    return list((await info.context.gateway.planning.AnswerForm(request)).questions)
-
-
-QUERIES = [ticket, tickets, gates, questions]
-MUTATIONS = [import_tickets, answer_question, answer_form]
+    request = AnswerFormRequest(scope=scope, form_id=form_id, answers=given)
+    return list((await gateway.planning.AnswerForm(request)).questions)

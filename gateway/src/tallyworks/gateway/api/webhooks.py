@@ -7,23 +7,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry import argument
 
 from tallyworks.gateway.access import MAINTAINER, OWNER, InProject
-from tallyworks.gateway.api.fields import (
-    Connection,
-    First,
-    Info,
-    ProjectId,
-    about,
-    connection,
-    enum,
-    field,
-    optional,
-    page,
-)
+from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
+from tallyworks.gateway.api.resolvers import mutation, query
+from tallyworks.gateway.api.scopes import ProjectId
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.webhooks import deliveries, endpoints
 from tallyworks.v1 import webhooks_pb2 as pb
 
-WebhookEvent: Any = enum(pb.WebhookEvent.DESCRIPTOR, "What a webhook can be told of.")
-DeliveryState: Any = enum(pb.DeliveryState.DESCRIPTOR, "Where a delivery stands. A failed one is given up.")
+WebhookEvent: Any = enum(pb.WebhookEvent, "What a webhook can be told of.")
+DeliveryState: Any = enum(pb.DeliveryState, "Where a delivery stands. A failed one is given up.")
 
 
 @strawberry.type(description="One event on its way to one webhook.")
@@ -33,9 +26,9 @@ class Delivery:
     event_at: Timestamp = about("When that happened.")
     state: DeliveryState = about("Whether it has arrived.")
     attempts: int = about("How many have begun.")
-    http_status = optional("http_status", int, "The receiver's answer to the last attempt, if it gave one.")
-    error = optional("error", str, "Why the last attempt failed, if it did.")
-    next_attempt_at = optional("due_at", Timestamp, "When a pending delivery is tried next.")
+    http_status: int | None = about("The receiver's answer to the last attempt, if it gave one.")
+    error: str | None = about("Why the last attempt failed, if it did.")
+    due_at: Timestamp | None = about("When a pending delivery is tried next.", name="nextAttemptAt")
 
 
 @strawberry.type(description="A URL that gets a signed request when something happens in a project.")
@@ -63,29 +56,23 @@ def _shown(webhook: pb.Webhook, last_delivery: Any = None) -> Webhook:
     )
 
 
-@field(Connection[Webhook], InProject(MAINTAINER))
-async def webhooks(
-    info: Info,
-    project_id: ProjectId,
-    first: First = 50,
-    after: Annotated[str | None, argument("The `endCursor` of a page.")] = None,
-) -> Connection[Webhook]:
+@query(Connection[Webhook], InProject(MAINTAINER))
+async def webhooks(gateway: Gateway, page: Paging, project_id: ProjectId) -> Connection[Webhook]:
     """A project's webhooks, oldest first."""
-    db, table = info.context.gateway.db, endpoints.webhooks
-    found, next_cursor = await table.page(db, page(first, after), table.c.project_id == project_id)
+    db, table = gateway.db, endpoints.webhooks
+    found, next_cursor = await table.page(db, page, table.c.project_id == project_id)
     latest = await deliveries.latest(db, [webhook.id for webhook in found])
     return connection([_shown(webhook, latest.get(webhook.id)) for webhook in found], next_cursor)
 
 
-@field(NewWebhook, InProject(MAINTAINER))
+@mutation(NewWebhook, InProject(MAINTAINER))
 async def create_webhook(
-    info: Info,
+    context: Context,
     project_id: ProjectId,
     url: Annotated[str, argument("An http or https URL.")],
     events: Annotated[list[WebhookEvent] | None, argument("What to tell it of. The default is all.")] = None,
 ) -> NewWebhook:
     """Adds a webhook, of which a project has at most 20."""
-    context = info.context
     webhook = pb.Webhook(
         project_id=project_id,
         url=endpoints.parse_url(url),
@@ -97,16 +84,10 @@ async def create_webhook(
     return NewWebhook(webhook=_shown(webhook), secret=secret)
 
 
-@field(bool, InProject(MAINTAINER))
+@mutation(bool, InProject(MAINTAINER))
 async def delete_webhook(
-    info: Info,
-    project_id: ProjectId,
-    id: Annotated[strawberry.ID, argument("The webhook.")],
+    gateway: Gateway, project_id: ProjectId, id: Annotated[strawberry.ID, argument("The webhook.")]
 ) -> bool:
     """Deletes a webhook, and the deliveries that are still on their way to it."""
-    await endpoints.delete(info.context.gateway.db, project_id, id)
+    await endpoints.delete(gateway.db, project_id, id)
     return True
-
-
-QUERIES = [webhooks]
-MUTATIONS = [create_webhook, delete_webhook]
