@@ -9,10 +9,7 @@ from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, 
 from tallyworks.gateway.api.events import event_id, place_of
 from tallyworks.gateway.api.fields import Money, about, enum, restricted
 from tallyworks.gateway.api.resolvers import field, mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectRole,
-    ProjectScope,
-)
+from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.narration import proposed
 from tallyworks.gateway.spend.visibility import TOTALS

@@ -11,9 +11,7 @@ from tallyworks.gateway.access import MAINTAINER, InProject
 from tallyworks.gateway.api.fields import Money, about, enum
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import field, mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectScope,
-)
+from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb

@@ -12,11 +12,7 @@ from tallyworks.gateway.api.fields import about
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.runs import SessionState
-from tallyworks.gateway.api.scopes import (
-    ChatScope,
-    ProjectRole,
-    ProjectScope,
-)
+from tallyworks.gateway.api.scopes import ChatScope, ProjectRole, ProjectScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import chats_pb2 as pb
 from tallyworks.v1.catalog_pb2 import ModelChoice

@@ -11,11 +11,7 @@ from tallyworks.gateway.api.events import Event, event_id, logged, place_of
 from tallyworks.gateway.api.fields import about
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import From, mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectRole,
-    ProjectScope,
-    WorkspaceScope,
-)
+from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import learning_pb2 as pb
 

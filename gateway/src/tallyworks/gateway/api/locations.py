@@ -14,11 +14,7 @@ from tallyworks.gateway.api.accounts import Credential
 from tallyworks.gateway.api.fields import Count, about, enum
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectId,
-    ProjectScope,
-    WorkspaceScope,
-)
+from tallyworks.gateway.api.scopes import ProjectId, ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.v1 import accounts_pb2
 from tallyworks.v1 import runner_pb2 as pb

@@ -9,9 +9,7 @@ from tallyworks.core.names import git_host
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InWorkspace, ServiceToken
 from tallyworks.gateway.api.fields import about, enum
 from tallyworks.gateway.api.resolvers import mutation, query
-from tallyworks.gateway.api.scopes import (
-    WorkspaceScope,
-)
+from tallyworks.gateway.api.scopes import WorkspaceScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.gateway.webhooks import endpoints
 from tallyworks.v1 import catalog_pb2 as pb

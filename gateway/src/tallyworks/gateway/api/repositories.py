@@ -13,10 +13,7 @@ from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.provenance import named
 from tallyworks.gateway.api.pull_requests import GIT_TIMEOUT_S
 from tallyworks.gateway.api.resolvers import mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectRole,
-    ProjectScope,
-)
+from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope
 from tallyworks.gateway.api.tickets import Import
 from tallyworks.gateway.context import GIT_PATH, Context, Gateway
 from tallyworks.v1 import browsing_pb2

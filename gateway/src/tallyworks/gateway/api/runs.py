@@ -11,12 +11,7 @@ from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Money, about, enum, restricted
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectRole,
-    ProjectScope,
-    RunScope,
-    TicketScope,
-)
+from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope, RunScope, TicketScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import evidence_pb2 as evidence

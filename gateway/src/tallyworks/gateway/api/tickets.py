@@ -14,10 +14,7 @@ from tallyworks.gateway.api.fields import about, enum
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.provenance import named
 from tallyworks.gateway.api.resolvers import mutation, query
-from tallyworks.gateway.api.scopes import (
-    ProjectScope,
-    TicketName,
-)
+from tallyworks.gateway.api.scopes import ProjectScope, TicketName
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
