@@ -42,7 +42,7 @@ def test_one_key_in_the_environment_is_enough_to_pick_a_model(tallyworks, monkey
         (key,) = tallyworks.api.ask("{ keys { id } }")
         ids.append(key["id"])
     assert ids[0] == ids[1] != ids[2]
-    tallyworks.run("key", "delete", "groq")
+    tallyworks.run("key", "remove", "groq")
     assert tallyworks.json("key", "list") == {"keys": []}
 
 

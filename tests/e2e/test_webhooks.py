@@ -31,7 +31,7 @@ async def test_a_webhook_is_added_called_listed_and_removed(tallyworks):
         assert standardwebhooks.Webhook(made["secret"]).verify(body, headers)["data"]["percent"] >= 70
 
         async def delivered():
-            return (await webhook("list"))[0]["last_delivery"]["state"] == "delivered"
+            return (await webhook("list"))["webhooks"][0]["last_delivery"]["state"] == "delivered"
 
         await eventually(delivered)
 
@@ -39,4 +39,4 @@ async def test_a_webhook_is_added_called_listed_and_removed(tallyworks):
     assert f"{made['id']}  {receiver.url}  budget_threshold_reached" in listing
     assert made["secret"] not in listing
     await webhook("remove", made["id"])
-    assert await webhook("list") == []
+    assert await webhook("list") == {"webhooks": []}

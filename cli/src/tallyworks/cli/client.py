@@ -63,6 +63,18 @@ class Client:
         }"""
         return next(iter(self.ask(query, **filters)["nodes"]), None)
 
+    def projects(self) -> list[Any]:
+        query = """query($after: String) {
+            projects(first: 200, after: $after) { nodes { id name repository } pageInfo { endCursor } }
+        }"""
+        return list(self.nodes(query))
+
+    def ticket(self, project_id: str, name: str) -> Any:
+        query = """query($project: ID!, $name: String!) {
+            ticket(projectId: $project, ticket: $name) { id runId }
+        }"""
+        return self.ask(query, project=project_id, name=name)
+
     def project_id(self, name: str) -> str:
         if project := self.find_project(name=name):
             return str(project["id"])

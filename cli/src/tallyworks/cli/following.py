@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +36,6 @@ SHOWN = {
     "hold_exceeded",
 }
 
-_EVENTS = """subscription($project: ID!, $after: Count) {
-    projectEvents(projectId: $project, after: $after) { cursor type text actor runId ticketId }
-}"""
 _PULSE = "query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) { resting spentUsd } }"
 
 
@@ -46,15 +43,22 @@ def cursor(client: Client, project_id: str) -> int:
     return int(client.ask("query($project: ID!) { eventCursor(projectId: $project) }", project=project_id))
 
 
-def watch(subscribe: Callable[[], Iterator[Any]], take: Callable[[Any], Any]) -> Any:
-    """Gives `take` each event until it returns something, and subscribes again after an outage."""
+def watch(client: Client, project_id: str, fields: str, after: int, take: Callable[[Any], Any]) -> Any:
+    """Gives `take` each event past a cursor, and None for a heartbeat, until it returns something.
+
+    After an outage it subscribes again, from the last event that was taken.
+    """
+    query = f"""subscription($project: ID!, $after: Count) {{
+        projectEvents(projectId: $project, after: $after) {{ cursor {fields} }}
+    }}"""
     heard_at = time.monotonic()
     while True:
         try:
-            for event in subscribe():
+            for event in client.subscribe(query, project=project_id, after=after):
                 heard_at = time.monotonic()
                 if result := take(event):
                     return result
+                after = (event and event["cursor"]) or after
         except Problem as problem:
             if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
                 raise
@@ -79,9 +83,7 @@ class Follower:
             return self._take(event) and reports.load(self.client, self.project_id, self.run_id)
 
         try:
-            return watch(
-                lambda: self.client.subscribe(_EVENTS, project=self.project_id, after=self.after), take
-            )
+            return watch(self.client, self.project_id, "type text actor runId ticketId", self.after, take)
         except Problem as problem:
             raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
 

@@ -1,26 +1,46 @@
-"""Options that several commands take."""
+"""What several commands share: their options, and the project and repository that these name."""
 
 import subprocess
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli.client import Client
+from tallyworks.cli.client import Client, connect
 from tallyworks.cli.output import Problem
 from tallyworks.core.money import format_usd, parse_usd
 
 # In the git settings of a clone that `repo clone` made: its project's id.
 PROJECT_SETTING = "tallyworks.project"
 
-ProjectName = Annotated[str, typer.Option("--project", metavar="NAME", help="The project's name.")]
 ProjectHere = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="The default is this folder's.")
 ]
+ProjectOrWorkspace = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="The default is the workspace.")
+]
+NewProject = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="Made if it does not exist.")
+]
+RunModel = Annotated[str | None, typer.Option("--model", metavar="PROVIDER/NAME", help="For every agent.")]
+Ticket = Annotated[str, typer.Argument(help="Its id, key, branch or title.")]
+Area = Annotated[str | None, typer.Option(metavar="dev|qa|infra", help="One area of the project.")]
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="The default is the latest.")]
 Setup = Annotated[str | None, typer.Option(metavar="CMD", help="Installs dependencies. Detected by default.")]
 Test = Annotated[str | None, typer.Option(metavar="CMD", help="Runs the tests. Detected by default.")]
 Image = Annotated[str, typer.Option("--image", metavar="IMAGE", help="For sandboxes that use an image.")]
+
+
+def group(app: typer.Typer, name: str, summary: str) -> typer.Typer:
+    """Adds a command that has commands of its own."""
+    commands = typer.Typer(help=summary, no_args_is_help=True)
+    app.add_typer(commands, name=name)
+    return commands
+
+
+def enum(choice: str | None) -> str | None:
+    """A choice as the API spells it."""
+    return choice and choice.upper().replace("-", "_")
 
 
 def usd(text: str) -> str:
@@ -69,3 +89,19 @@ def project_here(client: Client, name: str | None) -> str:
     if len(some) != 1:
         raise Problem("Say which project, with --project NAME. `tallyworks project list` shows the names.")
     return str(some[0]["id"])
+
+
+def ask_here(project: str | None, query: str, /, **variables: object) -> Any:
+    """For a command that makes one request. The query takes `$project`."""
+    client = connect()
+    return client.ask(query, project=project_here(client, project), **variables)
+
+
+def list_here(project: str | None, query: str, /, **variables: object) -> list[Any]:
+    client = connect()
+    return list(client.nodes(query, project=project_here(client, project), **variables))
+
+
+def change_here(project: str | None, name: str, selection: str = "", /, **arguments: object) -> Any:
+    client = connect()
+    return client.change(project_here(client, project), name, selection, **arguments)

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -47,3 +47,34 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [list(header), *(["" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def listing(
+    as_json: bool,
+    name: str,
+    found: Sequence[object],
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    if_none: str = "",
+) -> None:
+    """What every list prints: `found` under its name, or else a table."""
+    result(as_json, {name: found}, table(header, rows) if found else if_none or f"No {words(name)} yet.")
+
+
+def facts(named: Mapping[str, object]) -> str:
+    def shown(value: object) -> object:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        text = ", ".join(value) if isinstance(value, list) else value
+        return "none" if text in (None, "") else text
+
+    return "\n".join(f"{words(name)}: {shown(value)}" for name, value in named.items())
+
+
+def words(name: str) -> str:
+    """An enum's value or a field's name, as people write it."""
+    return name.lower().replace("_", " ")
+
+
+def minute(timestamp: str | None) -> str:
+    return (timestamp or "")[:16].replace("T", " ")

@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter, defaultdict
 from typing import Any
 
+from tallyworks.cli import output
 from tallyworks.cli.client import Client
 
 RUN_QUERY = """query($project: ID!, $run: ID) { run(projectId: $project, runId: $run) {
@@ -30,10 +31,6 @@ def working(client: Client, project_id: str) -> list[str]:
         runs(projectId: $project, first: 200, after: $after) { nodes { id resting } pageInfo { endCursor } }
     }"""
     return [run["id"] for run in client.nodes(query, project=project_id) if not run["resting"]]
-
-
-def _words(outcome: str) -> str:
-    return outcome.lower().replace("_", " ")
 
 
 def _facts(ticket: Any) -> list[tuple[str, str]]:
@@ -67,7 +64,7 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
 
 
 def _total(run: Any) -> str:
-    counts = Counter(_words(ticket["outcome"]) for ticket in run["tickets"])
+    counts = Counter(output.words(ticket["outcome"]) for ticket in run["tickets"])
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     return f"{tally}. Spent ${run['spentUsd']} of ${run['budgetUsd']}." if run["spentUsd"] else f"{tally}."
 
@@ -119,7 +116,9 @@ def as_text(run: Any, steps: list[str] | None = None) -> str:
     lines = []
     tickets, crowds = _sections(run)
     for ticket in tickets:
-        lines.append(f"{_words(ticket['outcome']).upper()}  {ticket['title']}  [{ticket['ticketId'][-8:]}]")
+        lines.append(
+            f"{output.words(ticket['outcome']).upper()}  {ticket['title']}  [{ticket['ticketId'][-8:]}]"
+        )
         lines += _indented(_facts(ticket))
     for reason, crowd in crowds.items():
         lines.append(f"NOT STARTED  {len(crowd)} tickets")
@@ -137,7 +136,7 @@ def as_markdown(run: Any) -> str:
     lines = ["# Run report", "", f"{_total(run)} Model: {_escaped(run['model'])}. {_escaped(run['reason'])}"]
     tickets, crowds = _sections(run)
     for ticket in tickets:
-        lines += ["", f"## {_words(ticket['outcome']).capitalize()}: {_escaped(ticket['title'])}", ""]
+        lines += ["", f"## {output.words(ticket['outcome']).capitalize()}: {_escaped(ticket['title'])}", ""]
         lines += [f"- **{name}:** {_escaped(text)}" for name, text in _facts(ticket)]
     for reason, crowd in crowds.items():
         lines += ["", f"## Not started: {len(crowd)} tickets", "", _escaped(reason), ""]

@@ -17,9 +17,6 @@ RECALLED_EVENTS = 30
 MAX_LINE_CHARACTERS = 160
 MAX_RESULT_LINES = 12
 _FIELDS = "number type text detail actor runId agent said failed formId calls { name }"
-_LIVE = f"""subscription($project: ID!, $after: Count) {{
-    projectEvents(projectId: $project, after: $after) {{ cursor {_FIELDS} }}
-}}"""
 _PAST = f"""query($project: ID!, $chat: ID) {{
     events(projectId: $project, runId: $chat, latest: true, first: {RECALLED_EVENTS}) {{
         nodes {{ {_FIELDS} }}
@@ -88,9 +85,7 @@ class Talk:
 
     def _listen(self) -> Any:
         """Shows events until no agent is at work."""
-        return following.watch(
-            lambda: self.client.subscribe(_LIVE, project=self.project_id, after=self.after), self._take
-        )
+        return following.watch(self.client, self.project_id, _FIELDS, self.after, self._take)
 
     def _take(self, event: Any) -> Any:
         """None is a heartbeat."""

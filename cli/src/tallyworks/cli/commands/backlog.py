@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.client import connect
 from tallyworks.cli.commands.stories import STANDING, standing
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, ask_here, enum, list_here
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
@@ -33,17 +32,15 @@ def backlog(
         archived: $archived
     ) {{ nodes {{ key title epic modules {STANDING} tasks {{ state }} }} pageInfo {{ endCursor }} }} }}"""
     flags = {"proposed": state == "proposed", "archived": state == "archived"}
-    states = [state.upper().replace("-", "_")] if state and state not in flags else None
-    client = connect()
-    found = list(
-        client.nodes(query, project=project_here(client, project), states=states, rule=rule, **flags)
-    )
+    states = [enum(state)] if state and state not in flags else None
+    found = list_here(project, query, states=states, rule=rule, **flags)
     rows = (
         [each["key"], standing(each), _merged(each), ", ".join(each["modules"]), each["title"]]
         for each in found
     )
-    text = output.table(["Story", "State", "Merged", "Modules", "Title"], rows) if found else "No stories."
-    output.result(as_json, {"stories": found}, text)
+    output.listing(
+        as_json, "stories", found, ["Story", "State", "Merged", "Modules", "Title"], rows, "No stories."
+    )
 
 
 def _merged(story: Any) -> str:
@@ -63,8 +60,7 @@ def rules(
             pageInfo { endCursor }
         }
     }"""
-    client = connect()
-    found = list(client.nodes(query, project=project_here(client, project), uncovered=uncovered))
+    found = list_here(project, query, uncovered=uncovered)
     table = output.table(
         ["Rule", "Stories", "Title"], ([each["key"], _cover(each), each["title"]] for each in found)
     )
@@ -94,8 +90,7 @@ def architecture(
         orphaned_contracts: orphanedContracts { module offers { kind signature description } }
         context_diagram: contextDiagram container_diagram: containerDiagram
     } }"""
-    client = connect()
-    found = client.ask(query, project=project_here(client, project))
+    found = ask_here(project, query)
     if diagram and not found["modules"]:
         raise Problem("There is no diagram until the architect has written a module map.")
     output.result(as_json, found, found[f"{diagram}_diagram"].rstrip() if diagram else _described(found))
@@ -125,8 +120,7 @@ def metrics(project: ProjectHere = None, as_json: Json = False) -> None:
         sessions started committed pull_requests: pullRequests merged lead_time_s: leadTimeSeconds
         merges_per_day: mergesPerDay cost_per_merged_usd: costPerMergedUsd not_measured: notMeasured
     } }"""
-    client = connect()
-    found = client.ask(query, project=project_here(client, project))
+    found = ask_here(project, query)
     lines = [
         f"Runs: {found['sessions']}",
         f"Tasks: {found['started']} started, {found['committed']} committed, "

@@ -8,6 +8,7 @@ import typer
 
 from tallyworks.cli import output, remote
 from tallyworks.cli.local import Home
+from tallyworks.cli.output import Json
 
 app = typer.Typer()
 
@@ -15,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file, such as tallyworks.tar.")],
-    as_json: output.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Save this machine's installation in one file, also while it works."""
     from tallyworks.cli.local import backups
@@ -29,7 +30,7 @@ def backup(
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(help="From `tallyworks backup`.")], as_json: output.Json = False
+    file: Annotated[Path, typer.Argument(help="From `tallyworks backup`.")], as_json: Json = False
 ) -> None:
     """Make a new installation from a backup, in an empty TALLYWORKS_HOME."""
     from tallyworks.cli.local import backups

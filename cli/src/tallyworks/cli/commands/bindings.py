@@ -1,13 +1,12 @@
 """The `model` commands that choose which model is used where."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectName
+from tallyworks.cli.client import connect
+from tallyworks.cli.options import Area, ProjectOrWorkspace
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
@@ -15,20 +14,17 @@ app = typer.Typer()
 ALL_AGENTS = "*"
 BINDING = "level subject model routing"
 
-Routing = StrEnum("Routing", "price throughput latency none")
+Routing = Literal["price", "throughput", "latency", "none"]
 ModelId = Annotated[str, typer.Argument(metavar="PROVIDER/NAME")]
 Agent = Annotated[str, typer.Option(metavar="NAME", help="One agent of the project.")]
 AllAgents = Annotated[bool, typer.Option("--all-agents", help="Every agent of the project, at once.")]
-Area = Annotated[str, typer.Option(metavar="dev|qa|infra", help="One area of the project.")]
 Session = Annotated[str, typer.Option(metavar="ID", help="One session of the project.")]
 Embedding = Annotated[bool, typer.Option("--embedding", help="The workspace's embedding model.")]
 
 
-def _project_id(client: Client, project: str) -> str | None:
-    return client.project_id(project) if project else None
-
-
-def _place(project: str, agent: str, all_agents: bool, area: str, session: str, embedding: bool) -> Any:
+def _place(
+    project: str | None, agent: str, all_agents: bool, area: str | None, session: str, embedding: bool
+) -> Any:
     subjects = [("AGENT", agent), ("AGENT", ALL_AGENTS * all_agents), ("AREA", area), ("SESSION", session)]
     given = [(level, subject) for level, subject in subjects if subject]
     if len(given) > 1 or (embedding and (given or project)):
@@ -53,10 +49,10 @@ def _model(binding: Any) -> str:
 @app.command("use")
 def bind(
     name: ModelId,
-    project: ProjectName = "",
+    project: ProjectOrWorkspace = None,
     agent: Agent = "",
     all_agents: AllAgents = False,
-    area: Area = "",
+    area: Area = None,
     session: Session = "",
     embedding: Embedding = False,
     routing: Annotated[Routing | None, typer.Option(help="What a hub should favour in a host.")] = None,
@@ -74,16 +70,16 @@ def bind(
             {BINDING}
         }}
     }}"""
-    bound = client.ask(query, id=_project_id(client, project), name=name, **variables)
+    bound = client.ask(query, id=project and client.project_id(project), name=name, **variables)
     output.result(as_json, bound, f"{_label(bound)}: {_model(bound)}")
 
 
 @app.command("clear")
 def unbind(
-    project: ProjectName = "",
+    project: ProjectOrWorkspace = None,
     agent: Agent = "",
     all_agents: AllAgents = False,
-    area: Area = "",
+    area: Area = None,
     session: Session = "",
     embedding: Embedding = False,
     as_json: Json = False,
@@ -94,24 +90,26 @@ def unbind(
     query = """mutation($level: BindingLevel!, $subject: String!, $id: ID) {
         unbindModel(level: $level, subject: $subject, projectId: $id)
     }"""
-    was_set = client.ask(query, id=_project_id(client, project), **place)
+    was_set = client.ask(query, id=project and client.project_id(project), **place)
     output.result(
         as_json, {"was_set": was_set}, f"{_label(place)}: {'cleared' if was_set else 'was not set'}"
     )
 
 
 @app.command("bindings")
-def list_bindings(project: ProjectName = "", as_json: Json = False) -> None:
+def list_bindings(project: ProjectOrWorkspace = None, as_json: Json = False) -> None:
     """List the bindings of the workspace, and of a project."""
     client = connect()
     query = f"query($id: ID) {{ bindings(projectId: $id) {{ {BINDING} }} }}"
-    found = client.ask(query, id=_project_id(client, project))
-    text = output.table(["Level", "Model"], ([_label(each), _model(each)] for each in found))
-    output.result(as_json, {"bindings": found}, text if found else "No model is bound.")
+    found = client.ask(query, id=project and client.project_id(project))
+    rows = ([_label(each), _model(each)] for each in found)
+    output.listing(as_json, "bindings", found, ["Level", "Model"], rows, "No model is bound.")
 
 
 @app.command("which")
-def which(project: ProjectName = "", agent: Agent = "", session: Session = "", as_json: Json = False) -> None:
+def which(
+    project: ProjectOrWorkspace = None, agent: Agent = "", session: Session = "", as_json: Json = False
+) -> None:
     """Show which model an agent gets, and why."""
     if (agent or session) and not project:
         raise Problem("Agents and sessions belong to a project. Add --project NAME.")
@@ -121,13 +119,12 @@ def which(project: ProjectName = "", agent: Agent = "", session: Session = "", a
             binding {{ {BINDING} }} state inherited_from: inheritedFrom reason {{ code message }}
         }}
     }}"""
-    links = client.ask(query, id=_project_id(client, project), agent=agent, session=session)
+    links = client.ask(query, id=project and client.project_id(project), agent=agent, session=session)
     rows = (
         [
             f"from {link['inherited_from']}" if link["inherited_from"] else _label(link["binding"]),
             _model(link["binding"]),
-            link["state"].lower().replace("_", " ")
-            + (f": {link['reason']['message']}" if link["reason"] else ""),
+            output.words(link["state"]) + (f": {link['reason']['message']}" if link["reason"] else ""),
         ]
         for link in links
     )

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, Ticket, ask_here
 from tallyworks.cli.output import Json
 
 Ref = Annotated[str, typer.Option(help="A branch, tag or commit. The default is where work starts.")]
@@ -18,9 +17,8 @@ commands = typer.Typer()
 def _ask(project: str | None, name: str, selection: str, **texts: str) -> Any:
     declared = "".join(f", ${each}: String!" for each in texts)
     passed = "".join(f", {each}: ${each}" for each in texts)
-    client = connect()
-    query = f"query($id: ID!{declared}) {{ {name}(projectId: $id{passed}) {{ cut {selection} }} }}"
-    return client.ask(query, id=project_here(client, project), **texts)
+    query = f"query($project: ID!{declared}) {{ {name}(projectId: $project{passed}) {{ cut {selection} }} }}"
+    return ask_here(project, query, **texts)
 
 
 def _print(found: Any, lines: list[str], as_json: bool, if_cut: str) -> None:
@@ -39,7 +37,12 @@ def list_folder(path: Within = "", ref: Ref = "", project: ProjectHere = None, a
 
 
 @commands.command("cat")
-def print_file(path: str, ref: Ref = "", project: ProjectHere = None, as_json: Json = False) -> None:
+def print_file(
+    path: Annotated[str, typer.Argument(help="From the repository's root.")],
+    ref: Ref = "",
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
     """Print a file."""
     found = _ask(project, "repositoryFile", "commit text binary size_bytes: sizeBytes", path=path, ref=ref)
     size = f"It has {found['size_bytes']:,} bytes."
@@ -49,7 +52,11 @@ def print_file(path: str, ref: Ref = "", project: ProjectHere = None, as_json: J
 
 @commands.command()
 def search(
-    text: str, path: Within = "", ref: Ref = "", project: ProjectHere = None, as_json: Json = False
+    text: Annotated[str, typer.Argument(help="Plain text, not a pattern.")],
+    path: Within = "",
+    ref: Ref = "",
+    project: ProjectHere = None,
+    as_json: Json = False,
 ) -> None:
     """Find the lines that hold a text, in any case."""
     selection = "commit matches { path line text } scanned_files: scannedFiles skipped_files: skippedFiles"
@@ -70,7 +77,7 @@ def branches(project: ProjectHere = None, as_json: Json = False) -> None:
 
 
 @commands.command()
-def diff(ticket: str, path: Within = "", project: ProjectHere = None, as_json: Json = False) -> None:
+def diff(ticket: Ticket, path: Within = "", project: ProjectHere = None, as_json: Json = False) -> None:
     """Show what a ticket's pull request changes."""
     files = "path old_path: oldPath status insertions deletions binary cut hunks { header lines }"
     found = _ask(project, "pullRequestDiff", f"base commit files {{ {files} }}", ticket=ticket, path=path)

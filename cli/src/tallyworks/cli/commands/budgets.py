@@ -1,18 +1,16 @@
 """Budgets."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tallyworks.cli import options, output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectName
+from tallyworks.cli.options import Area, ProjectHere, ask_here, enum, group, project_here
 from tallyworks.cli.output import Json, Problem
 
-budget = typer.Typer(help="See and change spending limits.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(budget, name="budget")
+budget = group(app, "budget", "See and change spending limits.")
 
 BUDGET = """
     kind subject policy state notice time_zone: timeZone renews_at: renewsAt
@@ -23,7 +21,7 @@ KINDS = {
     "PROJECT": "project",
     "AREA": "area",
     "SESSION": "run",
-    "TASK": "task",
+    "TASK": "ticket",
     "GATES": "gates",
     "ROUND": "round",
 }
@@ -35,8 +33,7 @@ NOTICES = {
     "REFUSED_A_CALL": "exhausted: refused a call",
 }
 
-Policy = StrEnum("Policy", "block allow")
-Area = Annotated[str | None, typer.Option(metavar="dev|qa|infra", help="One area of the project.")]
+Policy = Literal["block", "allow"]
 Run = Annotated[str | None, typer.Option(metavar="ID", help="One run.")]
 Task = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket, by its id, key or title.")]
 Gates = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket's gates.")]
@@ -47,7 +44,7 @@ def _covered(**subjects: str | None) -> dict[str, str]:
     given = [{"kind": kind.upper(), "subject": name} for kind, name in subjects.items() if name is not None]
     if len(given) > 1:
         raise Problem(
-            "A budget covers one thing. Give only one of --area, --run, --task, --gates and --round."
+            "A budget covers one thing. Give only one of --area, --run, --ticket, --gates and --round."
         )
     return given[0] if given else {"kind": "PROJECT", "subject": ""}
 
@@ -87,18 +84,20 @@ def _budgets(client: Client, project_id: str, kinds: list[str] | None) -> list[A
 
 
 @budget.command("list")
-def list_budgets(project: ProjectName = "", as_json: Json = False) -> None:
+def list_budgets(
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="All of this project's budgets.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """List each project's own budget, or all the budgets of one project."""
     client = connect()
     if project:
         found = [_flat(project, each) for each in _budgets(client, client.project_id(project), None)]
     else:
-        query = """query($after: String) {
-            projects(first: 200, after: $after) { nodes { id name } pageInfo { endCursor } }
-        }"""
         found = [
             _flat(one["name"], each)
-            for one in client.nodes(query)
+            for one in client.projects()
             for each in _budgets(client, one["id"], ["PROJECT"])
         ]
     output.result(as_json, {"budgets": found}, _table(found) if found else "No projects yet.")
@@ -106,13 +105,13 @@ def list_budgets(project: ProjectName = "", as_json: Json = False) -> None:
 
 @budget.command("set")
 def set_budget(
-    project: ProjectName,
     limit: Annotated[
         str | None, typer.Argument(parser=options.usd, metavar="[USD]", help="The new limit.")
     ] = None,
+    project: ProjectHere = None,
     area: Area = None,
     run: Run = None,
-    task: Task = None,
+    ticket: Task = None,
     gates: Gates = None,
     round_id: Round = None,
     policy: Annotated[
@@ -125,8 +124,8 @@ def set_budget(
     as_json: Json = False,
 ) -> None:
     """Change the budget of a project, or set one on a part of it. What is not given stays."""
-    covered = _covered(area=area, session=run, task=task, gates=gates, round=round_id)
-    terms = {"limit": limit, "policy": policy and policy.upper(), "monthly": monthly, "zone": time_zone}
+    covered = _covered(area=area, session=run, task=ticket, gates=gates, round=round_id)
+    terms = {"limit": limit, "policy": enum(policy), "monthly": monthly, "zone": time_zone}
     if all(term is None for term in terms.values()):
         raise Problem("Give a limit in US dollars, or --policy, --monthly, --no-monthly or --time-zone.")
     client = connect()
@@ -139,13 +138,15 @@ def set_budget(
             limitUsd: $limit, policy: $policy, monthly: $monthly, timeZone: $zone
         ) {{ {BUDGET} }}
     }}"""
-    changed = _flat(project, client.ask(query, id=client.project_id(project), **covered, **terms))
+    project_id = project_here(client, project)
+    name = client.ask("query($id: ID!) { project(projectId: $id) { name } }", id=project_id)["name"]
+    changed = _flat(name, client.ask(query, id=project_id, **covered, **terms))
     output.result(as_json, changed, _table([changed]))
 
 
 @budget.command("remove")
 def remove_budget(
-    project: ProjectName,
+    project: ProjectHere = None,
     area: Area = None,
     gates: Gates = None,
     round_id: Round = None,
@@ -153,9 +154,8 @@ def remove_budget(
 ) -> None:
     """Lift the limit of an area, of a ticket's gates or of a round."""
     covered = _covered(area=area, gates=gates, round=round_id)
-    client = connect()
-    query = """mutation($id: ID!, $kind: BudgetKind!, $subject: String!) {
-        removeBudget(projectId: $id, kind: $kind, subject: $subject)
+    query = """mutation($project: ID!, $kind: BudgetKind!, $subject: String!) {
+        removeBudget(projectId: $project, kind: $kind, subject: $subject)
     }"""
-    client.ask(query, id=client.project_id(project), **covered)
+    ask_here(project, query, **covered)
     output.result(as_json, covered, "Removed.")

@@ -12,7 +12,7 @@ from tallyworks.cli.commands.projects import create_project
 from tallyworks.cli.commands.providers import save_git_token
 from tallyworks.cli.commands.run import free_name
 from tallyworks.cli.following import Follower
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, RunModel, list_here, project_here
 from tallyworks.cli.output import Json, Problem
 from tallyworks.cli.talking import HELP, Talk
 
@@ -38,7 +38,7 @@ def chat(
     repo: Annotated[
         str | None, typer.Option(metavar="PATH_OR_URL", help="For a new project. By default one is made.")
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="PROVIDER/NAME", help="For every agent.")] = None,
+    model: RunModel = None,
     agent: Annotated[str, typer.Option(help="Whom to start with. `assistant` is only a model.")] = "ideation",
     advisory: Annotated[bool, typer.Option("--advisory", help="Only talk: start no work.")] = False,
     chat_id: Annotated[str | None, typer.Option("--chat", metavar="ID", help="Go on with this one.")] = None,
@@ -119,10 +119,8 @@ def _resumed(client: Client, project_id: str, chat_id: str | None) -> Talk:
 @app.command()
 def chats(project: ProjectHere = None, as_json: Json = False) -> None:
     """List a project's chats."""
-    client = connect()
-    found = list(client.nodes(_CHATS, project=project_here(client, project), open=False))
+    found = list_here(project, _CHATS, open=False)
     rows = (
         [each["id"], each["state"].lower(), each["agent"], each["title"], each["reason"]] for each in found
     )
-    text = output.table(["Id", "State", "Agent", "Title", "Reason"], rows) if found else "No chats yet."
-    output.result(as_json, {"chats": found}, text)
+    output.listing(as_json, "chats", found, ["Id", "State", "Agent", "Title", "Reason"], rows)

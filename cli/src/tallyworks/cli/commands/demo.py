@@ -11,9 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from tallyworks.cli import following, merging, options, output, reports, talking
-from tallyworks.cli.client import Client, connect
+from tallyworks.cli.client import Client
 from tallyworks.cli.commands import chat, run, tickets
 from tallyworks.cli.commands.projects import create_project
+from tallyworks.cli.commands.providers import save_key
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
@@ -45,7 +46,8 @@ def demo(
     succeeded = False
     try:
         with ScriptedProvider(sample.script, {"demo": Model(PRICE["input"], PRICE["output"])}) as provider:
-            client = connect()
+            connection, _ = launcher.up(Home.default(), port=0)
+            client = Client(connection.url, connection.token)
             _add_model(client, provider.url("anthropic"), provider.key)
             if idea:
                 report, steps = _play_idea(client, repository, shortener.IDEA)
@@ -117,6 +119,6 @@ def _add_model(client: Client, url: str, key: str) -> None:
         'mutation($url: String!) { saveProvider(name: "scripted", dialect: ANTHROPIC, url: $url) { name } }'
     )
     client.ask(provider, url=url)
-    client.ask('mutation($key: String!) { saveKey(provider: "scripted", key: $key) }', key=key)
+    save_key(client, "scripted", key)
     model = "mutation($model: String!, $facts: FactsInput) { addModel(model: $model, facts: $facts) { id } }"
     client.ask(model, model=MODEL, facts={"price": PRICE})

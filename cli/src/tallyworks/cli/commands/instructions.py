@@ -6,12 +6,11 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, ask_here, group, project_here
 from tallyworks.cli.output import Json, Problem
 
-instructions = typer.Typer(help="See and change what agents are told.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(instructions, name="instructions")
+instructions = group(app, "instructions", "See and change what agents are told.")
 
 Name = Annotated[str, typer.Argument(help="An agent or, with --prompt, a prompt.")]
 Prompt = Annotated[bool, typer.Option("--prompt", help="The workspace's version of a packaged prompt.")]
@@ -33,13 +32,13 @@ def _propose(client: Client, project_id: str, name: str, prompt: bool, text: str
 @instructions.command("list")
 def list_all(project: ProjectHere = None, as_json: Json = False) -> None:
     """List the agents and the prompts, and say which have been changed."""
-    client = connect()
     query = "query($project: ID!) { instructions(projectId: $project) { name is_prompt: isPrompt hash at } }"
-    found = client.ask(query, project=project_here(client, project))
+    found = ask_here(project, query)
     rows = (
-        ["prompt" if each["is_prompt"] else "agent", each["name"], (each["at"] or "")[:16]] for each in found
+        ["prompt" if each["is_prompt"] else "agent", each["name"], output.minute(each["at"])]
+        for each in found
     )
-    output.result(as_json, {"instructions": found}, output.table(["Kind", "Name", "Changed (UTC)"], rows))
+    output.listing(as_json, "instructions", found, ["Kind", "Name", "Changed (UTC)"], rows)
 
 
 @instructions.command()

@@ -1,24 +1,20 @@
 """The retrospective, the profiler, and a project's history."""
 
 import textwrap
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tallyworks.cli import following, output
 from tallyworks.cli.client import connect
 from tallyworks.cli.commands import team
-from tallyworks.cli.options import ProjectHere, RunId, project_here
+from tallyworks.cli.options import ProjectHere, RunId, ask_here, change_here, group, project_here
 from tallyworks.cli.output import Json
 
-hypotheses = typer.Typer(help="See and decide what retrospectives have found.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(hypotheses, name="hypothesis")
+hypotheses = group(app, "hypothesis", "See and decide what retrospectives have found.")
 
 Which = Annotated[str, typer.Argument(metavar="ID", help="From `hypothesis list`.")]
-_EVENTS = """subscription($project: ID!, $after: Count) {
-    projectEvents(projectId: $project, after: $after) { type runId text }
-}"""
 
 
 @app.command()
@@ -28,21 +24,21 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
     project_id = project_here(client, project)
     after = following.cursor(client, project_id)
     round_id = client.change(project_id, "runRetrospective", "", runId=run_id)
-    closed = following.watch(
-        lambda: client.subscribe(_EVENTS, project=project_id, after=after),
-        lambda event: event and (event["runId"], event["type"]) == (round_id, "session_closed") and event,
-    )
+
+    def closing(event: Any) -> Any:
+        return event and (event["runId"], event["type"]) == (round_id, "session_closed") and event
+
+    closed = following.watch(client, project_id, "type runId text", after, closing)
     output.result(as_json, {"id": round_id, "text": closed["text"]}, closed["text"].removeprefix("Closed. "))
 
 
 @hypotheses.command("list")
 def list_open(project: ProjectHere = None, as_json: Json = False) -> None:
     """List those that nobody has decided."""
-    client = connect()
     query = """query($project: ID!) { hypotheses(projectId: $project) {
         id target observation suggestion confidence run_id: runId evidence
     } }"""
-    found = client.ask(query, project=project_here(client, project))
+    found = ask_here(project, query)
     entries = (
         f"{each['id']}  {each['target']}, {each['confidence']:.0%} sure\n"
         + textwrap.indent(f"{each['observation']}\nSuggested: {each['suggestion']}\n", "  ")
@@ -52,22 +48,17 @@ def list_open(project: ProjectHere = None, as_json: Json = False) -> None:
     output.result(as_json, {"hypotheses": found}, "\n\n".join(entries) or "None is open.")
 
 
-def _decide(project: str | None, hypothesis: str, accept: bool) -> None:
-    client = connect()
-    client.change(project_here(client, project), "decideHypothesis", "", id=hypothesis, accept=accept)
-
-
 @hypotheses.command()
 def accept(hypothesis: Which, project: ProjectHere = None, as_json: Json = False) -> None:
     """Propose its suggestion as an instruction."""
-    _decide(project, hypothesis, True)
+    change_here(project, "decideHypothesis", id=hypothesis, accept=True)
     output.result(as_json, {}, "Accepted. `tallyworks inbox` shows the diff, and a maintainer approves it.")
 
 
 @hypotheses.command()
 def dismiss(hypothesis: Which, project: ProjectHere = None, as_json: Json = False) -> None:
     """Set it aside."""
-    _decide(project, hypothesis, False)
+    change_here(project, "decideHypothesis", id=hypothesis, accept=False)
     output.result(as_json, {}, "Dismissed.")
 
 
@@ -119,12 +110,10 @@ def history(
     names = {f"user:{each['id']}": each["name"] for each in team.members(client, project_id)}
     rows = (
         [
-            each["at"][:16],
+            output.minute(each["at"]),
             names.get(each["actor"]) or each["actor"].partition(":")[2],
             each["text"].partition("\n")[0],
         ]
         for each in found
     )
-    output.result(
-        as_json, {"history": found}, output.table(["UTC", "Who", "What"], rows) if found else "Nothing yet."
-    )
+    output.listing(as_json, "history", found, ["When (UTC)", "Who", "What"], rows)

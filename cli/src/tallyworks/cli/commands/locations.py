@@ -14,12 +14,11 @@ from tallyworks.cli import options, output, remote
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands.projects import update_project
 from tallyworks.cli.local import Home
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, group, project_here
 from tallyworks.cli.output import Json, Problem
 
-location = typer.Typer(help="See and change where a project lives.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(location, name="location")
+location = group(app, "location", "See and change where a project lives.")
 
 _LOCATION = """query($project: ID!) { location(projectId: $project) { kind runner {
     connected machine path notice mirror last_round: lastRound { state files reason ended_at: endedAt }
@@ -43,11 +42,11 @@ def _show(client: Client, project_id: str, as_json: bool) -> None:
         rounds = {"NEVER": "never", "SYNCED": f"{last['files']} files changed", "FAILED": last["reason"]}
         facts |= {
             "machine": runner["machine"],
-            "connected": "yes" if runner["connected"] else "no",
+            "connected": runner["connected"],
             "folder": runner["path"],
             "mirror": runner["mirror"] and f"{runner['mirror']} (last copy: {rounds[last['state']]})",
         }
-    output.result(as_json, found, "\n".join(f"{name}: {value or 'none'}" for name, value in facts.items()))
+    output.result(as_json, found, output.facts(facts))
 
 
 @location.command()
@@ -92,7 +91,11 @@ def folders(
 
 
 @location.command()
-def pick(path: str, project: ProjectHere = None, as_json: Json = False) -> None:
+def pick(
+    path: Annotated[str, typer.Argument(help="From `location folders --project NAME`.")],
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
     """Pick the project's repository among the folders that your runner shows."""
     client = connect()
     project_id = project_here(client, project)

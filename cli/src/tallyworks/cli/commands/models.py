@@ -1,7 +1,6 @@
 """Models: adding, switching, prices and sync."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,12 +9,12 @@ from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import bindings
 from tallyworks.cli.commands.bindings import ModelId
 from tallyworks.cli.commands.providers import save_usual_keys
+from tallyworks.cli.options import enum, group
 from tallyworks.cli.output import Json
 
-model = typer.Typer(help="Add, switch on and choose models.", no_args_is_help=True)
-model.add_typer(bindings.app)
 app = typer.Typer()
-app.add_typer(model, name="model")
+model = group(app, "model", "Add, switch on and choose models.")
+model.add_typer(bindings.app)
 
 RATE_NAMES = ("input", "output", "cacheRead", "cacheWrite")
 ABILITIES = {
@@ -34,8 +33,8 @@ MODEL = f"""id active available moving_alias: movingAlias uses
     context_tokens: contextTokens max_output_tokens: maxOutputTokens
     abilities {{ tools reads_images: readsImages makes_images: makesImages reasoning embedding }}"""
 
-Use = StrEnum("Use", "code documentation analysis image conversation")
-Ability = StrEnum("Ability", "tools reads-images makes-images reasoning embedding")
+Use = Literal["code", "documentation", "analysis", "image", "conversation"]
+Ability = Literal["tools", "reads-images", "makes-images", "reasoning", "embedding"]
 
 
 def rates(text: str) -> dict[str, str]:
@@ -57,13 +56,7 @@ ModelIds = Annotated[list[str], typer.Argument(metavar="PROVIDER/NAME...")]
 
 
 def prepare_model(client: Client, wanted: str | None, project_id: str | None = None) -> str:
-    """Saves the usual keys in the environment, and returns the PROVIDER/NAME of a run, or raises a `Problem`.
-
-    That is `wanted`; else what the bindings give, the project's included; else the only model that was
-    added; else the default model of the first provider with a key. Pass it on as
-    `ModelChoice(model=..., fallback=not wanted)`: then any binding that concerns an agent still decides.
-    To learn whether the bindings gave it, look for IN_EFFECT in `modelChain(projectId: ..., agent: "*")`.
-    """
+    """Saves the usual keys in the environment, and returns the PROVIDER/NAME that a run or a chat gets."""
     save_usual_keys(client)
     query = "mutation($wanted: String!, $id: ID) { prepareModel(wanted: $wanted, projectId: $id) }"
     return str(client.ask(query, wanted=wanted or "", id=project_id))
@@ -184,7 +177,7 @@ def list_models(
             first: 200, after: $after
         ) {{ nodes {{ {MODEL} }} pageInfo {{ endCursor }} }}
     }}"""
-    filters = {"provider": provider, "search": search, "has": _flags(ability), "use": use and use.upper()}
+    filters = {"provider": provider, "search": search, "has": _flags(ability), "use": enum(use)}
     found = list(connect().nodes(query, on=not every, **filters))
     hint = (
         "`tallyworks model sync` reads the providers' lists." if every else "--all shows those that are off."
@@ -224,10 +217,15 @@ def price_history(name: ModelId, as_json: Json = False) -> None:
     }}"""
     found = list(connect().nodes(query, name=name))
     rows = (
-        [each["changed_at"], _price_text(each["old"]), _price_text(each["new"]), each["source"].lower()]
+        [
+            output.minute(each["changed_at"]),
+            _price_text(each["old"]),
+            _price_text(each["new"]),
+            each["source"].lower(),
+        ]
         for each in found
     )
-    output.result(as_json, {"changes": found}, output.table(["When", "From", "To", "Source"], rows))
+    output.listing(as_json, "changes", found, ["When (UTC)", "From", "To", "Source"], rows)
 
 
 @model.command("sync")
@@ -242,7 +240,7 @@ def sync(provider: Annotated[str, typer.Argument(help="Only this one.")] = "", a
         if failure := line["failure"]:
             return f"failed ({failure['origin'].lower()}): {failure['reason']}"
         if line["skipped"]:
-            return f"skipped: {line['skipped'].lower().replace('_', ' ')}"
+            return f"skipped: {output.words(line['skipped'])}"
         return "{found} found, {added} new, {returned} returned, {made_unavailable} made unavailable".format(
             **line
         )

@@ -8,6 +8,7 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.local import Home
+from tallyworks.cli.output import Json
 
 app = typer.Typer()
 
@@ -21,7 +22,7 @@ Port = Annotated[
 
 
 @app.command()
-def up(detach: Detach = False, port: Port = None, as_json: output.Json = False) -> None:
+def up(detach: Detach = False, port: Port = None, as_json: Json = False) -> None:
     """Start the platform on this machine, and print a sign-in link."""
     from tallyworks.cli.local import launcher
 
@@ -54,7 +55,7 @@ def up(detach: Detach = False, port: Port = None, as_json: output.Json = False) 
 
 
 @app.command()
-def down(as_json: output.Json = False) -> None:
+def down(as_json: Json = False) -> None:
     """Stop the platform. Its data stays."""
     from tallyworks.cli.local import launcher
 
@@ -65,7 +66,7 @@ def down(as_json: output.Json = False) -> None:
 
 
 @app.command()
-def status(as_json: output.Json = False) -> None:
+def status(as_json: Json = False) -> None:
     """Show each process of the platform, and whether it is healthy."""
     from tallyworks.cli.local import health, launcher
 
@@ -91,7 +92,7 @@ def status(as_json: output.Json = False) -> None:
 
 
 @app.command()
-def doctor(as_json: output.Json = False) -> None:
+def doctor(as_json: Json = False) -> None:
     """Check that this machine can run the platform and its sandboxes."""
     from tallyworks.cli.local.doctor import examine
 

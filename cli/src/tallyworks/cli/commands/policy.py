@@ -1,44 +1,34 @@
 """What agents may do without asking, and how many work at once."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here, usd
+from tallyworks.cli.options import ProjectHere, ask_here, enum, group, usd
 from tallyworks.cli.output import Json
 
-policy = typer.Typer(help="See and set what agents may do without asking.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(policy, name="policy")
+policy = group(app, "policy", "See and set what agents may do without asking.")
 
 _FIELDS = """{
     policy { autonomy allow deny }
     dev_ceiling: devCeiling qa_ceiling: qaCeiling infra_ceiling: infraCeiling
     blocked_limit: blockedLimit step_limit: stepLimit task_budget_usd: taskBudgetUsd retrospective profiler
 }"""
-
-
-class Autonomy(StrEnum):
-    SANDBOXED = "sandboxed"
-    ASK = "ask"
+Autonomy = Literal["sandboxed", "ask"]
 
 
 def _show(settings: Any, as_json: bool) -> None:
     flat = settings.pop("policy") | settings
     flat["autonomy"] = flat["autonomy"].lower()
-    lines = (
-        f"{name.replace('_', ' ')}: {', '.join(value) or 'none' if isinstance(value, list) else value}"
-        for name, value in flat.items()
-    )
-    output.result(as_json, flat, "\n".join(lines))
+    output.result(as_json, flat, output.facts(flat))
 
 
 @policy.command()
 def check(
-    command: str,
+    command: Annotated[str, typer.Argument(help="A line of bash, in quotes.")],
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Use this project's policy.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -57,9 +47,8 @@ def check(
 @policy.command()
 def show(project: ProjectHere = None, as_json: Json = False) -> None:
     """Show a project's mode, rules and limits."""
-    client = connect()
     query = f"query($project: ID!) {{ workSettings(projectId: $project) {_FIELDS} }}"
-    _show(client.ask(query, project=project_here(client, project)), as_json)
+    _show(ask_here(project, query), as_json)
 
 
 @policy.command("set")
@@ -84,7 +73,6 @@ def change(
     as_json: Json = False,
 ) -> None:
     """Change a project's mode, rules or limits."""
-    client = connect()
     query = f"""mutation(
         $project: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $remove: [String!],
         $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $task: Money,
@@ -94,7 +82,7 @@ def change(
         devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps,
         infraCeiling: $infra, taskBudgetUsd: $task, retrospective: $retro, profiler: $profiler
     ) {_FIELDS} }}"""
-    rules = {"autonomy": autonomy and autonomy.name, "allow": allow, "deny": deny, "remove": remove}
+    rules = {"autonomy": enum(autonomy), "allow": allow, "deny": deny, "remove": remove}
     limits = {"dev": dev_ceiling, "qa": qa_ceiling, "blocked": blocked_limit, "steps": step_limit}
     more = {"infra": infra_ceiling, "task": task_budget, "retro": retrospective, "profiler": profiler}
-    _show(client.ask(query, project=project_here(client, project), **rules, **limits, **more), as_json)
+    _show(ask_here(project, query, **rules, **limits, **more), as_json)

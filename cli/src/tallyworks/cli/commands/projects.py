@@ -6,14 +6,12 @@ import typer
 
 from tallyworks.cli import options, output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import Image, ProjectHere, ProjectName, Setup, Test, project_here
+from tallyworks.cli.options import Image, ProjectHere, Setup, Test, ask_here, group, project_here
 from tallyworks.cli.output import Json
 
-project = typer.Typer(help="Create, change and list projects.", no_args_is_help=True)
-token = typer.Typer(help="Make and revoke personal tokens.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(project, name="project")
-app.add_typer(token, name="token")
+project = group(app, "project", "Create, change and list projects.")
+token = group(app, "token", "Make and revoke personal tokens.")
 
 
 def create_project(client: Client, name: str, repository: str, budget: str | None, made_by_run: bool) -> Any:
@@ -79,39 +77,36 @@ def change(
         "language": changed["language"],
         "promotion": "manual" if changed["manual_promotion"] else "auto",
     }
-    output.result(as_json, changed, "\n".join(f"{name}: {value or 'none'}" for name, value in facts.items()))
+    output.result(as_json, changed, output.facts(facts))
 
 
 @project.command("list")
 def list_projects(as_json: Json = False) -> None:
     """List the projects."""
-    query = """query($after: String) {
-        projects(first: 200, after: $after) { nodes { id name repository } pageInfo { endCursor } }
-    }"""
-    found = list(connect().nodes(query))
-    text = output.table(["Name", "Repository"], ([each["name"], each["repository"]] for each in found))
-    output.result(as_json, {"projects": found}, text if found else "No projects yet.")
+    found = connect().projects()
+    rows = ([each["name"], each["repository"]] for each in found)
+    output.listing(as_json, "projects", found, ["Name", "Repository"], rows)
 
 
 @token.command("create")
 def create_token(
-    project: ProjectName,
+    project: ProjectHere = None,
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
     days: Annotated[int | None, typer.Option(help="Let it expire after this many days.")] = None,
     as_json: Json = False,
 ) -> None:
     """Make a personal token for one project. It is shown this once."""
-    client = connect()
-    query = """mutation($id: ID!, $name: String!, $days: Int) {
-        createToken(projectId: $id, name: $name, expiresInDays: $days) { token }
+    query = """mutation($project: ID!, $name: String!, $days: Int) {
+        createToken(projectId: $project, name: $name, expiresInDays: $days) { token }
     }"""
-    created = client.ask(query, id=client.project_id(project), name=name, days=days)
+    created = ask_here(project, query, name=name, days=days)
     output.result(as_json, created, created["token"])
 
 
 @token.command("list")
 def list_tokens(
-    project: Annotated[str | None, typer.Option(metavar="NAME")] = None, as_json: Json = False
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="All of this project's tokens.")] = None,
+    as_json: Json = False,
 ) -> None:
     """List your tokens and sign-ins, or as a maintainer all the tokens of a project."""
     query = """query($project: ID, $after: String) {
@@ -122,14 +117,26 @@ def list_tokens(
     }"""
     client = connect()
     found = list(client.nodes(query, project=project and client.project_id(project)))
-    text = output.table(
-        ["Id", "Kind", "Name", "Project", "Made", "Expires"], (list(each.values()) for each in found)
+    names = {each["id"]: each["name"] for each in client.projects()}
+    rows = (
+        [
+            each["id"],
+            output.words(each["kind"]),
+            each["name"],
+            names.get(each["project_id"]),
+            output.minute(each["created_at"]),
+            output.minute(each["expires_at"]),
+        ]
+        for each in found
     )
-    output.result(as_json, {"tokens": found}, text)
+    output.listing(as_json, "tokens", found, ["Id", "Kind", "Name", "Project", "Made (UTC)", "Expires"], rows)
 
 
 @token.command("revoke")
-def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+def revoke_token(
+    token_id: Annotated[str, typer.Argument(metavar="ID", help="From `token list` or `member list`.")],
+    as_json: Json = False,
+) -> None:
     """End a token, a sign-in or an invitation at once."""
     connect().ask("mutation($id: ID!) { revokeToken(id: $id) }", id=token_id)
     output.result(as_json, {"id": token_id}, "Revoked.")

@@ -3,24 +3,23 @@
 import getpass
 import os
 import sys
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import UNAVAILABLE, Client, connect
+from tallyworks.cli.commands.team import OWN_GATEWAY, Gateway, as_operator
+from tallyworks.cli.options import enum, group
 from tallyworks.cli.output import Json, Problem
 
-provider = typer.Typer(help="Add and list model providers.", no_args_is_help=True)
-key = typer.Typer(help="Save, test and delete your keys for providers.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(provider, name="provider")
-app.add_typer(key, name="key")
+provider = group(app, "provider", "Add, list and remove model providers.")
+key = group(app, "key", "Save, test and remove your keys for providers.")
 
-Dialect = StrEnum("Dialect", "openai responses anthropic ollama")
-LimitName = StrEnum("LimitName", "max_tokens max_completion_tokens both")
+Dialect = Literal["openai", "responses", "anthropic", "ollama"]
+LimitName = Literal["max_tokens", "max_completion_tokens", "both"]
 ProviderName = Annotated[str, typer.Argument(metavar="PROVIDER")]
 KeyVariable = Annotated[
     str, typer.Option("--key-env", metavar="VAR", help="The environment variable that holds the key.")
@@ -41,7 +40,7 @@ def _from_environment(variable: str) -> str:
     )
 
 
-def _save_key(client: Client, name: str, secret: str) -> None:
+def save_key(client: Client, name: str, secret: str) -> None:
     client.ask(
         "mutation($name: String!, $key: String!) { saveKey(provider: $name, key: $key) }",
         name=name,
@@ -73,7 +72,7 @@ def save_usual_keys(client: Client) -> None:
             )
             continue
         try:
-            _save_key(client, each["name"], os.environ[variable])
+            save_key(client, each["name"], os.environ[variable])
         except Problem as problem:
             if problem.code == UNAVAILABLE:
                 raise
@@ -84,7 +83,7 @@ def save_git_token(client: Client, repository: str) -> None:
     """Saves the token of a repository's host, if it is in the environment under its usual name."""
     for host, variable in () if client.remote else GIT_TOKENS.items():
         if repository.lower().startswith(f"{host}/") and os.environ.get(variable, "").strip():
-            _save_key(client, host, os.environ[variable])
+            save_key(client, host, os.environ[variable])
 
 
 @provider.command("add")
@@ -117,10 +116,10 @@ def add(
             billsCancelled: $bills
         ) {{ {PROVIDER} }}
     }}"""
-    habits = {"limit": limit_name and limit_name.upper(), "proxy": proxy_for, "bills": bills_cancelled}
+    habits = {"limit": enum(limit_name), "proxy": proxy_for, "bills": bills_cancelled}
     saved = client.ask(query, name=name, dialect=dialect.upper(), url=url, **habits)
     if secret:
-        _save_key(client, name, secret)
+        save_key(client, name, secret)
     text = f"Saved the provider {name}. Add a model with `tallyworks model add {name}/NAME --price IN/OUT`."
     output.result(as_json, saved, text)
 
@@ -135,8 +134,7 @@ def list_providers(as_json: Json = False) -> None:
         [each["name"], each["dialect"].lower(), "saved" * each["has_key"], each["default_model"], each["url"]]
         for each in found
     )
-    text = output.table(["Name", "Dialect", "Key", "Default model", "URL"], rows)
-    output.result(as_json, {"providers": found}, text)
+    output.listing(as_json, "providers", found, ["Name", "Dialect", "Key", "Default model", "URL"], rows)
 
 
 @provider.command("remove")
@@ -153,7 +151,7 @@ def set_key(name: ProviderName, key_env: KeyVariable = "", as_json: Json = False
         secret = _from_environment(key_env)
     else:
         secret = getpass.getpass(f"Key for {name}: ") if sys.stdin.isatty() else sys.stdin.read()
-    _save_key(connect(), name, secret)
+    save_key(connect(), name, secret)
     output.result(as_json, {"provider": name}, f"Saved your key for {name}.")
 
 
@@ -161,8 +159,8 @@ def set_key(name: ProviderName, key_env: KeyVariable = "", as_json: Json = False
 def list_keys(as_json: Json = False) -> None:
     """List your keys, without their secrets."""
     found = _keys(connect())
-    text = output.table(["Provider", "Sent only to", "Saved"], (list(each.values()) for each in found))
-    output.result(as_json, {"keys": found}, text if found else "No keys yet.")
+    rows = ([each["provider"], each["url"], output.minute(each["saved_at"])] for each in found)
+    output.listing(as_json, "keys", found, ["Provider", "Sent only to", "Saved (UTC)"], rows)
 
 
 @key.command("test")
@@ -178,11 +176,11 @@ def try_key(name: ProviderName, as_json: Json = False) -> None:
     output.result(as_json, {"valid": True}, f"{name} accepts your key.")
 
 
-@key.command("delete")
-def delete_key(name: ProviderName, as_json: Json = False) -> None:
-    """Delete your key for a provider."""
+@key.command("remove")
+def remove_key(name: ProviderName, as_json: Json = False) -> None:
+    """Remove your key for a provider."""
     connect().ask("mutation($name: String!) { deleteKey(provider: $name) }", name=name)
-    output.result(as_json, {"provider": name}, f"Deleted your key for {name}.")
+    output.result(as_json, {"provider": name}, f"Removed your key for {name}.")
 
 
 @key.command("rotate-master")
@@ -196,17 +194,12 @@ def rotate_master(as_json: Json = False) -> None:
 
 @key.command("rewrap")
 def rewrap(
-    url: Annotated[str, typer.Option(help="The gateway's own address.")] = "http://127.0.0.1:7420",
+    url: Gateway = OWN_GATEWAY,
     as_json: Json = False,
 ) -> None:
     """For operators: move the stored keys under the current master key, in the gateway's container."""
-    token = os.environ.get("TALLYWORKS_SERVICE_TOKEN")
-    if not token or urlsplit(url).scheme != "http":
-        raise Problem(
-            "This needs TALLYWORKS_SERVICE_TOKEN and the gateway's own http address. "
-            "On a local installation, run `tallyworks key rotate-master`."
-        )
-    _report_rewrap(Client(url, token).ask(REWRAP), as_json)
+    operator = as_operator(url, "On a local installation, run `tallyworks key rotate-master`.")
+    _report_rewrap(operator.ask(REWRAP), as_json)
 
 
 def _report_rewrap(report: Any, as_json: bool) -> None:

@@ -6,9 +6,8 @@ import shlex
 import subprocess
 import sys
 import textwrap
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,44 +17,32 @@ from tallyworks.cli.commands import browse, run, tickets
 from tallyworks.cli.commands.models import prepare_model
 from tallyworks.cli.commands.projects import create_project, update_project
 from tallyworks.cli.commands.providers import save_git_token
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import (
+    NewProject,
+    ProjectHere,
+    RunModel,
+    ask_here,
+    enum,
+    group,
+    list_here,
+    project_here,
+)
 from tallyworks.cli.output import Json, Problem
 
-
-class Branching(StrEnum):
-    TRUNK = "trunk"
-    STAGED = "staged"
-
-
-class Host(StrEnum):
-    GITHUB = "github"
-    GITLAB = "gitlab"
-    PLAIN = "plain"
-
-
+Branching = Literal["trunk", "staged"]
+Host = Literal["github", "gitlab", "plain"]
 Policy = Annotated[Branching | None, typer.Option(help="One trunk, or dev and qa before it.")]
+Plan = Annotated[str, typer.Argument(help="Its id, from `repo adopt`.")]
 HostOption = Annotated[Host | None, typer.Option(help="What a self-hosted URL runs.")]
-NewProject = Annotated[
-    str | None, typer.Option("--project", metavar="NAME", help="Made if it does not exist.")
-]
 
 _STEPS = "steps { kind state description error files { path text } }"
 _REPOSITORY = f"""{{
     location host provenance state branching plan_id: planId clone_url: cloneUrl notes {_STEPS}
 }}"""
 
-repo = typer.Typer(help="Create, adopt, clone and read a project's repository.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(repo, name="repo")
+repo = group(app, "repo", "Create, adopt, clone and read a project's repository.")
 repo.add_typer(browse.commands)
-
-
-def _words(value: str) -> str:
-    return value.lower().replace("_", " ")
-
-
-def _enum(value: StrEnum | None) -> str | None:
-    return value.name if value else None
 
 
 def _bare(location: str) -> str:
@@ -71,7 +58,7 @@ def _issue_number(text: str) -> int:
 
 def _step(step: Any) -> list[str]:
     error = [textwrap.indent(step["error"], " " * 16)] if step["error"] else []
-    return [f"  {_words(step['state']):<14}{step['description']}", *error]
+    return [f"  {output.words(step['state']):<14}{step['description']}", *error]
 
 
 def _what_next(found: Any, project: str | None) -> list[str]:
@@ -90,7 +77,7 @@ def _what_next(found: Any, project: str | None) -> list[str]:
 
 
 def _show(found: Any, project: str | None, as_json: bool, *, files: bool = False) -> None:
-    facts = ", ".join(_words(found[name]) for name in ("provenance", "host", "branching", "state"))
+    facts = ", ".join(output.words(found[name]) for name in ("provenance", "host", "branching", "state"))
     lines = [f"{found['clone_url'] or found['location']} ({facts})"]
     for step in found["steps"]:
         lines += _step(step)
@@ -115,7 +102,8 @@ def _project(client: Client, name: str | None, location: str = "") -> str:
 
 
 def _load(client: Client, project_id: str) -> Any:
-    if found := client.ask(f"query($id: ID!) {{ repository(projectId: $id) {_REPOSITORY} }}", id=project_id):
+    query = f"query($project: ID!) {{ repository(projectId: $project) {_REPOSITORY} }}"
+    if found := client.ask(query, project=project_id):
         return found
     raise Problem("The project has no repository yet. `tallyworks repo create` makes one.")
 
@@ -134,12 +122,14 @@ def create(
     """Make a repository, with a pull request template, a branching policy and protected branches."""
     client = connect()
     save_git_token(client, url)
-    query = f"""mutation($id: ID!, $url: String!, $policy: Branching, $host: HostKind, $public: Boolean!) {{
-        createRepository(projectId: $id, url: $url, branching: $policy, host: $host, public: $public)
+    query = f"""mutation(
+        $project: ID!, $url: String!, $policy: Branching, $host: HostKind, $public: Boolean!
+    ) {{
+        createRepository(projectId: $project, url: $url, branching: $policy, host: $host, public: $public)
         {_REPOSITORY}
     }}"""
-    chosen = {"url": url, "policy": _enum(branching), "host": _enum(host), "public": public}
-    _finish(client.ask(query, id=_project(client, project), **chosen), project, as_json)
+    chosen = {"url": url, "policy": enum(branching), "host": enum(host), "public": public}
+    _finish(client.ask(query, project=_project(client, project), **chosen), project, as_json)
 
 
 @repo.command()
@@ -172,29 +162,28 @@ def adopt(
     project_id = found["id"] if found else _project(client, project, location)
     if found and not found["repository"]:
         update_project(client, project_id, repository=location)
-    query = f"""mutation($id: ID!, $policy: Branching, $host: HostKind) {{
-        adoptRepository(projectId: $id, branching: $policy, host: $host) {_REPOSITORY}
+    query = f"""mutation($project: ID!, $policy: Branching, $host: HostKind) {{
+        adoptRepository(projectId: $project, branching: $policy, host: $host) {_REPOSITORY}
     }}"""
-    planned = client.ask(query, id=project_id, policy=_enum(branching), host=_enum(host))
+    planned = client.ask(query, project=project_id, policy=enum(branching), host=enum(host))
     _show(planned, found["name"] if found else project, as_json)
 
 
 def _decide(plan: str, project: str | None, as_json: bool, *, approve: bool) -> None:
-    query = f"""mutation($id: ID!, $plan: ID!, $approve: Boolean!) {{
-        decideAdoption(projectId: $id, planId: $plan, approve: $approve) {_REPOSITORY}
+    query = f"""mutation($project: ID!, $plan: ID!, $approve: Boolean!) {{
+        decideAdoption(projectId: $project, planId: $plan, approve: $approve) {_REPOSITORY}
     }}"""
-    client = connect()
-    _finish(client.ask(query, id=project_here(client, project), plan=plan, approve=approve), project, as_json)
+    _finish(ask_here(project, query, plan=plan, approve=approve), project, as_json)
 
 
 @repo.command()
-def approve(plan: str, project: ProjectHere = None, as_json: Json = False) -> None:
+def approve(plan: Plan, project: ProjectHere = None, as_json: Json = False) -> None:
     """Run the whole of a plan that `repo adopt` showed."""
     _decide(plan, project, as_json, approve=True)
 
 
 @repo.command()
-def decline(plan: str, project: ProjectHere = None, as_json: Json = False) -> None:
+def decline(plan: Plan, project: ProjectHere = None, as_json: Json = False) -> None:
     """Run none of a plan, and take the repository as it is."""
     _decide(plan, project, as_json, approve=False)
 
@@ -208,11 +197,10 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Go on with steps that stopped short."""
-    query = f"""mutation($id: ID!, $acknowledge: Boolean!) {{
-        resumeRepository(projectId: $id, acknowledge: $acknowledge) {_REPOSITORY}
+    query = f"""mutation($project: ID!, $acknowledge: Boolean!) {{
+        resumeRepository(projectId: $project, acknowledge: $acknowledge) {_REPOSITORY}
     }}"""
-    client = connect()
-    _finish(client.ask(query, id=project_here(client, project), acknowledge=acknowledge), project, as_json)
+    _finish(ask_here(project, query, acknowledge=acknowledge), project, as_json)
 
 
 @repo.command()
@@ -223,11 +211,10 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """In a kept, staged repository, move qa up to dev, or main up to qa."""
-    query = """mutation($id: ID!, $into: String!, $commit: String!) {
-        promoteBranch(projectId: $id, into: $into, commit: $commit) { name commit }
+    query = """mutation($project: ID!, $into: String!, $commit: String!) {
+        promoteBranch(projectId: $project, into: $into, commit: $commit) { name commit }
     }"""
-    client = connect()
-    moved = client.ask(query, id=project_here(client, project), into=into, commit=commit)
+    moved = ask_here(project, query, into=into, commit=commit)
     output.result(as_json, moved, f"{moved['name']} is at {moved['commit'][:12]}.")
 
 
@@ -245,19 +232,23 @@ def show(
 @repo.command()
 def history(project: ProjectHere = None, as_json: Json = False) -> None:
     """Show who decided what, and how each step went."""
-    query = f"""query($id: ID!, $after: String) {{ repositoryHistory(projectId: $id, after: $after) {{
-        nodes {{ at kind actor location plan_id: planId {_STEPS} }} pageInfo {{ endCursor }}
-    }} }}"""
-    client = connect()
-    found, lines = list(client.nodes(query, id=project_here(client, project))), []
+    query = f"""query($project: ID!, $after: String) {{
+        repositoryHistory(projectId: $project, after: $after) {{
+            nodes {{ at kind actor location plan_id: planId {_STEPS} }} pageInfo {{ endCursor }}
+        }}
+    }}"""
+    found, lines = list_here(project, query), []
     for event in found:
-        lines.append(f"{event['at'][:19]}  {event['actor']}  {_words(event['kind'])}")
+        lines.append(f"{output.minute(event['at'])}  {event['actor']}  {output.words(event['kind'])}")
         lines += [line for step in event["steps"] for line in _step(step)]
     output.result(as_json, {"events": found}, "\n".join(lines) or "Nothing has been decided yet.")
 
 
 @repo.command()
-def clone(folder: Annotated[Path | None, typer.Argument()] = None, project: ProjectHere = None) -> None:
+def clone(
+    folder: Annotated[Path | None, typer.Argument(help="The default is what git chooses.")] = None,
+    project: ProjectHere = None,
+) -> None:
     """Clone a kept repository. The clone holds no token: `git pull` there asks this command for one."""
     client = connect()
     project_id = project_here(client, project)
@@ -293,7 +284,7 @@ def issues(
     budget: Annotated[
         str | None, typer.Option(parser=options.usd, metavar="USD", help="Also run them, for at most this.")
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="PROVIDER/NAME", help="For that run.")] = None,
+    model: RunModel = None,
     as_json: Json = False,
 ) -> None:
     """Import issues from GitHub or GitLab as tickets."""
@@ -301,12 +292,12 @@ def issues(
     client = connect()
     project_id = project_here(client, project)
     save_git_token(client, _load(client, project_id)["location"])
-    query = """mutation($id: ID!, $numbers: [Int!], $labels: [String!]) {
-        importIssues(projectId: $id, numbers: $numbers, labels: $labels) {
+    query = """mutation($project: ID!, $numbers: [Int!], $labels: [String!]) {
+        importIssues(projectId: $project, numbers: $numbers, labels: $labels) {
             created finished notes tickets { id key title description }
         }
     }"""
-    imported = tickets.noted(client.ask(query, id=project_id, numbers=wanted, labels=labels))
+    imported = tickets.noted(client.ask(query, project=project_id, numbers=wanted, labels=labels))
     if budget is None or not imported["tickets"]:
         tickets.show(imported, as_json)
         return

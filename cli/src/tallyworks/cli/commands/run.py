@@ -15,7 +15,17 @@ from tallyworks.cli.commands.projects import create_project, update_project
 from tallyworks.cli.commands.providers import save_git_token
 from tallyworks.cli.commands.tickets import Encoding, TitleColumn
 from tallyworks.cli.following import Follower
-from tallyworks.cli.options import Image, ProjectHere, RunId, Setup, Test, project_here
+from tallyworks.cli.options import (
+    Image,
+    NewProject,
+    ProjectHere,
+    RunId,
+    RunModel,
+    Setup,
+    Test,
+    list_here,
+    project_here,
+)
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
@@ -42,8 +52,8 @@ def run(
     repo: Annotated[
         str | None, typer.Option(metavar="PATH_OR_URL", help="The default is this folder's.")
     ] = None,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Made if it does not exist.")] = None,
-    model: Annotated[str | None, typer.Option(metavar="PROVIDER/NAME", help="For every agent.")] = None,
+    project: NewProject = None,
+    model: RunModel = None,
     setup: Setup = None,
     test: Test = None,
     image: Image = "",
@@ -52,7 +62,7 @@ def run(
     ] = None,
     title_column: TitleColumn = "",
     encoding: Encoding = "",
-    detach: Annotated[bool, typer.Option("--detach", help="Return once it has started.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once it has started.")] = False,
     as_json: Json = False,
 ) -> None:
     """Turn tickets into gated branches. Starts the platform if it is not up."""
@@ -132,10 +142,9 @@ def free_name(client: Client, repository: str) -> str:
 
 
 def _new_project(client: Client, name: str | None, repository: str) -> Any:
-    if not name:
-        name = free_name(client, repository)
-    output.note(f"Created the project {name}.")
-    return create_project(client, name, repository, "0", made_by_run=True)
+    created = create_project(client, name or free_name(client, repository), repository, "0", made_by_run=True)
+    output.note(f"Created the project {created['name']}.")
+    return created
 
 
 @app.command()
@@ -178,22 +187,18 @@ def runs(project: ProjectHere = None, as_json: Json = False) -> None:
     query = """query($project: ID!, $after: String) { runs(projectId: $project, after: $after) {
         nodes { id created_at: createdAt state spent_usd: spentUsd reason } pageInfo { endCursor }
     } }"""
-    client = connect()
-    found = list(client.nodes(query, project=project_here(client, project)))
+    found = list_here(project, query)
     rows = (
         [
             each["id"],
-            each["created_at"][:16],
+            output.minute(each["created_at"]),
             each["state"].lower(),
             each["spent_usd"],
             each["reason"].partition("\n")[0],
         ]
         for each in found
     )
-    text = (
-        output.table(["Id", "Started (UTC)", "State", "Spent", "Reason"], rows) if found else "No runs yet."
-    )
-    output.result(as_json, {"runs": found}, text)
+    output.listing(as_json, "runs", found, ["Id", "Started (UTC)", "State", "Spent", "Reason"], rows)
 
 
 @app.command()
@@ -211,8 +216,7 @@ def log(
     project_id = project_here(client, project)
     ticket_id = None
     if ticket:
-        find = "query($id: ID!, $ticket: String!) { ticket(projectId: $id, ticket: $ticket) { id runId } }"
-        found = client.ask(find, id=project_id, ticket=ticket)
+        found = client.ticket(project_id, ticket)
         ticket_id, run_id = found["id"], run_id or found["runId"]
     query = """query($project: ID!, $run: ID, $ticket: ID, $types: [String!], $after: String) {
         events(

@@ -1,10 +1,12 @@
-"""Looking at sandboxes, and into the project's own."""
+"""A project's sandboxes, and working its own by hand."""
+
+from typing import Annotated, Any, Literal
 
 import typer
 
-from tallyworks.cli import output
+from tallyworks.cli import following, output, waiting
 from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, enum, list_here, project_here
 from tallyworks.cli.output import Json
 
 app = typer.Typer()
@@ -19,8 +21,7 @@ def sandboxes(project: ProjectHere = None, as_json: Json = False) -> None:
             pageInfo { endCursor }
         }
     }"""
-    client = connect()
-    found = list(client.nodes(query, project=project_here(client, project)))
+    found = list_here(project, query)
     rows = (
         [
             each["kind"].lower(),
@@ -30,8 +31,50 @@ def sandboxes(project: ProjectHere = None, as_json: Json = False) -> None:
         ]
         for each in found
     )
-    text = output.table(["Kind", "Name", "Recorded", "Observed"], rows)
-    output.result(as_json, {"sandboxes": found}, text if found else "The project has no sandboxes now.")
+    output.listing(
+        as_json,
+        "sandboxes",
+        found,
+        ["Kind", "Name", "Recorded", "Observed"],
+        rows,
+        "The project has no sandboxes now.",
+    )
+
+
+@app.command()
+def sandbox(
+    operation: Annotated[
+        Literal["start", "stop", "remove"], typer.Argument(help="`remove` waits for `approve`.")
+    ],
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Start, stop or remove the project's own sandbox. A start proves the setup and the tests."""
+    query = """mutation($project: ID!, $operation: SandboxOperation!) {
+        operateSandbox(projectId: $project, operation: $operation)
+    }"""
+    client = connect()
+    project_id = project_here(client, project)
+    after = following.cursor(client, project_id)
+    session_id = client.ask(query, project=project_id, operation=enum(operation))
+
+    def take(event: Any) -> Any:
+        if not event or event["runId"] != session_id:
+            return None
+        if event["type"] == "action_proposed":
+            for action in waiting.actions(client, project_id):
+                if action["run_id"] == session_id:
+                    return {
+                        "text": f"{action['why']}\n`tallyworks approve {action['id']}` does.",
+                        "failed": False,
+                    }
+        return event["type"] in ("sandbox_changed", "failed") and event
+
+    ended = following.watch(client, project_id, "type runId text detail failed", after, take)
+    text = f"{ended['text']}\n{ended['detail']}".strip() if ended["failed"] else ended["text"]
+    output.result(as_json, {"id": session_id, "failed": ended["failed"], "text": text}, text)
+    if ended["failed"]:
+        raise typer.Exit(output.FELL_SHORT)
 
 
 @app.command()

@@ -1,14 +1,12 @@
 """Searching what a project has written down."""
 
 import textwrap
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, ask_here, change_here, enum
 from tallyworks.cli.output import Json
 
 app = typer.Typer()
@@ -19,12 +17,7 @@ _SEARCH = """query($project: ID!, $text: String!, $limit: Int!, $mode: SearchMod
         id degraded results { id kind source position heading text helpful unhelpful }
     }
 }"""
-
-
-class Mode(StrEnum):
-    BOTH = "both"
-    WORDS = "words"
-    MEANING = "meaning"
+Mode = Literal["both", "words", "meaning"]
 
 
 def _shown(result: Any) -> str:
@@ -38,13 +31,12 @@ def _shown(result: Any) -> str:
 def search(
     text: Annotated[str, typer.Argument(help="A question, or some words.")],
     count: Annotated[int, typer.Option(help="How many results.")] = 5,
-    by: Annotated[Mode, typer.Option(help="`words` calls no model.")] = Mode.BOTH,
+    by: Annotated[Mode, typer.Option(help="`words` calls no model.")] = "both",
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
     """Search the project's docs, decision records, rules and chats."""
-    client = connect()
-    found = client.ask(_SEARCH, project=project_here(client, project), text=text, limit=count, mode=by.name)
+    found = ask_here(project, _SEARCH, text=text, limit=count, mode=enum(by))
     for sentence in found["degraded"]:
         output.note(sentence)
     output.result(as_json, found, "\n\n".join(map(_shown, found["results"])) or "Nothing was found.")
@@ -53,11 +45,10 @@ def search(
 @app.command()
 def rate(
     result: Annotated[str, typer.Argument(metavar="ID", help="From `search`.")],
-    helpful: Annotated[bool, typer.Option("--helpful/--unhelpful")] = True,
+    helpful: Annotated[bool, typer.Option("--helpful/--unhelpful", help="Whether it helped.")] = True,
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
     """Say whether a search's result helped."""
-    client = connect()
-    client.change(project_here(client, project), "rateResult", "", id=result, helpful=helpful)
+    change_here(project, "rateResult", id=result, helpful=helpful)
     output.result(as_json, {"id": result, "helpful": helpful}, "Noted.")

@@ -4,15 +4,14 @@ import shutil
 import sys
 import tempfile
 from datetime import UTC, date, datetime, timedelta
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectName
+from tallyworks.cli.options import ProjectOrWorkspace
 from tallyworks.cli.output import Json, Problem
 from tallyworks.core.money import format_usd, parse_usd
 
@@ -50,7 +49,9 @@ GROUPS = {
 }
 KINDS = {"USER": "person", "AGENT": "agent", "SYSTEM": "system"}
 
-Dimension = StrEnum("Dimension", list(GROUPS))  # type: ignore[misc]
+Dimension = Literal[
+    "model", "provider", "host", "project", "actor", "person", "agent", "day", "key", "session"
+]
 Selection = dict[str, str | None]
 
 
@@ -120,7 +121,7 @@ def _report_table(by: str, rows: list[Any]) -> str:
 
 
 def _total_line(total: Any, label: str = "Total") -> str:
-    line = f"{label}: US$ {total['cost_usd']}; calls: {total['calls']:,}"
+    line = f"{label}: ${total['cost_usd']}; calls: {total['calls']:,}"
     if total["estimated_calls"]:
         line += f"; estimated: {total['estimated_calls']:,}"
     if total["unpriced_calls"]:
@@ -157,7 +158,7 @@ def _show_calls(client: Client, selection: Selection, as_json: bool) -> None:
         for call in calls
     )
     header = ["Time (UTC)", "By", "Model", "Input", "Output", "Cached", "Cache written", "US$"]
-    text = f"{output.table(header, rows)}\nTotal: US$ {total}; calls: {len(calls):,}"
+    text = f"{output.table(header, rows)}\nTotal: ${total}; calls: {len(calls):,}"
     output.result(as_json, {"total_usd": total, "calls": calls}, text)
 
 
@@ -178,7 +179,7 @@ def _export(client: Client, path: str, selection: Selection, target: Path) -> No
 
 @app.command()
 def spend(
-    project: ProjectName = "",
+    project: ProjectOrWorkspace = None,
     by: Annotated[Dimension | None, typer.Option(case_sensitive=False, help="What to group by.")] = None,
     calls: Annotated[bool, typer.Option("--calls", help="List each call, oldest first.")] = False,
     mine: Annotated[bool, typer.Option("--mine", help="Only your own calls, by day or session.")] = False,

@@ -9,12 +9,11 @@ import typer
 
 from tallyworks.cli import merging, options, output, reports, waiting
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectHere, RunId, project_here
+from tallyworks.cli.options import ProjectHere, RunId, Ticket, change_here, list_here, project_here
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
 
-Ticket = Annotated[str, typer.Argument(help="Its id, key, branch or title.")]
 Which = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="From `inbox`. Without it, the only one is shown first.")
 ]
@@ -27,10 +26,7 @@ def _hint(client: Client, project_id: str, command: str, run_id: str | None) -> 
 
 
 def _going_on(client: Client, project_id: str, ticket: str) -> str:
-    query = (
-        "query($project: ID!, $ticket: String!) { ticket(projectId: $project, ticket: $ticket) { runId } }"
-    )
-    run_id = client.ask(query, project=project_id, ticket=ticket)["runId"]
+    run_id = client.ticket(project_id, ticket)["runId"]
     if run_id is None:
         return "Its developer reads it when the ticket starts."
     return f"{_hint(client, project_id, 'follow', run_id)} shows its progress."
@@ -221,9 +217,8 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """Accept a handoff, which starts the next agent."""
-    client = connect()
     selection = "{ warnings chat { id agent } }"
-    accepted = client.change(project_here(client, project), "acceptHandoff", selection, id=handoff)
+    accepted = change_here(project, "acceptHandoff", selection, id=handoff)
     joined = f"{accepted['chat']['agent']} has started. `tallyworks chat` goes on with it."
     output.result(as_json, accepted, "\n".join([*accepted["warnings"], joined]))
 
@@ -237,14 +232,12 @@ def pulls(project: ProjectHere = None, as_json: Json = False) -> None:
             pageInfo { endCursor }
         }
     }"""
-    client = connect()
-    found = list(client.nodes(query, project=project_here(client, project)))
+    found = list_here(project, query)
     rows = (
         [each["ticket_id"][-8:], _standing(each), each["url"] or each["branch"], each["title"]]
         for each in found
     )
-    text = output.table(["Ticket", "State", "Where", "Title"], rows) if found else "No pull requests yet."
-    output.result(as_json, {"pull_requests": found}, text)
+    output.listing(as_json, "pull_requests", found, ["Ticket", "State", "Where", "Title"], rows)
 
 
 def _standing(pull_request: Any) -> str:

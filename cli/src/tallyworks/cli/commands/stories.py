@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tallyworks.cli import output
-from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, ask_here, group
 from tallyworks.cli.output import Json, Problem
 
 STANDING = "state proposed archived missing returned_because: returnedBecause"
@@ -14,13 +13,8 @@ RESULTS = f"{{ warnings results {{ reference error {{ code message }} story {{ k
 
 Story = Annotated[str, typer.Argument(metavar="STORY", help="Its key, such as S3, or its title.")]
 
-story = typer.Typer(help="Show, promote, return and archive stories.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(story, name="story")
-
-
-def _words(state: str) -> str:
-    return state.lower().replace("_", " ")
+story = group(app, "story", "Show, promote, return and archive stories.")
 
 
 def standing(found: Any) -> str:
@@ -29,16 +23,11 @@ def standing(found: Any) -> str:
         "proposed": found["proposed"],
         "returned": found["returned_because"],
     }
-    return next((mark for mark, holds in marks.items() if holds), _words(found["state"]))
+    return next((mark for mark, holds in marks.items() if holds), output.words(found["state"]))
 
 
 def _line(found: Any) -> str:
     return f"{found['key']} ({standing(found)}): {found['title']}"
-
-
-def _ask(project: str | None, query: str, **variables: object) -> Any:
-    client = connect()
-    return client.ask(query, project=project_here(client, project), **variables)
 
 
 def _report(as_json: bool, outcome: Any) -> None:
@@ -60,7 +49,7 @@ def show(name: Story, project: ProjectHere = None, as_json: Json = False) -> Non
         definition_of_ready: definitionOfReady definition_of_done: definitionOfDone
         tasks {{ key title description module state blocked {{ reason }} }}
     }} }}"""
-    found = _ask(project, query, story=name)
+    found = ask_here(project, query, story=name)
     sections = {
         "Returned because": [found["returned_because"]],
         "Lacks": found["missing"],
@@ -71,7 +60,7 @@ def show(name: Story, project: ProjectHere = None, as_json: Json = False) -> Non
         "Done when": [found["definition_of_done"]],
         "Tasks": [
             f"{each['key']} ({each['module'] or 'no module'}, "
-            f"{'blocked' if each['blocked'] else _words(each['state'])}): {each['title']}"
+            f"{'blocked' if each['blocked'] else output.words(each['state'])}): {each['title']}"
             for each in found["tasks"]
         ],
     }
@@ -96,13 +85,13 @@ def promote(
     query = f"""mutation($project: ID!, $stories: [String!]) {{
         promoteStories(projectId: $project, stories: $stories) {RESULTS}
     }}"""
-    _report(as_json, _ask(project, query, stories=names or None))
+    _report(as_json, ask_here(project, query, stories=names or None))
 
 
 @story.command()
 def assign(
     name: Annotated[str, typer.Argument(metavar="STORY_OR_TASK", help="Its key or its title.")],
-    module: str,
+    module: Annotated[str, typer.Argument(help="From `architecture`.")],
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
@@ -110,7 +99,7 @@ def assign(
     query = f"""mutation($project: ID!, $assignment: AssignmentInput!) {{
         assignModules(projectId: $project, assignments: [$assignment]) {RESULTS}
     }}"""
-    _report(as_json, _ask(project, query, assignment={"reference": name, "module": module}))
+    _report(as_json, ask_here(project, query, assignment={"reference": name, "module": module}))
 
 
 @story.command("return")
@@ -119,7 +108,7 @@ def send_back(name: Story, reason: str, project: ProjectHere = None, as_json: Js
     query = f"""mutation($project: ID!, $story: String!, $reason: String!) {{
         returnStory(projectId: $project, story: $story, reason: $reason) {{ key title {STANDING} }}
     }}"""
-    found = _ask(project, query, story=name, reason=reason)
+    found = ask_here(project, query, story=name, reason=reason)
     output.result(as_json, found, _line(found))
 
 
@@ -129,5 +118,5 @@ def archive(name: Story, project: ProjectHere = None, as_json: Json = False) -> 
     query = f"""mutation($project: ID!, $story: String!) {{
         archiveStory(projectId: $project, story: $story) {{ key title {STANDING} }}
     }}"""
-    found = _ask(project, query, story=name)
+    found = ask_here(project, query, story=name)
     output.result(as_json, found, _line(found))

@@ -4,31 +4,25 @@ import getpass
 import os
 import re
 import sys
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qs, urlsplit
 
 import typer
 
-from tallyworks.cli import output
+from tallyworks.cli import output, remote
 from tallyworks.cli.client import Client, connect
+from tallyworks.cli.local import Connection, Home, ensure_up
+from tallyworks.cli.options import ProjectOrWorkspace, enum, group
 from tallyworks.cli.output import Json, Problem
 
-member = typer.Typer(help="Invite members and set their roles.", no_args_is_help=True)
-workspace = typer.Typer(help="Create and list workspaces.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(member, name="member")
-app.add_typer(workspace, name="workspace")
+member = group(app, "member", "Invite members and set their roles.")
+workspace = group(app, "workspace", "Create and list workspaces.")
 
-Where = Annotated[str | None, typer.Option("--project", metavar="NAME", help="The default is the workspace.")]
+OWN_GATEWAY = "http://127.0.0.1:7420"
+Gateway = Annotated[str, typer.Option("--url", help="The gateway's own address.")]
 _ME = "{ me { name role has_password: hasPassword workspace { name } } }"
-
-
-class Role(StrEnum):
-    VIEWER = "viewer"
-    DEVELOPER = "developer"
-    MAINTAINER = "maintainer"
-    OWNER = "owner"
+Role = Literal["viewer", "developer", "maintainer", "owner"]
 
 
 def _secret(prompt: str, *, twice: bool = False) -> str:
@@ -105,9 +99,6 @@ def login(
     as_json: Json = False,
 ) -> None:
     """Sign in to another installation. Commands then go there, until `logout`."""
-    from tallyworks.cli import remote
-    from tallyworks.cli.local import Connection
-
     origin = _origin(url)
     secret = _token() if token else _sign_in(Client(origin, "", remote=True), url, name, in_workspace)
     _show_me(Client(origin, secret), as_json)
@@ -117,8 +108,6 @@ def login(
 @app.command()
 def logout(as_json: Json = False) -> None:
     """End the sign-in to another installation. Commands go to this machine's again."""
-    from tallyworks.cli import remote
-
     if connection := remote.current():
         remote.forget()
         try:
@@ -166,7 +155,7 @@ def _find(client: Client, project_id: str | None, name: str) -> str:
 
 
 @member.command("list")
-def list_members(project: Where = None, as_json: Json = False) -> None:
+def list_members(project: ProjectOrWorkspace = None, as_json: Json = False) -> None:
     """List the members with their roles, and the open invitations."""
     client = connect()
     project_id = project and client.project_id(project)
@@ -192,28 +181,32 @@ def list_members(project: Where = None, as_json: Json = False) -> None:
 
 
 @member.command()
-def invite(role: Role = Role.DEVELOPER, project: Where = None, as_json: Json = False) -> None:
+def invite(
+    role: Annotated[Role, typer.Option(help="The role that they get.")] = "developer",
+    project: ProjectOrWorkspace = None,
+    as_json: Json = False,
+) -> None:
     """Print a link that lets one person join within 7 days."""
     client = connect()
     query = "mutation($role: Role!, $project: ID) { invite(role: $role, projectId: $project) }"
-    link = client.ask(query, role=role.name, project=project and client.project_id(project))
+    link = client.ask(query, role=enum(role), project=project and client.project_id(project))
     output.result(as_json, {"link": link}, link)
 
 
 @member.command("set")
-def set_role(name: str, role: Role, project: Where = None, as_json: Json = False) -> None:
+def set_role(name: str, role: Role, project: ProjectOrWorkspace = None, as_json: Json = False) -> None:
     """Set a member's role. In a project it replaces their workspace role."""
     client = connect()
     project_id = project and client.project_id(project)
     query = """mutation($id: ID!, $role: Role!, $project: ID) {
         setRole(accountId: $id, role: $role, projectId: $project)
     }"""
-    client.ask(query, id=_find(client, project_id, name), role=role.name, project=project_id)
+    client.ask(query, id=_find(client, project_id, name), role=enum(role), project=project_id)
     output.result(as_json, {"name": name, "role": role}, f"{name} is now {role}.")
 
 
 @member.command()
-def remove(name: str, project: Where = None, as_json: Json = False) -> None:
+def remove(name: str, project: ProjectOrWorkspace = None, as_json: Json = False) -> None:
     """Remove a member with all their credentials, or only their own role in a project."""
     client = connect()
     project_id = project and client.project_id(project)
@@ -223,20 +216,22 @@ def remove(name: str, project: Where = None, as_json: Json = False) -> None:
     output.result(as_json, {"name": name}, done)
 
 
-def _machine(url: str) -> Client:
+def as_operator(url: str, otherwise: str = "") -> Client:
     if not (token := os.environ.get("TALLYWORKS_SERVICE_TOKEN")):
-        raise Problem("Set TALLYWORKS_SERVICE_TOKEN to that installation's service token.")
+        raise Problem(
+            f"Set TALLYWORKS_SERVICE_TOKEN to that installation's service token. {otherwise}".strip()
+        )
     return Client(_origin(url), token)
 
 
 @member.command()
 def first(
     name: str,
-    url: Annotated[str, typer.Option(help="The gateway's own address.")] = "http://127.0.0.1:7420",
+    url: Gateway = OWN_GATEWAY,
     as_json: Json = False,
 ) -> None:
     """For operators: make the first account, with TALLYWORKS_SERVICE_TOKEN. `up` does this by itself."""
-    made = _machine(url).ask(
+    made = as_operator(url).ask(
         "mutation($name: String!) { createFirstAccount(name: $name) { token } }", name=name
     )
     output.result(as_json, made, made["token"])
@@ -251,11 +246,8 @@ def reset_password(
     as_json: Json = False,
 ) -> None:
     """For operators: print a link with which someone sets a new password, once, within a day."""
-    from tallyworks.cli import remote
-    from tallyworks.cli.local import Home, ensure_up
-
     if url:
-        machine = _machine(url)
+        machine = as_operator(url)
     else:
         remote.require_local()
         machine = Client(ensure_up().url, Home.default().secrets().service_token)

@@ -8,7 +8,7 @@ import typer
 
 from tallyworks.cli import output
 from tallyworks.cli.client import Client, connect
-from tallyworks.cli.options import ProjectHere, project_here
+from tallyworks.cli.options import ProjectHere, group, list_here, project_here
 from tallyworks.cli.output import Json, Problem
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
@@ -18,9 +18,8 @@ TitleColumn = Annotated[
 ]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The file's encoding, if it is not UTF-8.")]
 
-tickets = typer.Typer(help="Import and list tickets.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(tickets, name="tickets")
+tickets = group(app, "tickets", "Import and list tickets.")
 
 
 def upload(file: Path, title_column: str, encoding: str) -> dict[str, str]:
@@ -83,11 +82,9 @@ def list_tickets(project: ProjectHere = None, as_json: Json = False) -> None:
             nodes { id key title state gate branch blocked { origin reason } } pageInfo { endCursor }
         }
     }"""
-    client = connect()
-    found = list(client.nodes(query, project=project_here(client, project)))
+    found = list_here(project, query)
     rows = ([each["id"][-8:], _state(each), each["title"]] for each in found)
-    text = output.table(["Id", "State", "Title"], rows) if found else "No tickets yet."
-    output.result(as_json, {"tickets": found}, text)
+    output.listing(as_json, "tickets", found, ["Id", "State", "Title"], rows)
 
 
 def _state(ticket: Any) -> str:
@@ -95,4 +92,4 @@ def _state(ticket: Any) -> str:
         return "blocked"
     if ticket["state"] == "DONE":
         return "merged"
-    return "ready" if ticket["gate"] == "PERSON" else str(ticket["state"]).lower().replace("_", " ")
+    return "ready" if ticket["gate"] == "PERSON" else output.words(ticket["state"])

@@ -67,7 +67,7 @@ def explained(refusal: OutOfMoney, session: Session, *, has_share: bool) -> Fail
     if share:
         reason = (
             "The ticket's share of the budget cannot cover another call. `tallyworks unblock` renews it, "
-            "unless `tallyworks budget set --task` has fixed it."
+            "unless `tallyworks budget set --ticket` has fixed it."
         )
     elif refusal.budget in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_SESSION):
         reason = "The run's budget cannot cover another call. `tallyworks top-up` adds to it and goes on."
