@@ -45,7 +45,7 @@ def test_every_view_agrees_with_the_providers_bill(tallyworks, billed):
     for view in (("--by", "model"), ("--by", "person"), ("--by", "key"), ("--mine", "--by", "session")):
         _, row, last = tallyworks.run("spend", *PROJECT, *view).stdout.splitlines()
         assert f" {total} " in row
-        assert last.endswith(f": US$ {total}; calls: 2")
+        assert last.endswith(f": ${total}; calls: 2")
     assert {row["name"]: row["cost_usd"] for row in tallyworks.json("spend")["rows"]}["spend"] == total
     assert tallyworks.json("summary")["active_projects"] >= 1
 
