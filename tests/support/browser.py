@@ -5,6 +5,7 @@ import shutil
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import pytest
 from playwright.async_api import async_playwright, expect
 
 AXE = Path(__file__).parents[2] / "web/node_modules/axe-core/axe.min.js"
@@ -26,8 +27,9 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @asynccontextmanager
 async def chromium():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    assert path, "The browser tests need Chromium: put `chromium` on PATH, or name it in CHROMIUM."
+    installed = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    if not (path := os.environ.get("CHROMIUM") or next(installed, None)):
+        pytest.skip("The browser tests need Chromium: put `chromium` on PATH, or name it in CHROMIUM.")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=path, args=FLAGS)
         yield browser
