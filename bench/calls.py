@@ -1,12 +1,9 @@
-"""Times metered streaming calls through /v1 beside LiteLLM's proxy, on the same scripted provider.
-
-    .venv/bin/python bench/calls.py [--rounds 3] [--only short|long|paced]
+"""Metered streaming calls through /v1 beside LiteLLM's proxy, on the same scripted provider.
 
 The two take turns, so that a busy machine slows both alike, and each figure is the median of its rounds.
 Every answer is checked, and at the end so is the ledger, against the provider's own bill.
 """
 
-import argparse
 import asyncio
 import json
 import statistics
@@ -18,22 +15,22 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
 import orjson
-import psutil
+import usage
 import uvloop
+from figures import Figure, medians
 from litellm_proxy import litellm_proxy
 
-from tallyworks.core.money import parse_usd
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.installation import Installation, installed
+from tallyworks.core.money import parse_usd
 
 PRICE = "3/15"
 PROMPT = [{"role": "user", "content": "Write the word 'the' again and again."}]
+PEER = "LiteLLM"
+ROUNDS = 3
 ROUND_S = 4
 CALLS_ALONE = 60
 
@@ -53,13 +50,7 @@ class Target:
     key: str
     # `{}` stands for the load's name.
     model: str
-    pids: list[int]
-
-    def cpu_s(self) -> float:
-        """Of the processes and all their descendants, those that have ended included."""
-        roots = [psutil.Process(pid) for pid in self.pids]
-        family = {each for root in roots for each in (root, *root.children(recursive=True))}
-        return sum(sum(process.cpu_times()[:4]) for process in family)
+    pid: int = 0
 
     async def call(self, http: aiohttp.ClientSession, name: str) -> None:
         body = {"model": self.model.format(name), "messages": PROMPT, "max_tokens": 1000, "stream": True}
@@ -88,12 +79,12 @@ async def crowded(target: Target, name: str) -> Round:
             calls += 1
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
-        cpu_before_s, started = target.cpu_s(), time.perf_counter()
+        cpu_before_s, started = usage.cpu_s(target.pid), time.perf_counter()
         await asyncio.gather(*(stream(http) for _ in range(LOADS[name].streams)))
         elapsed_s = time.perf_counter() - started
     # LiteLLM books a call after it has answered.
     await asyncio.sleep(0.5)
-    return Round(calls / elapsed_s, (target.cpu_s() - cpu_before_s) * 1000 / calls)
+    return Round(calls / elapsed_s, (usage.cpu_s(target.pid) - cpu_before_s) * 1000 / calls)
 
 
 async def alone_ms(target: Target, name: str) -> float:
@@ -131,9 +122,8 @@ def ours(installation: Installation, providers: dict[str, dict[str, Any]]) -> Ta
         installation.run("model", "add", f"{name}/scripted", "--price", PRICE)
     installation.run("project", "create", "bench", "--budget", "100000")
     token = installation.json("token", "create", "--project", "bench")["token"]
-    pids = [process["pid"] for process in installation.json("status")["processes"]]
-    supervisor = psutil.Process(pids[0]).ppid()
-    return Target(f"{installation.url}/v1", token, "{}/scripted", [supervisor])
+    supervisor = usage.supervisor_of(installation.pid("gateway"))
+    return Target(f"{installation.url}/v1", token, "{}/scripted", supervisor)
 
 
 def check_ledger(installation: Installation, providers: dict[str, dict[str, Any]]) -> None:
@@ -144,60 +134,37 @@ def check_ledger(installation: Installation, providers: dict[str, dict[str, Any]
     print(f"The ledger equals the provider's bill: {bill['calls']:,} calls, US$ {spent['total_usd']}.")
 
 
-def row(what: str, pairs: list[tuple[float, float]], target: float = 0, *, more_is_better: bool) -> bool:
-    mine, theirs = map(statistics.median, zip(*pairs, strict=True))
-    ratios = sorted((a / b if more_is_better else b / a) for a, b in pairs)
-    ratio = statistics.median(ratios)
-    verdict = f"{target:g}x {'met' if ratio >= target else 'MISSED'}" if target else ""
-    spread = f"({ratios[0]:.1f} to {ratios[-1]:.1f})"
-    print(f"{what:44}{mine:11.1f}{theirs:9.1f}{ratio:8.1f}x {spread:18}{verdict}", flush=True)
-    return ratio >= target
-
-
-async def compare(name: str, sides: tuple[Target, Target], direct: Target, rounds: int) -> bool:
-    load, met = LOADS[name], []
+async def compare(name: str, sides: tuple[Target, Target], direct: Target) -> list[Figure]:
+    load = LOADS[name]
     what = f"{load.chunks} chunks{' 10 ms apart' if load.chunk_delay_s else ''}"
     async with aiohttp.ClientSession() as http:
         for side in sides:
             await asyncio.gather(*(side.call(http, name) for _ in range(4)))
-    results = [(await crowded(sides[0], name), await crowded(sides[1], name)) for _ in range(rounds)]
+    results = [(await crowded(sides[0], name), await crowded(sides[1], name)) for _ in range(ROUNDS)]
+    work = f"{what}, {load.streams} at once"
+    if name == "paced":
+        costs = [(mine.cpu_ms_per_call, theirs.cpu_ms_per_call) for mine, theirs in results]
+        return [medians(f"{work}: CPU ms a call", PEER, costs, at_most=1 / 5)]
     rates = [(mine.calls_per_s, theirs.calls_per_s) for mine, theirs in results]
-    costs = [(mine.cpu_ms_per_call, theirs.cpu_ms_per_call) for mine, theirs in results]
-    rate_target, cpu_target = {"short": (10, 0), "long": (30, 0), "paced": (0, 5)}[name]
-    met.append(row(f"{what}, {load.streams} at once: calls/s", rates, rate_target, more_is_better=True))
-    met.append(row("  ms of CPU a call", costs, cpu_target, more_is_better=False))
+    found = [medians(f"{work}: calls a second", PEER, rates, at_least=10 if name == "short" else 30)]
     if name == "short":
-        times = [[await alone_ms(target, name) for target in (direct, *sides)] for _ in range(rounds)]
+        times = [[await alone_ms(target, name) for target in (direct, *sides)] for _ in range(ROUNDS)]
         added = [(mine - bare, theirs - bare) for bare, mine, theirs in times]
-        met.append(row(f"{what}, alone: ms added", added, 5, more_is_better=False))
-    return all(met)
+        found.append(medians(f"{what}, alone: ms added", PEER, added, at_most=1 / 5))
+    return found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=LOADS, action="append")
-    arguments = parser.parse_args()
-    names = arguments.only or list(LOADS)
+def calls() -> Iterator[Figure]:
     with ExitStack() as running:
         # The ledger is checked against providers that no one else calls.
         mine, others = (
-            {name: running.enter_context(provider_for(LOADS[name])) for name in names} for _ in range(2)
+            {name: running.enter_context(provider_for(load)) for name, load in LOADS.items()}
+            for _ in range(2)
         )
         installation = running.enter_context(installed())
         url, key, pid = running.enter_context(litellm_proxy(others, PRICE))
-        sides = (ours(installation, mine), Target(url, key, "{}", [pid]))
-        print(f"{psutil.cpu_count()} cores, load average {psutil.getloadavg()[0]:.1f}")
-        print(f"{'':44}{'Tallyworks':>11}{'LiteLLM':>9}{'Better by':>11}{'':17}Target")
-        met = []
-        for name in names:
-            direct = Target(others[name]["openai"], others[name]["key"], "scripted", [])
-            met.append(uvloop.run(compare(name, sides, direct, arguments.rounds)))
+        sides = (ours(installation, mine), Target(url, key, "{}", pid))
+        for name in LOADS:
+            direct = Target(others[name]["openai"], others[name]["key"], "scripted")
+            yield from uvloop.run(compare(name, sides, direct))
         check_ledger(installation, mine)
-    sys.exit(0 if all(met) else "A target was missed.")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,37 +1,31 @@
-"""Times 30-day spend reports through GraphQL, on a small and a large ledger with the same groups.
-
-    .venv/bin/python bench/reports.py [--small 100000] [--large 10000000]
+"""30-day spend reports through GraphQL, on a small and a large ledger with the same groups.
 
 Each ledger is in an installation of its own, with fsync on, and both are deleted afterwards. Ten million rows
 take about 5 GB. Requests alternate between the two, so that a busy machine slows both alike.
 """
 
-import argparse
 import asyncio
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import asyncpg
 import psutil
+from figures import Figure, medians
 
+from support.installation import Installation, installed
 from tallyworks.cli.local import postgres
 from tallyworks.cli.local.addresses import Addresses
 from tallyworks.cli.local.home import Home
 from tallyworks.core.money import parse_usd
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.installation import Installation, installed
-
 DAYS = 30
 PROJECTS = 10
 ROWS_PER_STATEMENT = 50_000
 REPEATS = 41
-TARGET_RATIO = 2
+SMALL, LARGE = 100_000, 10_000_000
 
 # Every day has all 720 combinations of 10 projects, 6 models and 12 actors, of whom 4 are people. Sessions
 # have 100 calls each, so they multiply with the rows. The ledger's own trigger keeps the rollup.
@@ -117,32 +111,18 @@ def timed_ms(work: Callable[[str], object], argument: str) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def compare(small: Ledger, large: Ledger) -> bool:
-    print(f"{'Median ms, by':24}{'Groups':>8}{small.rows:>12,}{large.rows:>12,}{'Ratio':>8}")
-    ratios = []
-    for name, opening in REPORTS.items():
-        (groups,) = {len(ledger.report(opening)["nodes"]) for ledger in (small, large)}
-        pairs = [(timed_ms(small.report, opening), timed_ms(large.report, opening)) for _ in range(REPEATS)]
-        small_ms, large_ms = map(statistics.median, zip(*pairs, strict=True))
-        ratios.append(large_ms / small_ms)
-        print(f"{name:24}{groups:8}{small_ms:12.1f}{large_ms:12.1f}{ratios[-1]:8.2f}", flush=True)
-    for ledger in (small, large):
-        print(ledger.export(ledger.projects[0]), ledger.export(None), sep="\n", flush=True)
-    return max(ratios) <= TARGET_RATIO
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--small", type=int, default=100_000, help="rows of the small ledger")
-    parser.add_argument("--large", type=int, default=10_000_000, help="rows of the large ledger")
-    arguments = parser.parse_args()
+def reports() -> Iterator[Figure]:
     since = datetime.now(UTC).date() - timedelta(DAYS - 1)
+    found = []
     with installed() as one, installed() as other:
-        met = compare(Ledger(one, arguments.small, since), Ledger(other, arguments.large, since))
-    sys.exit(0 if met else f"A report took more than {TARGET_RATIO} times as long on the large ledger.")
-
-
-if __name__ == "__main__":
-    main()
+        small, large = Ledger(one, SMALL, since), Ledger(other, LARGE, since)
+        for name, opening in REPORTS.items():
+            assert len(small.report(opening)["nodes"]) == len(large.report(opening)["nodes"])
+            pairs = [
+                (timed_ms(large.report, opening), timed_ms(small.report, opening)) for _ in range(REPEATS)
+            ]
+            work = f"A spend report of {LARGE:,} rows, the worst of {len(REPORTS)}, ms"
+            found.append(medians(work, f"{SMALL:,} rows", pairs, at_most=2))
+            print(name, *found[-1].cells()[1:], sep=" | ")
+        print(large.export(None))
+    yield max(found, key=lambda figure: figure.ratio)
