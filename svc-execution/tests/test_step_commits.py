@@ -1,9 +1,15 @@
 """A result shares its commit with the next intent, and that changes nothing else."""
 
+import asyncio
+import time
+from itertools import count
+from types import SimpleNamespace
+
 import sqlalchemy as sa
 
 from support.repositories import DONE, shell, team
 from tallyworks.execution.sandbox import Sandbox
+from tallyworks.execution.task import copies, turns
 from tallyworks.v1.common_pb2 import Scope
 
 COMMITS = sa.text("""
@@ -30,3 +36,23 @@ async def test_a_comment_made_during_a_command_is_in_the_very_next_request(shop)
     await Sandbox(shop.stack.client("broker"), scope, found.kind, found.name).run("touch go")
     await shop.rest("READY")
     assert shop.provider.requests[1].messages[-1].text.endswith("A remark.")
+
+
+async def test_files_are_saved_while_the_model_thinks(shop, monkeypatch):
+    thinking, saved, save = asyncio.Event(), asyncio.Event(), copies.checkpoint
+
+    async def save_once_asked(*arguments):
+        await thinking.wait()
+        commit = await save(*arguments)
+        saved.set()
+        return commit
+
+    async def think(request):
+        thinking.set()
+        await saved.wait()
+        return DONE
+
+    monkeypatch.setattr(copies, "checkpoint", save_once_asked)
+    monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=count(time.monotonic(), 1000).__next__))
+    assert (await shop.run(team(shell("touch a"), think)))["outcome"] == "READY"
+    assert len(await shop.events("checkpointed")) == 1

@@ -83,8 +83,10 @@ class Database:
             "postgresql+asyncpg://",
             async_creator=partial(self.connect, **settings),
             isolation_level=isolation_level,
-            pool_size=4,
-            max_overflow=8,
+            # A connection beyond the pool's size would be made, and its statements prepared, for each use.
+            pool_size=12,
+            max_overflow=0,
+            pool_use_lifo=True,
         )
         sa.event.listen(engine.sync_engine, "checkout", _replace_if_closed)
         return engine

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -48,6 +49,15 @@ _RELEASE = sa.text(f"""
     WHERE {_HELD} AND wakes = :wakes
 """)
 _RENEW = sa.text(f"UPDATE jobs SET lease_until = now() + CAST(:lease AS interval) WHERE {_HELD}")
+# A statement that waited for one row while it held others could deadlock with an append.
+_RENEW_UNLOCKED = sa.text("""
+    UPDATE jobs SET lease_until = now() + CAST(:lease AS interval) WHERE (session_id, task_id, epoch) IN (
+        SELECT session_id, task_id, epoch FROM jobs JOIN unnest(
+            CAST(:session_ids AS text[]), CAST(:task_ids AS text[]), CAST(:epochs AS bigint[])
+        ) AS held (session_id, task_id, epoch) USING (session_id, task_id, epoch)
+        FOR UPDATE OF jobs SKIP LOCKED
+    ) RETURNING session_id, task_id, epoch
+""")
 _CLAIM = sa.text("""
     UPDATE jobs SET epoch = epoch + 1, lease_until = now() + CAST(:lease AS interval), area = ''
     WHERE (session_id, task_id) IN (
@@ -56,10 +66,11 @@ _CLAIM = sa.text("""
     ) RETURNING session_id, task_id, epoch
 """)
 _ENTER = sa.text(f"""
-    UPDATE jobs SET area = :area WHERE {_HELD} AND :ceiling > (
+    UPDATE jobs SET area = CASE WHEN :ceiling > (
         SELECT count(*) FROM jobs
         WHERE session_id = :session_id AND task_id <> :task_id AND area = :area AND lease_until > now()
-    )
+    ) THEN :area ELSE '' END
+    WHERE {_HELD} RETURNING area
 """)
 
 
@@ -143,14 +154,16 @@ class Job:
             yield tx
 
     async def enter(self, area: str, ceiling: int) -> None:
-        """Takes one of the session's places in an area, and rests while they are all taken."""
+        """Takes one of the session's places in an area. If all are taken, the step begins again shortly."""
         if area != self._area:
             async with self.db.transaction() as tx:
                 await log.session_of(tx, self.scope, lock=True)
                 entered = await tx.execute(_ENTER, vars(self.lease) | {"area": area, "ceiling": ceiling})
-            if not entered.rowcount:
-                raise Rest(datetime.now(UTC) + timedelta(seconds=RETRY_S))
-            self._area = area
+            self._area = entered.scalar() or ""
+            if not self._area:
+                # To rest would mean folding the whole log again at each try.
+                await asyncio.sleep(RETRY_S)
+                raise Behind
 
     def wake(self, urgent: bool) -> None:
         self._stale = True
@@ -277,8 +290,12 @@ class Workers:
                 del self._jobs[key]
 
     async def _renew(self, leases: list[Lease], duration: timedelta) -> None:
-        # One statement each: a transaction that held several rows could deadlock with an append.
-        for lease in leases:
+        if not leases:
+            return
+        names = ("session_ids", "task_ids", "epochs")
+        columns: dict[str, object] = dict(zip(names, zip(*map(astuple, leases), strict=True), strict=True))
+        rows = await self._db.execute(_RENEW_UNLOCKED, columns | {"lease": duration})
+        for lease in set(leases) - {Lease(*row) for row in rows}:
             renewed = await self._db.execute(_RENEW, vars(lease) | {"lease": duration})
             if not renewed.rowcount and lease in self._tasks:
                 self._tasks[lease].cancel()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import subprocess
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ _CONFIG = (
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
 )
+_OPTIONS = [word for setting in _CONFIG for word in ("-c", setting)]
 _VARIABLES = {
     "LC_ALL": "C",
     "GIT_TERMINAL_PROMPT": "0",
@@ -70,44 +72,47 @@ async def running(
     """git's output. If that is read to its end, a failure is raised; if not, git is stopped."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
     with ExitStack() as files:
-        # Not pipes: uvloop raises on a write to one whose process has ended, and a full one would stall git.
+        # Not pipes: a full one would stall git.
         errors = files.enter_context(TemporaryFile())
         if feed and isinstance(feed, bytes):
             given, feed = feed, files.enter_context(TemporaryFile())
             feed.write(given)
             feed.seek(0)
-        process = await asyncio.create_subprocess_exec(
-            "git",
-            *(word for setting in _CONFIG for word in ("-c", setting)),
-            f"--git-dir={mirror}",
-            *arguments,
-            stdin=asyncio.subprocess.DEVNULL if isinstance(feed, bytes) else feed,
-            stdout=asyncio.subprocess.PIPE,
+        # Not uvloop's own, which copies this whole process and holds up every agent meanwhile.
+        process = subprocess.Popen(
+            ["git", *_OPTIONS, f"--git-dir={mirror}", *arguments],
+            stdin=subprocess.DEVNULL if isinstance(feed, bytes) else feed,
+            stdout=subprocess.PIPE,
             stderr=errors,
             env={**inherited, **_VARIABLES, **(variables or {})},
             # With no terminal, ssh fails where it would have asked.
             start_new_session=True,
         )
-        assert process.stdout
-        overdue = asyncio.get_running_loop().call_later(TIMEOUT_S, _stop, process)
+        loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
+        overdue = loop.call_later(TIMEOUT_S, process.terminate)
         try:
+            pipe, _ = await loop.connect_read_pipe(
+                lambda: asyncio.StreamReaderProtocol(output), process.stdout
+            )
+            files.callback(pipe.close)
             with suppress(asyncio.IncompleteReadError):
-                yield process.stdout
-            if process.stdout.at_eof() and await process.wait() not in accept:
+                yield output
+            if output.at_eof() and await _status(process) not in accept:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - 100_000))
                 said = errors.read().decode(errors="replace").strip()
-                late = overdue.when() <= asyncio.get_running_loop().time()
+                late = overdue.when() <= loop.time()
                 raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s." if late else said[-1000:])
         finally:
             overdue.cancel()
-            _stop(process)
-            # A pipe that is never read to its end is never closed.
-            await process.stdout.read()
+            process.terminate()
+            await _status(process)
 
 
-def _stop(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        process.terminate()
+async def _status(process: subprocess.Popen[bytes]) -> int:
+    """Of one that is about to end."""
+    while (status := process.poll()) is None:
+        await asyncio.sleep(0.001)
+    return status
 
 
 async def git(

@@ -1,6 +1,8 @@
 """The turns of a task's agents, whose tools run in its sandboxes."""
 
+import asyncio
 import time
+from collections.abc import Awaitable
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.agent import loop
@@ -22,23 +24,36 @@ GATE_LOST = "The sandbox was lost, so this did not happen. You now have a clean 
 async def develop(work: Work) -> None:
     state = work.state
     due = time.monotonic() - work.checkpointed_at > work.services.settings.checkpoint_s
-    if due and state.unsaved and not state.failure and not state.developer.open_calls:
-        await checkpoint(work)
-    await TaskDriver(work, state.developer).step()
+    step = TaskDriver(work, state.developer).step()
+    if due and state.unsaved and not state.failure and state.developer.asking:
+        await checkpoint(work, meanwhile=step)
+    else:
+        await step
 
 
 async def review(work: Work) -> None:
     await TaskDriver(work, work.state.review.speaking(halted=bool(work.state.failure))).step()
 
 
-async def checkpoint(work: Work) -> None:
+async def checkpoint(work: Work, meanwhile: Awaitable[None] | None = None) -> None:
+    """The files lie still while the model thinks, so saving them then takes none of the agent's time."""
     work.checkpointed_at = time.monotonic()
+    saving = asyncio.create_task(_saved(work))
     try:
-        commit = await copies.checkpoint(work)
+        if meanwhile:
+            await meanwhile
+        if saved := await saving:
+            await work.job.record(saved)
+    finally:
+        saving.cancel()
+
+
+async def _saved(work: Work) -> pb.Checkpointed | None:
+    try:
+        return pb.Checkpointed(commit=await copies.checkpoint(work))
     except Refusal:
         # A copy may be in any state between two steps. What is still wrong shows when the work is handed in.
-        return
-    await work.job.record(pb.Checkpointed(commit=commit))
+        return None
 
 
 class TaskDriver(Driver):
