@@ -3,6 +3,7 @@ from contextlib import aclosing, suppress
 
 import pytest
 
+from support.metering import eventually
 from tallyworks.core.database import OUTBOX
 from tallyworks.core.names import new_id
 from tallyworks.v1.common_pb2 import Error
@@ -38,6 +39,22 @@ async def test_only_committed_events_go_out_and_in_order(runtime):
     events = await first(runtime, project_id, 3)
     assert [text for _, text in events] == ["a", "b", "c"]
     assert await first(runtime, project_id, 2, after=events[0][0]) == events[1:]
+
+
+async def test_a_quiet_follower_gets_no_old_events_when_its_consumer_is_made_anew(runtime):
+    project_id = new_id()
+    await publish(runtime, project_id, "old")
+    ((old, _),) = await first(runtime, project_id, 1)
+    following = asyncio.create_task(first(runtime, project_id, 1, after=old))
+
+    async def consumers():
+        return [each._jsi for each in runtime.bus.nats._subs.values() if each._jsi and each._jsi._ordered]
+
+    (consumer,) = await eventually(consumers)
+    # What the client does by itself after 20 s without a heartbeat.
+    await consumer.reset_ordered_consumer(consumer._sseq + 1)
+    await publish(runtime, project_id, "new")
+    assert [text for _, text in await following] == ["new"]
 
 
 async def test_a_row_that_is_sent_twice_arrives_once(runtime):

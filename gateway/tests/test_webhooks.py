@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 import standardwebhooks
 from pydantic import SecretStr
+from yarl import URL
 
 from support.gateway import start_gateway
 from support.metering import eventually
@@ -25,7 +26,7 @@ from tallyworks.v1.catalog_pb2 import RewrapKeysResponse
 from tallyworks.v1.log_pb2 import RunTally
 
 LIST = """query($project: ID!) { webhooks(projectId: $project) { nodes {
-    id events lastDelivery { id state attempts httpStatus error nextAttemptAt }
+    id url events lastDelivery { id state attempts httpStatus error nextAttemptAt }
 } } }"""
 DELETE = "mutation($project: ID!, $id: ID!) { deleteWebhook(projectId: $project, id: $id) }"
 
@@ -196,10 +197,8 @@ async def test_a_private_address_is_refused_when_a_maintainer_saves_it(gateway, 
 
 
 async def test_a_url_that_has_become_private_is_not_connected_to(stack, project):
-    saved = pb.Webhook(
-        project_id=project.id, url=project.receiver.url, events=[pb.WEBHOOK_EVENT_RUN_FINISHED]
-    )
-    await endpoints.create(project.db, Vault(stack.settings), saved)
+    saved = pb.Webhook(project_id=project.id, events=[pb.WEBHOOK_EVENT_RUN_FINISHED])
+    await endpoints.create(project.db, Vault(stack.settings), saved, project.receiver.url)
     await project.publish(project.finished)
 
     delivery = await project.settled()
@@ -232,10 +231,15 @@ async def test_bad_input_and_one_webhook_too_many_are_refused(project):
     assert [each.code for each in results if isinstance(each, Problem)] == ["CONFLICT"] * 2
 
 
-async def test_the_secret_is_stored_sealed_and_moves_to_a_new_master_key(stack, gateway, project):
-    made = await project.add()
+async def test_the_secret_and_the_url_are_sealed_and_move_to_a_new_master_key(stack, gateway, project):
+    origin = str(URL(project.receiver.url).origin())
+    url = f"{origin}/services/T024/B017/Xq8LmZ2rPw5Vk?token=Hd73nKc0"
+    made = await project.add(url)
+    assert [each["url"] for each in await project.webhooks()] == [f"{origin}/…nKc0"]
     stored = b"".join((await project.db.execute(sa.select(endpoints.webhooks.c.body))).scalars())
     assert made["secret"].removeprefix("whsec_").encode() not in stored
+    assert b"Xq8LmZ2r" not in stored
+    assert b"Hd73" not in stored
     machine = gateway.caller(stack.settings.service_token.get_secret_value())
     report = await machine.ask("mutation { rewrapKeys { rewrapped unreadable } }")
     assert report == {"rewrapped": len(await endpoints.webhooks.all(project.db)), "unreadable": 0}
@@ -247,4 +251,5 @@ async def test_the_secret_is_stored_sealed_and_moves_to_a_new_master_key(stack, 
     await endpoints.rewrap(project.db, vault(new, old), RewrapKeysResponse())
     moved = await endpoints.webhooks.get(project.db, endpoints.webhooks.c.id == made["webhook"]["id"])
     await endpoints.rewrap(project.db, vault(old, new), RewrapKeysResponse())
-    assert vault(new).open(moved.secret, moved.url) == made["secret"]
+    assert vault(new).open(moved.url, moved.id) == url
+    assert vault(new).open(moved.secret, url) == made["secret"]

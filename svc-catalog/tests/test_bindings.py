@@ -22,9 +22,10 @@ ORDER = [
     (WORKSPACE, ""),
 ]
 MODELS = {
-    "tools": pb.Model(abilities=pb.Abilities(tools=True)),
-    "plain": pb.Model(),
-    "gone": pb.Model(abilities=pb.Abilities(tools=True), unavailable=True),
+    "tools": pb.Model(active=True, abilities=pb.Abilities(tools=True)),
+    "plain": pb.Model(active=True),
+    "gone": pb.Model(active=True, abilities=pb.Abilities(tools=True), unavailable=True),
+    "off": pb.Model(abilities=pb.Abilities(tools=True)),
 }
 
 
@@ -93,6 +94,16 @@ async def test_a_model_that_vanishes_yields_to_the_next_level_until_it_returns(p
     assert (await project.at(project_id="another").resolve()).model.name == "a"
 
 
+async def test_a_model_that_is_switched_off_yields_to_the_next_level_and_keeps_its_binding(project):
+    await project.Bind(level=PROJECT, model="hub/b")
+    await project.SwitchModels(ids=["hub/b"], active=False)
+    assert "model on hub/b" in (await refusal(project.resolve()))[1]
+    await project.Bind(level=WORKSPACE, model="hub/a")
+    assert (await project.resolve()).model.name == "a"
+    await project.SwitchModels(ids=["hub/b"], active=True)
+    assert (await project.resolve()).model.name == "b"
+
+
 async def test_a_named_model_wins_unless_it_is_only_a_fallback(project):
     await project.Bind(level=AGENT, subject="secops", model="hub/a")
     assert (await project.resolve("hub/b", agent="secops")).model.name == "b"
@@ -141,3 +152,5 @@ async def test_the_embedding_model_needs_a_provider_that_embeds_and_then_a_decla
     assert resolution.provider.dialect == pb.DIALECT_LOCAL
     assert resolution.model.price == pb.Price(rates=pb.Rates())
     assert (await asyncio.wait_for(heard.get(), 10)).model == local
+    await project.SwitchModels(ids=[local], active=False)
+    assert await code(project.resolve(embedding=True)) == "model_not_active"

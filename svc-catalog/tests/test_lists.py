@@ -18,6 +18,10 @@ def read(**fields):
     return model
 
 
+def deepinfra(*tags, **pricing):
+    return {"owned_by": "deepinfra", "metadata": {"tags": list(tags), "pricing": pricing, "max_tokens": 9}}
+
+
 def tiers_of(*overrides, prompt="0.000001"):
     found = read(pricing={"prompt": prompt, "completion": "0.000002", "overrides": list(overrides)}).price
     return found.rates.input_micros, [
@@ -42,6 +46,11 @@ def tiers_of(*overrides, prompt="0.000001"):
         ({"meta": {"n_ctx": 4096, "n_ctx_train": 8192}}, {"context_tokens": 4096}),
         ({"max_model_len": 7, "context_length": None}, {"context_tokens": 7}),
         ({"context_length": 2**40}, {}),
+        (deepinfra(input_tokens=0.2, output_tokens=2.5), {"price": price(0.2, 2.5), **TYPED}),
+        (deepinfra("embed", input_tokens=0.01), {"price": price(0.01, 0), **TYPED}),
+        (deepinfra(input_tokens=0.2), {}),
+        (deepinfra(per_image_unit=0.005), {}),
+        (deepinfra(input_tokens=0.2, output_tokens=2.5) | {"owned_by": "another"}, {}),
     ],
 )
 def test_an_entry_gives_only_the_facts_that_it_states(fields, facts):

@@ -17,8 +17,7 @@ async def test_every_packaged_model_is_priced_and_every_default_has_tools(worksp
     found = await workspace.models()
     for name, built_in in BUILT_INS.items():
         for model in (found[f"{name}/{each}"] for each in built_in.models):
-            assert model.HasField("price")
-            assert model.context_tokens
+            assert built_in.priced_by_list or (model.HasField("price") and model.context_tokens)
             assert not model.active
         if built_in.provider.default_model:
             assert found[f"{name}/{built_in.provider.default_model}"].abilities.tools

@@ -1,4 +1,4 @@
-from support.catalog import code, refusal
+from support.catalog import code, entry, price, refusal
 from tallyworks.catalog.packaged import BUILT_INS
 from tallyworks.v1 import catalog_pb2 as pb
 
@@ -13,8 +13,8 @@ async def prepare(workspace, wanted="", may_switch=True):
 
 async def test_with_nothing_usable_the_remedy_is_named(workspace):
     assert "ANTHROPIC_API_KEY" in (await refusal(prepare(workspace)))[1]
-    await workspace.key("vultr", "secret")
-    assert "model add vultr/NAME" in (await refusal(prepare(workspace)))[1]
+    await workspace.key("bitdeer", "secret")
+    assert "model add bitdeer/NAME" in (await refusal(prepare(workspace)))[1]
     found, message = await refusal(prepare(workspace, default_of("openai")))
     assert (found, "OPENAI_API_KEY" in message) == ("no_key", True)
     assert not await workspace.models(active_only=True)
@@ -51,6 +51,19 @@ async def test_a_wanted_model_is_switched_on_only_if_known_and_only_for_an_owner
     for unknown in ("anthropic/no-such-model", "nobody/model", "claude-haiku-5-5", "anthropic/"):
         assert await code(prepare(workspace, unknown)) == "unknown_model"
     assert await prepare(workspace) == default_of("anthropic")
+
+
+async def test_a_default_whose_price_only_its_provider_knows_is_read_once(workspace, lists, monkeypatch):
+    lists.stand_in_for("vultr", monkeypatch)
+    await workspace.key("vultr", "secret")
+    lists.answer = 503
+    found, message = await refusal(prepare(workspace))
+    assert (found, "status 503" in message) == ("no_price", True)
+
+    lists.offer(entry(BUILT_INS["vultr"].provider.default_model))
+    assert await prepare(workspace) == await prepare(workspace) == default_of("vultr")
+    assert (await workspace.resolve(default_of("vultr"))).model.price == price(1, 2)
+    assert [request.path_qs for request in lists.requests] == ["/vultr/models?format=openrouter"] * 2
 
 
 async def test_a_default_that_was_switched_off_stays_off(workspace):

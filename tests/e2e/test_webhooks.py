@@ -36,7 +36,7 @@ async def test_a_webhook_is_added_called_listed_and_removed(tallyworks):
         await eventually(delivered)
 
     listing = tallyworks.run("webhook", "list", "--project", "hooks").stdout
-    assert f"{made['id']}  {receiver.url}  budget_threshold_reached" in listing
+    assert f"{made['id']}  {receiver.url.removesuffix('hook')}…  budget_threshold_reached" in listing
     assert made["secret"] not in listing
     await webhook("remove", made["id"])
     assert await webhook("list") == {"webhooks": []}

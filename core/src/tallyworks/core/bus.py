@@ -139,7 +139,9 @@ class Bus:
         )
         try:
             async for message in subscription.messages:
-                yield message.metadata.sequence.stream, message.subject.rpartition(".")[2], message.data
+                # After an outage, nats-py restarts a consumer that has had nothing yet at sequence 1.
+                if (sequence := message.metadata.sequence.stream) > after:
+                    yield sequence, message.subject.rpartition(".")[2], message.data
         finally:
             await subscription.unsubscribe()
 

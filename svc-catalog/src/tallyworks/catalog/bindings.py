@@ -60,22 +60,15 @@ async def embedding_model(db: Queries, workspace_id: str) -> str:
     return (await bindings.find(db, *_at(place)) or place).model
 
 
-def check_active(known: Known) -> None:
-    if not known.curation.active:
-        name = known.entry.id
-        message = f"{name} is switched off. An owner switches it on with `tallyworks model on {name}`."
-        raise Refusal(common.ERROR_CODE_MODEL_NOT_ACTIVE, message)
-
-
 def check_usable(known: Known, *, embedding: bool = False, needs_tools: bool = False) -> None:
     model, name = known.model, known.entry.id
-    if not embedding or model.unavailable:
-        if reason := cascade.obstacle(name, model, needs_tools=needs_tools):
-            raise Refusal.of(reason)
-    elif not known.provider.embeds:
+    unfit = None if embedding else cascade.obstacle(name, model, needs_tools=needs_tools)
+    if reason := cascade.absence(name, model) or unfit:
+        raise Refusal.of(reason)
+    if embedding and not known.provider.embeds:
         message = f"Embeddings are not known to work at {model.provider}. Choose another provider's model."
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
-    elif not model.abilities.embedding:
+    if embedding and not model.abilities.embedding:
         message = f"{name} does not declare embedding. If it embeds, add it with `--embedding`."
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
 
@@ -94,7 +87,6 @@ async def bind(db: Database, request: pb.BindRequest) -> pb.Binding:
     embedding = binding.level == pb.BINDING_LEVEL_EMBEDDING
     async with changing(db, binding.workspace_id) as tx:
         known = await models.get(tx, binding.workspace_id, request.model)
-        check_active(known)
         is_current_embedder = request.model == await embedding_model(tx, binding.workspace_id)
         if is_current_embedder and not embedding:
             message = f"{request.model} is the workspace's embedding model. Choose another for chat."

@@ -35,11 +35,24 @@ def is_for_embedding(model: pb.Model) -> bool:
     return model.abilities.embedding and not model.abilities.tools
 
 
+def absence(model_id: str, model: pb.Model | None) -> common.Error | None:
+    """Why a model can serve no call at all."""
+    if model and not model.active:
+        message = (
+            f"{model_id} is switched off. An owner switches it on with `tallyworks model on {model_id}`."
+        )
+        return common.Error(code=common.ERROR_CODE_MODEL_NOT_ACTIVE, message=message)
+    if model is None or model.unavailable:
+        message = f"{model_id} is no longer in its provider's list."
+        return common.Error(code=common.ERROR_CODE_MODEL_UNAVAILABLE, message=message)
+    return None
+
+
 def obstacle(model_id: str, model: pb.Model | None, *, needs_tools: bool) -> common.Error | None:
     """Why a model cannot serve a chat call."""
-    if model is None or model.unavailable:
-        code, cause = common.ERROR_CODE_MODEL_UNAVAILABLE, "is no longer in its provider's list."
-    elif is_for_embedding(model):
+    if model is None or absence(model_id, model):
+        return absence(model_id, model)
+    if is_for_embedding(model):
         code, cause = common.ERROR_CODE_EMBEDDING_MODEL, "is an embedding model."
     elif needs_tools and not model.abilities.tools:
         code = common.ERROR_CODE_NO_TOOL_CALLING

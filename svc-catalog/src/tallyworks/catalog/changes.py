@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import sqlalchemy as sa
-
 from tallyworks.core.database import Database, Transaction
 from tallyworks.v1.catalog_pb2 import CatalogChanged
 
@@ -16,7 +14,6 @@ GLOBAL = ""
 async def changing(db: Database, workspace_id: str) -> AsyncIterator[Transaction]:
     """Changes to one workspace take turns, so what one has read stays true until it commits."""
     async with db.transaction() as tx:
-        lock = sa.func.hashtextextended(f"catalog {workspace_id}", 0)
-        await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(lock)))
+        await tx.take_turn(f"catalog {workspace_id}")
         yield tx
         await tx.publish(CatalogChanged(workspace_id=workspace_id))

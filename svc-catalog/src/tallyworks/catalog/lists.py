@@ -27,6 +27,11 @@ _PER_TOKEN = {
     "reasoning_micros": "internal_reasoning",
 }
 _PER_MILLION = {"input_micros": "input", "output_micros": "output", "cache_read_micros": "cached_input"}
+_IN_METADATA = {
+    "input_micros": "input_tokens",
+    "output_micros": "output_tokens",
+    "cache_read_micros": "cache_read_tokens",
+}
 _CONDITIONS = {"min_prompt_tokens", "utc_start", "utc_end", "utc_days"}
 
 
@@ -134,6 +139,20 @@ def _abilities(entry: Json) -> pb.Model:
     return pb.Model(abilities=abilities)
 
 
+def _metadata(entry: Json) -> pb.Model:
+    """DeepInfra's facts. Its `max_tokens` is often the whole window, which it would refuse as a limit."""
+    said = entry["metadata"] if entry["owned_by"] == "deepinfra" else {}
+    tags, pricing = said.get("tags"), said.get("pricing") or {}
+    abilities = pb.Abilities(
+        reads_images=_has(tags, "vision"), reasoning=_has(tags, "reasoning"), embedding=_has(tags, "embed")
+    )
+    model = pb.Model(abilities=abilities, context_tokens=_count(said.get("context_length")))
+    if pricing.get("input_tokens") and (abilities.embedding or pricing.get("output_tokens")):
+        model.price.rates.CopyFrom(_rates(pricing, _IN_METADATA, 1))
+        model.price_source = pb.PRICE_SOURCE_PROVIDER
+    return model
+
+
 def _read(name: object, entry: Json, *readers: Callable[[Json], pb.Model]) -> pb.Model | None:
     """A malformed fact is silence: it costs neither the entry's other facts nor the list."""
     if not isinstance(name, str) or not NAME.fullmatch(name):
@@ -157,6 +176,7 @@ def read_page(page: Any) -> list[pb.Model]:
             entry,
             _limits,
             _abilities,
+            _metadata,
             lambda entry: _pricing(entry, per_million=bare),
             lambda entry: pb.Model(alias_target=entry["alias_target"]["slug"][:300]),
         )

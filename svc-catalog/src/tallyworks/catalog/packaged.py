@@ -15,9 +15,14 @@ class BuiltIn:
     provider: pb.Provider
     models: dict[str, pb.Model]
     every_model: pb.Model
-    library: str
-    free: bool
-    key_check: str
+    library: str = ""
+    free: bool = False
+    list_path: str = ""
+    key_check: str = ""
+
+    @property
+    def priced_by_list(self) -> bool:
+        return self.provider.lists_models and not (self.library or self.free)
 
 
 def _built_in(name: str, row: dict[str, Any]) -> BuiltIn:
@@ -26,13 +31,9 @@ def _built_in(name: str, row: dict[str, Any]) -> BuiltIn:
         for model, facts in row.pop("models", {}).items()
     }
     every_model = ParseDict(row.pop("every_model", {}), pb.Model())
-    library, free, key_check = row.pop("library", ""), row.pop("free", False), row.pop("key_check", "")
-    provider = pb.Provider(
-        name=name,
-        built_in=True,
-        needs_key="key_variables" in row,
-    )
-    return BuiltIn(ParseDict(row, provider), models, every_model, library, free, key_check)
+    own = {key: row.pop(key) for key in ("library", "free", "list_path", "key_check") if key in row}
+    provider = pb.Provider(name=name, built_in=True, needs_key="key_variables" in row)
+    return BuiltIn(ParseDict(row, provider), models, every_model, **own)
 
 
 _TABLE = tomllib.loads(files("tallyworks.catalog").joinpath("packaged.toml").read_text())

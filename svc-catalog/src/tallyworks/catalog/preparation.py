@@ -2,8 +2,11 @@
 
 from tallyworks.catalog import bindings, cascade, curation, keys, models, providers, resolution
 from tallyworks.catalog.facts import entries
+from tallyworks.catalog.packaged import BUILT_INS
+from tallyworks.catalog.sync import Syncer
 from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal
+from tallyworks.core.records import replaced
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 
@@ -55,10 +58,24 @@ async def _default(db: Database, scope: common.Scope, seen: dict[str, pb.Provide
     )
 
 
-async def prepare(db: Database, request: pb.PrepareModelRequest) -> str:
-    scope = common.Scope()
-    scope.CopyFrom(request.scope)
-    scope.actor.kind = common.ACTOR_KIND_AGENT
+async def _read_price(syncer: Syncer, scope: common.Scope, provider: pb.Provider, model_id: str) -> None:
+    """From a provider whose list is the only source of its prices."""
+
+    async def priced() -> bool:
+        found = await models.load(syncer.db, scope.workspace_id, entries.c.id == model_id)
+        return any(known.model.HasField("price") for known in found.values())
+
+    if await priced():
+        return
+    (line,) = await syncer.on_request(scope, provider.name)
+    if not await priced():
+        cause = line.failure.reason or f"{provider.name} does not list one."
+        message = f"{model_id} has no price. {cause} Give --model another of `tallyworks model list --all`."
+        raise Refusal(common.ERROR_CODE_NO_PRICE, message)
+
+
+async def prepare(db: Database, syncer: Syncer, request: pb.PrepareModelRequest) -> str:
+    scope = replaced(request.scope, actor=replaced(request.scope.actor, kind=common.ACTOR_KIND_AGENT))
     model_id = request.wanted
     links = [] if model_id else await bindings.chain(db, scope, ANY_AGENT, needs_tools=True)
     if bound := cascade.in_effect(links):
@@ -71,6 +88,8 @@ async def prepare(db: Database, request: pb.PrepareModelRequest) -> str:
     if request.may_switch and provider and provider.built_in and name:
         if provider.needs_key and not await keys.paying(db, scope, provider):
             raise keys.missing(provider)
+        if BUILT_INS[provider.name].priced_by_list:
+            await _read_price(syncer, scope, provider, model_id)
         if not await models.load(db, scope.workspace_id, entries.c.id == model_id, models.curations.c.active):
             await curation.switch_on_for_run(db, request.scope, provider, name)
     await resolution.resolve(db, pb.ResolveRequest(scope=scope, choice=pb.ModelChoice(model=model_id)))

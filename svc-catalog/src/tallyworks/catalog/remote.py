@@ -42,7 +42,10 @@ class Remote:
         self._http = http
         self._provider = provider
         self._secret = secret
-        self._list_url = URL(provider.url + LIST_PATHS.get(provider.dialect, "/models"))
+        known = packaged.behind(provider)
+        list_path = LIST_PATHS.get(provider.dialect) or (known and known.list_path) or "/models"
+        self._list_url = URL(provider.url + list_path)
+        self._check_url = URL(provider.url + known.key_check) if known and known.key_check else self._list_url
 
     async def _ask(self, url: URL, body: object = None, *, with_key: bool = True) -> Any:
         name = self._provider.name
@@ -103,11 +106,9 @@ class Remote:
         return [model for model in found if model]
 
     async def test_key(self) -> None:
-        known = packaged.behind(self._provider)
-        url = URL(self._provider.url + known.key_check) if known and known.key_check else self._list_url
-        await self._ask(url)
+        await self._ask(self._check_url)
         try:
-            await self._ask(url, with_key=False)
+            await self._ask(self._check_url, with_key=False)
         except Refusal as refusal:
             if refusal.code == common.ERROR_CODE_KEY_REJECTED:
                 return

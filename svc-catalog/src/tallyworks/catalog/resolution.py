@@ -31,8 +31,6 @@ async def _bound(db: Queries, request: pb.ResolveRequest) -> pb.Binding | None:
 async def resolve(db: Queries, request: pb.ResolveRequest) -> pb.Resolution:
     binding = await _bound(db, request)
     known = await models.get(db, request.scope.workspace_id, (binding or request.choice).model)
-    if not binding:
-        bindings.check_active(known)
     bindings.check_usable(known, embedding=request.embedding)
     resolution = pb.Resolution(provider=known.provider, model=known.model)
     if binding and known.provider.routes:

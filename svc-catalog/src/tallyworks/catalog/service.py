@@ -147,7 +147,7 @@ class Catalog(CatalogServiceServicer):
     async def PrepareModel(
         self, request: pb.PrepareModelRequest, context: Context
     ) -> pb.PrepareModelResponse:
-        return pb.PrepareModelResponse(model=await preparation.prepare(self.db, request))
+        return pb.PrepareModelResponse(model=await preparation.prepare(self.db, self.syncer, request))
 
     async def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.Resolution:
         return await resolution.resolve(self.db, request)

@@ -13,7 +13,8 @@ MAX_QUOTE = 400
 _TOO_LONG = re.compile(
     r"prompt is too long|maximum (context|prompt) length|context_length_exceeded|exceed_context_size"
     r"|context size has been exceeded|exceeds? (the )?(available |model's )?context"
-    r"|input token count.{0,40}exceeds|tokens\) is too large to process",
+    r"|input token count.{0,40}exceeds|tokens\) is too large to process"
+    r"|max_new_tokens\W{1,3}must|must be less than the context|request too large for",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(
@@ -21,6 +22,7 @@ _NO_CREDIT = re.compile(
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"invalid_api_key|api key not valid|pass a valid api key", re.IGNORECASE)
+_FLAGGED = re.compile(r"moderation|was flagged|guardrail", re.IGNORECASE)
 _PRIVATE = re.compile(
     r"\b(sk|gsk|nvapi|hf|xai)[-_][\w*.-]{6,}|\bAIza[\w-]+|\bBearer \S+"
     r"|\b(user|org|proj|acct|wrkspc)[-_](?=[a-zA-Z]*[\dA-Z])[a-zA-Z\d]{6,}"
@@ -108,16 +110,18 @@ def classify(complaint: Complaint, provider: str, key: str, after_s: float = 0) 
             return Failure(common.ERROR_CODE_NO_KEY, f"{provider} asks for a key: {remedy}")
         message = f"{provider} rejected the key. Check it in your {provider} account, then {remedy}"
         return Failure(common.ERROR_CODE_KEY_REJECTED, message)
-    if status == 403:
+    if status == 413 or _TOO_LONG.search(said):
+        # Together says so with status 403. OpenAI's 429 for more than a minute's tokens would never pass.
+        message = f"The input is too long for this model at {provider}. Shorten it.{quote}"
+        return Failure(common.ERROR_CODE_CONTEXT_TOO_LONG, message)
+    if status == 403 and not _FLAGGED.search(said):
         message = f"{provider} does not allow this call with this key. Check the key's permissions.{quote}"
         return Failure(common.ERROR_CODE_KEY_REJECTED, message)
     if status == 429:
         message = f"{provider} is limiting the rate of calls. Try again shortly.{quote}"
         return Failure(common.ERROR_CODE_RATE_LIMITED, message, retry=True, after_s=after_s)
-    if status == 413 or _TOO_LONG.search(said):
-        message = f"The input is too long for this model at {provider}. Shorten it.{quote}"
-        return Failure(common.ERROR_CODE_CONTEXT_TOO_LONG, message)
-    if status in (408, 409) or status >= 500:
+    # Groq answers so when the model has written a call that it cannot parse.
+    if status in (408, 409) or status >= 500 or "tool_use_failed" in complaint.labels:
         message = f"{provider} failed with status {status}. Try again shortly.{quote}"
         return Failure(common.ERROR_CODE_UNAVAILABLE, message, retry=True, after_s=after_s)
     if status < 400:

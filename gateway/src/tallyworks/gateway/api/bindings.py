@@ -16,6 +16,7 @@ from tallyworks.gateway.access import (
 )
 from tallyworks.gateway.api.failures import Error
 from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.providers import REMOTE_TIMEOUT_S
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import catalog_pb2 as pb
@@ -131,4 +132,4 @@ async def prepare_model(context: Context, project_id: strawberry.ID | None = Non
     request = pb.PrepareModelRequest(
         scope=await _scope(context, project_id), wanted=wanted, may_switch=context.person.role_in("") >= OWNER
     )
-    return (await context.gateway.catalog.PrepareModel(request)).model
+    return (await context.gateway.catalog.PrepareModel(request, timeout=REMOTE_TIMEOUT_S)).model

@@ -34,7 +34,7 @@ class Delivery:
 @strawberry.type(description="A URL that gets a signed request when something happens in a project.")
 class Webhook:
     id: strawberry.ID = about("For `deleteWebhook`.")
-    url: str = about("Where the requests go.")
+    url: str = about("Where the requests go. The path is not shown, as it may be a secret.")
     events: list[WebhookEvent] = about("What it is told of.")
     created_at: Timestamp = about("It is told of nothing that happened before this.")
     last_delivery: Delivery | None = about("That of its newest event within 7 days.")
@@ -49,7 +49,7 @@ class NewWebhook:
 def _shown(webhook: pb.Webhook, last_delivery: Any = None) -> Webhook:
     return Webhook(
         id=strawberry.ID(webhook.id),
-        url=webhook.url,
+        url=webhook.short_url,
         events=list(webhook.events),
         created_at=webhook.created_at,
         last_delivery=last_delivery,
@@ -75,12 +75,12 @@ async def create_webhook(
     """Adds a webhook, of which a project has at most 20."""
     webhook = pb.Webhook(
         project_id=project_id,
-        url=endpoints.parse_url(url),
         events=sorted(set(WebhookEvent if events is None else events)),
         made_by_owner=context.person.role_in("") >= OWNER,
     )
-    await context.check_address(webhook.url)
-    secret = await endpoints.create(context.gateway.db, context.gateway.vault, webhook)
+    url = endpoints.parse_url(url)
+    await context.check_address(url)
+    secret = await endpoints.create(context.gateway.db, context.gateway.vault, webhook, url)
     return NewWebhook(webhook=_shown(webhook), secret=secret)
 
 

@@ -1,8 +1,7 @@
-"""A project's webhooks, with their secrets sealed."""
+"""A project's webhooks, with their secrets sealed. A URL counts as one, since its path often is."""
 
 from contextlib import suppress
 
-import sqlalchemy as sa
 from yarl import URL
 
 from tallyworks.core.database import Database
@@ -36,15 +35,22 @@ def parse_url(text: str) -> str:
     )
 
 
-async def create(db: Database, vault: Vault, webhook: pb.Webhook) -> str:
+def shortened(url: str) -> str:
+    """Its host and, where the rest is long enough to spare them, four characters to tell it by."""
+    parsed = URL(url)
+    rest = parsed.raw_path_qs
+    return str(parsed.origin()) + ("" if rest == "/" else "/…" + rest[-4:] * (len(rest) > 20))
+
+
+async def create(db: Database, vault: Vault, webhook: pb.Webhook, url: str) -> str:
     """Completes and stores the record. Returns its secret."""
     if not webhook.events:
         raise Refusal(ERROR_CODE_INVALID, "Name at least one event, or leave the list out for all of them.")
     secret = messages.new_secret()
-    webhook.MergeFrom(pb.Webhook(id=new_id(), created_at=now(), secret=vault.seal(secret, webhook.url)))
+    webhook.MergeFrom(pb.Webhook(id=new_id(), created_at=now(), short_url=shortened(url)))
+    webhook.MergeFrom(pb.Webhook(url=vault.seal(url, webhook.id), secret=vault.seal(secret, url)))
     async with db.transaction() as tx:
-        turn = sa.func.hashtext(f"webhooks/{webhook.project_id}")
-        await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(turn)))
+        await tx.take_turn(f"webhooks/{webhook.project_id}")
         if len(await webhooks.all(tx, webhooks.c.project_id == webhook.project_id)) >= MAX_PER_PROJECT:
             message = f"A project has at most {MAX_PER_PROJECT} webhooks. Remove one first."
             raise Refusal(ERROR_CODE_CONFLICT, message)
@@ -63,7 +69,8 @@ async def rewrap(db: Database, vault: Vault, report: RewrapKeysResponse) -> None
         found = await webhooks.fetch(tx, webhooks.select().with_for_update())
         for webhook in found:
             try:
-                webhook.secret.CopyFrom(vault.rewrap(webhook.secret))
+                for sealed in (webhook.url, webhook.secret):
+                    sealed.CopyFrom(vault.rewrap(sealed))
                 report.rewrapped += 1
             except Refusal:
                 report.unreadable += 1
