@@ -143,6 +143,20 @@ def test_every_export_gives_its_open_ticket_and_counts_the_finished_one(content,
             0,
         ),
         ('["Menu", "Login\\nin detail"]', ["Menu", "Login"], 0),
+        ("# Shop\n## Core\n**1. Menu**\nText\n## Extras\n**2. Login** [dep: 1]\nText", ["Menu", "Login"], 0),
+        ("## Menu\n**1. Add a bar**\n**2. Fill it**\n## Login\n**1. Add a form**", ["Menu", "Login"], 0),
+        ("## 🟢 Ticket #1: Menu\n## ✅ Ticket #2: Old", ["Menu"], 1),
+        ("## Core\n### A1. Menu\n### A2. Login\n## Build order\n1. A1", ["A1. Menu", "A2. Login"], 0),
+        ("## A-1 Menu\n## Definition of Done\n### For each ticket\n- [ ] Tested", ["A-1 Menu"], 0),
+        ("## A-1 Old\n- [x] a\n- [x] b\n## A-2 Menu\n- [x] a\n- [ ] b", ["A-2 Menu"], 1),
+        ("## A-1 Menu\nStatus: open\n- [x] a\n- [x] b", ["A-1 Menu"], 0),
+        (
+            "| ID | Title | Status |\n|-|-|-|\n| T1 | Old | Done |\n| T2 | Menu | Draft |\n"
+            "## Tickets\n### T1 — Old\n- [ ] a\n### T2 — A menu\nText",
+            ["A menu"],
+            1,
+        ),
+        ("## To do\nKey|Title\n-|-\nA-1|Menu\nA-2|Login\n## Bugs\n### A-1: Menu", ["Login", "A-1: Menu"], 0),
     ],
 )
 def test_written_files_are_read_as_they_were_meant(content, expected, finished):
@@ -178,6 +192,9 @@ def test_a_description_keeps_its_structure():
         ("- A\n- B\n- C (depends\xa0on A and B)", ["A", "B"]),
         ("1. A\n2. C\n   **Depends on:** #1, https://host.example/o/r/issues/55", ["A", "#55"]),
         ("## A\n## B\n## C\nDepends on:\n- A\n- B\n\nText", ["A", "B"]),
+        ("## A-1a\n## C\n- **Est:** 2h · (depends: A-1a)", ["A-1a"]),
+        ("## A-1\n## B-2\n## C\n**Depends:** A-1 | **Parallel with:** B-2", ["A-1"]),
+        ("## A\n**Blocks:** C\n## C\nUse dependency injection (dependency A)", ["A"]),
     ],
 )
 def test_dependencies_become_keys(content, expected):

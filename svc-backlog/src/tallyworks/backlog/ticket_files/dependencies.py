@@ -8,11 +8,14 @@ from graphlib import CycleError, TopologicalSorter
 from tallyworks.backlog.ticket_files.limits import MAX_DEPENDENCIES, MAX_TITLE_CHARS, invalid, too_large
 from tallyworks.backlog.ticket_files.rows import TRACKER_KEY, Row, listing
 from tallyworks.backlog.ticket_files.tickets import fold, shorten
+from tallyworks.backlog.ticket_files.written import NEEDS
 
 NOTHING = frozenset({"", "none", "no", "nothing", "n / a", "na", "null", "false", "[ ]"})
 KEY = re.compile(rf"{TRACKER_KEY}|#?\d{{1,9}}")
 ISSUE_URL = re.compile(rf"https?://\S{{1,200}}?/(?:issues?|browse)/(\d+|{TRACKER_KEY})\S*")
-MENTION = re.compile(r"\b(?:depends on|blocked by):? ([^\n]{1,300})", re.IGNORECASE)
+MENTION = re.compile(rf"\b{NEEDS}[:*]{{0,5}} ([^\n]{{1,300}})", re.IGNORECASE)
+# As in "Depends on: A-1 · **Blocks:** A-3".
+NEXT_FIELD = re.compile(r" · |(?<=[ |])\*\*\w[\w ]{0,30}(?::\*\*|\*\*:)")
 MAX_COMMAS_IN_TITLE = 4
 
 
@@ -31,7 +34,7 @@ class Names:
         ):
             taken = set(self._keys)
             for key, name in names.items():
-                if (plain := _plain(name)) and plain not in taken:
+                if (plain := plain_name(name)) and plain not in taken:
                     self._keys[plain].append(key)
 
     def resolve(self, entries: list[str], row: Row) -> Iterator[str]:
@@ -48,7 +51,9 @@ class Names:
                     yield key
 
     def _split(self, line: str, row: Row) -> Iterator[str]:
-        line = ISSUE_URL.sub(lambda url: f"#{url[1]}" if url[1].isdigit() else url[1], line)
+        line = ISSUE_URL.sub(
+            lambda url: f"#{url[1]}" if url[1].isdigit() else url[1], NEXT_FIELD.split(line)[0]
+        )
         pieces = re.split(r"[,;]", line)
         self._count(len(pieces))
         start = 0
@@ -65,7 +70,7 @@ class Names:
     def _loose(self, piece: str, row: Row) -> Iterator[str]:
         """A piece that is no single name: "A-1 A-2", "#3 (the login)", "X and Y", or an outside ticket."""
         piece = piece.strip().removeprefix("and ").strip(" .\"'`*[]“”")
-        if _plain(piece) in NOTHING:
+        if plain_name(piece) in NOTHING:
             return
         names = piece.split(" and ")
         if not all(self._find(name, row) for name in names):
@@ -78,7 +83,7 @@ class Names:
             yield self._find(name, row) or shorten(name)
 
     def _find(self, name: str, row: Row) -> str:
-        keys = self._keys.get(_plain(name), []) if len(name) <= 5 * MAX_TITLE_CHARS else []
+        keys = self._keys.get(plain_name(name), []) if len(name) <= 5 * MAX_TITLE_CHARS else []
         if len(keys) > 1:
             raise invalid(
                 f'The dependency "{shorten(name.strip())}" ({row.place}) fits several tickets: '
@@ -92,7 +97,7 @@ class Names:
             raise too_large(f"The file names over {MAX_DEPENDENCIES:,} dependencies. Split it.")
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"^(?:ticket |task |issue |t)?(?:# )?(?=\d+$)", "", fold(name))
 
 

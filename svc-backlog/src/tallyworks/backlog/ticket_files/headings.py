@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from enum import Enum, auto
 
-from tallyworks.backlog.ticket_files.outline import Kind, Line, Section, has_entries, starts_table
+from tallyworks.backlog.ticket_files.outline import BOLD_DEPTH, Kind, Line, Section, has_entries, starts_table
 from tallyworks.backlog.ticket_files.vocabulary import FINISHED, OPEN, means_finished, word, words
-from tallyworks.backlog.ticket_files.written import BOX, KEY, NUMBER, written_row
+from tallyworks.backlog.ticket_files.written import BOX, KEY, LABEL, NUMBER, written_row
 
 GROUP_NAMES = (OPEN | FINISHED).union(
     words(
@@ -46,12 +46,14 @@ def readings(parent: Section) -> list[Reading]:
     peers = [s for s in parent.children if s.heading.kind is Kind.HEADING and not names_group(s.heading.text)]
     is_document_title = not parent.heading.depth and len(parent.children) == 1
     among_tickets = not is_document_title and 2 * sum(map(_reads_as_ticket, peers)) >= len(peers)
-    beside_keyed_groups = any(map(holds_keys, parent.children)) and not any(map(_has_key, peers))
+    beside_keys = any(map(_has_key, peers))
+    beside_keyed_groups = any(map(holds_keys, parent.children)) and not beside_keys
     subheadings = Counter(word(child.heading.text) for peer in peers for child in peer.children)
 
     def reading(section: Section) -> Reading:
         if section.heading.kind is Kind.PART:
-            return Reading.GROUP if section.children else Reading.ASIDE
+            groups = holds_keys(section) if beside_keys or beside_keyed_groups else section.children
+            return Reading.GROUP if groups else Reading.ASIDE
         if names_group(section.heading.text) or holds_keys(section):
             return Reading.GROUP
         if _has_key(section):
@@ -74,7 +76,7 @@ def readings(parent: Section) -> list[Reading]:
             return Reading.TICKET if among_tickets or _opens_with_prose(section) else Reading.GROUP
         if among_tickets:
             return Reading.TICKET if _opens_with_prose(section) else Reading.LIKELY_TICKET
-        return Reading.LIKELY_GROUP
+        return Reading.ASIDE if beside_keys else Reading.LIKELY_GROUP
 
     return [reading(section) for section in parent.children]
 
@@ -98,8 +100,9 @@ def holds_keys(section: Section) -> bool:
 
 
 def _has_key(section: Section) -> bool:
-    numbered = NUMBER.match(section.heading.text)
-    return bool(KEY.match(section.heading.text) or (numbered and numbered["named"]))
+    name = section.heading.text
+    named = (numbered := NUMBER.match(name)) and numbered["named"]
+    return bool(KEY.match(name) or LABEL.match(name) or named) or section.heading.depth == BOLD_DEPTH
 
 
 def _surely_ticket(section: Section) -> bool:

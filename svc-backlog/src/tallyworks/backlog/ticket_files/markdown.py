@@ -4,8 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from tallyworks.backlog.ticket_files.columns import Columns
+from tallyworks.backlog.ticket_files.dependencies import plain_name
 from tallyworks.backlog.ticket_files.headings import (
     GROUP_NAMES,
     Reading,
@@ -14,10 +16,12 @@ from tallyworks.backlog.ticket_files.headings import (
     names_finished,
     readings,
 )
+from tallyworks.backlog.ticket_files.limits import MAX_ROWS
 from tallyworks.backlog.ticket_files.outline import Kind, Line, Section, has_entries, outline, starts_table
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
+from tallyworks.backlog.ticket_files.tickets import fold
 from tallyworks.backlog.ticket_files.vocabulary import word
-from tallyworks.backlog.ticket_files.written import BOX, written_row
+from tallyworks.backlog.ticket_files.written import BOX, STATUS_LINE, written_row
 
 GUESSES = {Reading.LIKELY_TICKET: Note.AS_TICKET, Reading.LIKELY_GROUP: Note.AS_GROUP}
 
@@ -25,7 +29,27 @@ GUESSES = {Reading.LIKELY_TICKET: Note.AS_TICKET, Reading.LIKELY_GROUP: Note.AS_
 def read_markdown(text: str, title_column: str, notes: Notes) -> Iterator[Row]:
     root = outline(text)
     flat = not root.children or (len(root.children) == 1 and not root.children[0].children)
-    return _Reader(title_column, notes, flat).group(root, finished=False)
+    reader = _Reader(title_column, notes, flat)
+    rows = list(islice(reader.group(root, finished=False), MAX_ROWS + 1))
+    return iter(rows if len(rows) > MAX_ROWS else _without_summaries(rows, root.body(), title_column))
+
+
+def _without_summaries(rows: list[Row], lines: list[Line], title_column: str) -> list[Row]:
+    """A table often lists tickets that are also written out. Its states and dependencies are theirs."""
+    tables = (table for table in _tables(lines) if Columns(_cells(table[0]), title_column).title)
+    found = (row for table in tables for row in _table_rows(table, title_column, Notes()))
+    listed = {row.place: row for row in islice(found, MAX_ROWS)}
+    written = {plain_name(row.key or row.local_id): row for row in rows if row.place not in listed}
+    summaries = set()
+    for row in listed.values():
+        name = row.key or row.local_id
+        twin = written.get(plain_name(name)) if name else None
+        if twin and (not name.isdigit() or fold(row.title) == fold(twin.title)):
+            twin.finished |= row.finished
+            twin.needs += row.needs
+            twin.blocks += row.blocks
+            summaries.add(row.place)
+    return [row for row in rows if row.place not in summaries]
 
 
 @dataclass
@@ -51,9 +75,20 @@ class _Reader:
             if reading is Reading.ASIDE:
                 self.notes.add(Note.STRAY_TEXT, f'"{heading.text}" on line {heading.number}')
             elif reading in (Reading.TICKET, Reading.LIKELY_TICKET):
-                yield written_row(heading.number, heading.text, _description(child.body()), finished)
+                yield self._ticket(child, finished)
             else:
                 yield from self.group(child, finished or names_finished(heading.text))
+
+    def _ticket(self, section: Section, finished: bool) -> Row:
+        heading, body = section.heading, section.body()
+        boxes = filter(None, (BOX.match(line.text) for line in body if line.kind is Kind.ITEM))
+        ticks = [box[1] in ("x", "X") or box[2] for box in boxes]
+        says_itself = BOX.match(heading.text) or any(STATUS_LINE.match(line.raw) for line in body)
+        row = written_row(heading.number, heading.text, _description(body), finished)
+        if len(ticks) > 1 and all(ticks) and not (row.finished or says_itself):
+            row.finished = True
+            self.notes.add(Note.ALL_TICKED, f'"{row.title}"')
+        return row
 
     def _entries(self, lines: list[Line], finished: bool, may_be_plain: bool) -> Iterator[Row]:
         """List items and table rows; or, in plain text, lines. What is indented under one describes it."""
@@ -63,8 +98,7 @@ class _Reader:
         while index < len(lines):
             line, end = lines[index], index + 1
             if starts_table(lines, index):
-                while end < len(lines) and "|" in lines[end].text:
-                    end += 1
+                end = _table_end(lines, index)
                 yield from self._table(lines[index:end], finished or under_done)
             elif _is_label(line):
                 under_done = names_finished(line.text)
@@ -87,10 +121,26 @@ class _Reader:
         if not columns.title:
             self.notes.add(Note.STRAY_TEXT, f"the table on line {lines[0].number}, which has no title column")
             return
-        for line in lines[2:]:
-            row = columns.row(_cells(line), f"line {line.number}", self.notes)
+        for row in _table_rows(lines, self.title_column, self.notes):
             row.finished |= finished
             yield row
+
+
+def _table_end(lines: list[Line], start: int) -> int:
+    return next((end for end in range(start + 1, len(lines)) if "|" not in lines[end].text), len(lines))
+
+
+def _tables(lines: list[Line]) -> Iterator[list[Line]]:
+    end = 0
+    for index in range(len(lines)):
+        if index >= end and starts_table(lines, index):
+            end = _table_end(lines, index)
+            yield lines[index:end]
+
+
+def _table_rows(lines: list[Line], title_column: str, notes: Notes) -> Iterator[Row]:
+    columns = Columns(_cells(lines[0]), title_column)
+    return (columns.row(_cells(line), f"line {line.number}", notes) for line in lines[2:])
 
 
 def _is_label(line: Line) -> bool:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from tallyworks.backlog.ticket_files.limits import MAX_ROWS, invalid, too_large
 from tallyworks.backlog.ticket_files.vocabulary import DETAILS, TICKS, word, words
+from tallyworks.backlog.ticket_files.written import KEY, NUMBER
 
 HEADING = re.compile(r"(#{1,6})\s+|(#{2,6})(?=\w)")
 BULLET = re.compile(
@@ -15,6 +16,9 @@ BULLET = re.compile(
 FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 RULE = re.compile(r"[-=*_][-=*_ ]{2,}")
 TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
+BOLD_TITLE = re.compile(r"\*\*([^*]+)\*\*:?( ?[\[(].*|\W*)")
+# Below every level that hashes can give.
+BOLD_DEPTH = 7
 FRONT_MATTER = re.compile(r"---\n\w+:.*?\n---\n", re.DOTALL)
 # Headings that divide one ticket, and so start none.
 PARTS = frozenset(
@@ -123,7 +127,23 @@ def _lines(text: str) -> list[Line]:
         lines.append(line)
     if fence or in_comment:
         raise invalid(f"What line {opened} opens is never closed. End it with {fence[:9] or '-->'}.")
+    _promote_bold_titles(lines)
     return lines
+
+
+def _promote_bold_titles(lines: list[Line]) -> None:
+    """Lines such as `**3. Menu**` are headings if they number the whole file, not one ticket's steps."""
+    titles, labels, sections, section = [], set(), set(), 0
+    for line in lines:
+        section += line.kind is Kind.HEADING
+        bold = line.kind is Kind.TEXT and not line.depth and BOLD_TITLE.fullmatch(line.text)
+        if bold and (label := NUMBER.match(bold[1]) or KEY.match(bold[1])):
+            titles.append((line, bold[1] + bold[2]))
+            labels.add(label[0])
+            sections.add(section)
+    if len(labels) == len(titles) > 1 and (len(sections) > 1 or section <= 1):
+        for line, name in titles:
+            _make_heading(line, name, BOLD_DEPTH)
 
 
 def _underline(lines: list[Line], rule: str) -> None:

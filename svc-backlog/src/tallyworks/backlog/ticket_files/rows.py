@@ -5,7 +5,7 @@ from enum import Enum
 
 from tallyworks.backlog.ticket_files.tickets import shorten
 
-TRACKER_KEY = r"[A-Z][A-Z0-9_]{0,19}-[A-Z]?\d{1,12}"
+TRACKER_KEY = r"[A-Z][A-Z0-9_]{0,19}-[A-Z]?\d{1,12}[a-z]?"
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Note(Enum):
     TOTAL = "Left out as a row of totals: {}."
     PULL_REQUEST = "Left out as a pull request: {}."
     STRAY_TEXT = "Text that belongs to no ticket was left out: {}."
+    ALL_TICKED = "Taken as finished, because every box in it is ticked: {}."
     UNREAD_LIST = "Only one list was read. Left out: {}."
     UNKNOWN_STATUS = "These statuses were taken to mean that work remains: {}."
     NO_DESCRIPTION = 'No column is named "Description", so only titles were read. Left out: {}.'

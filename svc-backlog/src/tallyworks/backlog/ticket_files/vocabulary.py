@@ -64,9 +64,10 @@ _COLUMNS = {
     Role.NEEDS: """depends on, depends, dependencies, dependency, deps, blocked by, is blocked by,
         predecessors, prerequisites,
         blocked by (dependencies), inward issue link (blocks), outward issue link (depends),
-        lien du ticket entrant (blocks), dépend de, bloqué par, abhängig von, depende de""",
+        lien du ticket entrant (blocks), lien de ticket entrant (blocks),
+        dépend de, bloqué par, abhängig von, depende de""",
     Role.BLOCKS: """blocks, blocking, blocking (dependencies), outward issue link (blocks),
-        inward issue link (depends), lien du ticket sortant (blocks)""",
+        inward issue link (depends), lien du ticket sortant (blocks), lien de ticket sortant (blocks)""",
 }
 ROLES = {name: role for role, names in _COLUMNS.items() for name in words(names)}
 
@@ -86,6 +87,7 @@ FINISHED = frozenset(
 OPEN = frozenset(
     words(
         """open, opened, reopened, new, to do, backlog, triage, ready, planned, pending, not started, active,
+        draft,
         selected for development, in progress, doing, started, in review, blocked, à faire, en cours, ouvert,
         offen, zu erledigen, in arbeit, por hacer, tareas por hacer, en curso, a fazer, em andamento"""
     )

@@ -7,9 +7,12 @@ from tallyworks.backlog.ticket_files.rows import TRACKER_KEY, Row
 from tallyworks.backlog.ticket_files.vocabulary import TICKS, means_finished
 
 NUMBER = re.compile(
+    rf"(?:[^\0-\x7f\w☐{TICKS}]{{1,4}} )?"
     r"(?:(?:ticket |task |issue |t)#?(?P<named>\d{1,4})(?:[.):]| [-\u2013\u2014])|(\d{1,4})[.)])\s+",
     re.IGNORECASE,
 )
+# As in "B2. Add a menu". It stays in the title, where it may be a name.
+LABEL = re.compile(r"([A-Z]\d{1,2})\. ")
 BOX = re.compile(rf"(?:\[ ?([xX~/{TICKS}-]?) ?\](?!\()|☐|([{TICKS}])\ufe0f?)\s*")
 DONE = "done|closed|cancell?ed|completed?|fixed|resolved"
 DONE_FIRST = re.compile(rf"(?:\[(?:{DONE})\]|\((?:{DONE})\)|(?:{DONE}):)\s*", re.IGNORECASE)
@@ -18,9 +21,11 @@ DONE_LAST = re.compile(
     re.IGNORECASE,
 )
 KEY = re.compile(rf"\**(?!(?:UTF|SHA|ISO|RFC|AES)-)\[?({TRACKER_KEY}|#\d{{1,9}})\b")
-NEEDS = r"(?:depends on|dependencies|blocked by)"
+# The short forms are also ordinary words, so they count only before a colon.
+NEEDS = r"(?:depends on|dependencies|blocked by|(?:depends|dependency|deps?|prerequisites?)(?=\**:))"
 NEEDS_IN_TITLE = re.compile(rf"[(\[]{NEEDS}:? ([^()\[\]]+)[)\]]", re.IGNORECASE)
 NEEDS_LINE = re.compile(rf"(?:[-*+ ]*{NEEDS}\**:\**|#+ {NEEDS}:?$)(.*)", re.IGNORECASE)
+BLOCKS_LINE = re.compile(r"[-*+ ]*blocks\**:(.*)", re.IGNORECASE)
 STATUS_LINE = re.compile(r"[-*+ ]*status\**:[* ]*(.*)", re.IGNORECASE)
 
 
@@ -32,6 +37,8 @@ def written_row(line: int, title: str, body: list[str], finished: bool) -> Row:
             row.finished |= means_finished(status[1])
         elif needs := NEEDS_LINE.match(text):
             row.needs += [needs[1]] if needs[1].strip() else _list_at(body, index + 1)
+        elif blocks := BLOCKS_LINE.match(text):
+            row.blocks.append(blocks[1])
     return row
 
 
@@ -55,6 +62,8 @@ def _read_title(row: Row) -> None:
     row.title = _unwrap(_unwrap(title, "~~"), "**")
     if match := KEY.match(row.title):
         row.key = match[1]
+    elif match := LABEL.match(row.title):
+        row.local_id = match[1]
 
 
 def _unwrap(text: str, mark: str) -> str:
