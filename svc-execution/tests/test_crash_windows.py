@@ -1,6 +1,7 @@
 """Moments that random kills would rarely hit, and what a worker does after it has lost its lease."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 import sqlalchemy as sa
@@ -128,6 +129,25 @@ async def test_a_worker_that_lost_its_lease_can_write_nothing(shop):
         async with stale.transaction():
             pass
     assert await shop.events() == before
+
+
+async def test_a_write_that_its_worker_lost_sight_of_cannot_land_once_it_has_read_on(shop):
+    ticket = await shop.run(team(write(), DONE))
+    db = shop.stack.runtimes["execution"].db
+    session = await log.session_of(db, Scope(project_id=shop.project_id))
+    resting = sa.text("SELECT task_id, epoch, wakes FROM jobs WHERE task_id = :task_id AND due_at IS NULL")
+
+    async def row():
+        return (await db.execute(resting, {"task_id": ticket["ticketId"]})).first()
+
+    writer = log.Writer(*await eventually(row))
+    job = Job(db, session, log.Lease(session.id, writer.task_id, writer.epoch), lambda job: Mock())
+    await job.record(pb.Checkpointed())
+    with pytest.raises(log.Behind):
+        await log.insert(db, session, [log.event(pb.Checkpointed(), writer.task_id)], writer)
+    numbers = [event.number for event in await log.read(db, session.id)]
+    assert numbers == list(range(1, len(numbers) + 1))
+    assert len(await shop.events("checkpointed")) == 1
 
 
 @pytest.mark.parametrize("taken_over", [True, False])

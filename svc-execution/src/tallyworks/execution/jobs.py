@@ -22,7 +22,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc.server import as_refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.execution import log, observing
-from tallyworks.execution.log import Lease, LeaseLost
+from tallyworks.execution.log import Behind, Lease, LeaseLost
 from tallyworks.v1.announcements_pb2 import JobWoken
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER, Actor, Scope
 from tallyworks.v1.execution_pb2 import Session
@@ -41,8 +41,9 @@ FAILURES_BEFORE_A_PAUSE = 5
 PAUSE = timedelta(minutes=10)
 
 _HELD = "session_id = :session_id AND task_id = :task_id AND epoch = :epoch"
-# Waits for a write of ours whose commit we lost sight of.
-_WAKES = sa.text(f"SELECT wakes FROM jobs WHERE {_HELD} FOR SHARE")
+_CONFIRM = sa.text(f"SELECT true FROM jobs WHERE {_HELD} FOR SHARE")
+# A write of ours that we lost sight of has either committed when this returns, or will be refused.
+_FENCE = sa.text(f"UPDATE jobs SET wakes = wakes + 1 WHERE {_HELD} RETURNING wakes")
 _LEFT = sa.text(f"SELECT lease_until - now() FROM jobs WHERE {_HELD}")
 _RELEASE = sa.text(f"""
     UPDATE jobs SET epoch = epoch + 1, due_at = :due_at, lease_until = '-infinity', area = ''
@@ -81,10 +82,6 @@ class Rest(Exception):
         self.until = until
 
 
-class Behind(Exception):
-    """Events arrived that the step had not read when it decided."""
-
-
 class Outage(Refusal):
     """A passing failure outside the platform, which is retried after minutes and not at once."""
 
@@ -121,22 +118,29 @@ class Job:
         """Commits events and folds them. With `if_current`, only if nothing has arrived unread."""
         task_id = self.lease.task_id
         new = [each if isinstance(each, SessionEvent) else log.event(each, task_id, actor) for each in bodies]
-        async with self.db.transaction() as tx:
-            wakes = await log.append(tx, self.session, new, self.lease)
-            if if_current and wakes != self._wakes:
-                raise Behind
+        while True:
+            try:
+                await self._write(new)
+                break
+            except Behind:
+                if if_current:
+                    raise
+                await self._catch_up()
         asyncio.get_running_loop().call_later(PROGRESS_DELAY_S, self.db.outbox_written.set)
-        if wakes == self._wakes:
-            self._fold([each for each in new if task_id in log.readers(each)])
-        else:
-            await self._catch_up()
+        self._fold([each for each in new if task_id in log.readers(each)])
 
-    async def confirm(self, within: Queries | None = None) -> int:
-        """Raises unless the lease still stands. Returns the count of wakes."""
-        wakes: int | None = (await (within or self.db).execute(_WAKES, vars(self.lease))).scalar()
-        if wakes is None:
+    async def _write(self, new: list[SessionEvent]) -> None:
+        writer = log.Writer(self.lease.task_id, self.lease.epoch, self._wakes)
+        if log.concerns_others(new, writer):
+            async with self.db.transaction() as tx:
+                await log.append(tx, self.session, new, writer)
+        else:
+            await log.insert(self.db, self.session, new, writer)
+
+    async def confirm(self, within: Queries | None = None) -> None:
+        """Raises unless the lease still stands."""
+        if not (await (within or self.db).execute(_CONFIRM, vars(self.lease))).scalar():
             raise LeaseLost
-        return wakes
 
     async def lease_left_s(self) -> float:
         """The timeout for a call that would do harm if a frozen worker made it after its successor's."""
@@ -217,7 +221,9 @@ class Job:
 
     async def _catch_up(self) -> None:
         self._stale = False
-        wakes = await self.confirm()
+        wakes: int | None = (await self.db.execute(_FENCE, vars(self.lease))).scalar()
+        if wakes is None:
+            raise LeaseLost
         self._fold(
             await log.read(self.db, self.session.id, log.read_by(self.lease.task_id), after=self._seen)
         )
@@ -295,7 +301,7 @@ class Workers:
         names = ("session_ids", "task_ids", "epochs")
         columns: dict[str, object] = dict(zip(names, zip(*map(astuple, leases), strict=True), strict=True))
         rows = await self._db.execute(_RENEW_UNLOCKED, columns | {"lease": duration})
-        for lease in set(leases) - {Lease(*row) for row in rows}:
+        for lease in set(leases) - {Lease(**row) for row in rows.mappings()}:
             renewed = await self._db.execute(_RENEW, vars(lease) | {"lease": duration})
             if not renewed.rowcount and lease in self._tasks:
                 self._tasks[lease].cancel()

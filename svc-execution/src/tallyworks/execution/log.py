@@ -7,7 +7,7 @@ also reads the tasks' reports.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import asyncpg
 import sqlalchemy as sa
@@ -41,15 +41,27 @@ _FIELDS: dict[Any, str] = {
     field.message_type: field.name for field in pb.SessionEvent.DESCRIPTOR.oneofs_by_name["body"].fields
 }
 TYPES = sorted(_FIELDS.values())
-_NUMBER = sa.text(
-    "UPDATE sessions SET last_number = last_number + :count WHERE id = :id RETURNING last_number"
-)
+# A message's fields may come in any order, so the database adds this tag and the number to the end.
+_NUMBER_TAG = pb.SessionEvent(number=1).SerializeToString()[:1]
+# One statement, so that the session is locked for no round trip. Its row is always locked before a job's.
 _INSERT = sa.text("""
-    WITH new AS (
-        SELECT * FROM unnest(
-            CAST(:numbers AS bigint[]), CAST(:task_ids AS text[]), CAST(:types AS text[]),
-            CAST(:onces AS text[]), CAST(:bodies AS bytea[]), CAST(:people AS text[])
-        ) AS new (number, task_id, type, once, body, person)
+    WITH locked AS MATERIALIZED (
+        SELECT id FROM sessions WHERE id = :session_id FOR NO KEY UPDATE
+    ), held AS MATERIALIZED (
+        SELECT FROM jobs JOIN locked ON session_id = locked.id
+        WHERE task_id = :task_id AND epoch = :epoch AND wakes = :wakes FOR UPDATE OF jobs
+    ), counted AS (
+        UPDATE sessions SET last_number = last_number + :count
+        WHERE id = :session_id AND (CAST(:epoch AS bigint) IS NULL OR EXISTS (SELECT FROM held))
+        RETURNING last_number - :count AS before
+    ), new AS (
+        SELECT before + place AS number, task_id, type, person,
+            CASE WHEN once ~ '^[a-z]+/$' THEN once || before + place ELSE once END AS once,
+            body || reverse(int8send(before + place)) AS body
+        FROM counted, unnest(
+            CAST(:task_ids AS text[]), CAST(:types AS text[]), CAST(:onces AS text[]),
+            CAST(:bodies AS bytea[]), CAST(:people AS text[])
+        ) WITH ORDINALITY AS given (task_id, type, once, body, person, place)
     ), logged AS (
         INSERT INTO events
         SELECT :session_id, number, :project_id, task_id, type, once, body, person, :at FROM new
@@ -57,7 +69,7 @@ _INSERT = sa.text("""
         INSERT INTO outbox (subject, payload, traceparent)
         SELECT :subject, body, :traceparent FROM new WHERE :published
     )
-    SELECT wakes FROM jobs WHERE session_id = :session_id AND task_id = :task_id AND epoch = :epoch FOR UPDATE
+    SELECT before FROM counted
 """)
 _WAKE = sa.text("""
     INSERT INTO jobs (session_id, task_id, due_at) VALUES (:session_id, :task_id, now())
@@ -76,6 +88,18 @@ class Lease:
     session_id: str
     task_id: str
     epoch: int
+
+
+class Writer(NamedTuple):
+    """A job's worker. Its write is refused unless the job's row still says the same."""
+
+    task_id: str
+    epoch: int
+    wakes: int
+
+
+class Behind(Exception):
+    """Events arrived that the step had not read when it decided."""
 
 
 class LeaseLost(Exception):
@@ -113,9 +137,10 @@ def read_by(task_id: str) -> Condition:
 
 
 def _once(logged: pb.SessionEvent) -> str | None:
+    """A word and a slash alone get the event's own number after them."""
     match body_of(logged):
         case pb.ActionProposed(decision=decision) if decision.ruling == RULING_ASK:
-            return f"asked/{logged.number}"
+            return "asked/"
         case pb.ActionDecided(action=action):
             return f"decided/{action}"
         case pb.GateResumed(question=question):
@@ -123,11 +148,11 @@ def _once(logged: pb.SessionEvent) -> str | None:
         case pb.Merged():
             return f"merged/{logged.task_id}"
         case pb.HandoffOffered():
-            return f"offered/{logged.number}"
+            return "offered/"
         case pb.HandoffSettled(offer=offer):
             return f"settled/{offer}"
         case pb.Hypothesis():
-            return f"supposed/{logged.number}"
+            return "supposed/"
         case pb.HypothesisDecided(hypothesis=hypothesis):
             return f"judged/{hypothesis}"
         case pb.MessagePosted(cause=cause) | pb.ErrandAsked(cause=cause) if cause:
@@ -140,47 +165,59 @@ def _once(logged: pb.SessionEvent) -> str | None:
 
 
 async def append(
-    tx: Transaction, session: Session, new: Sequence[pb.SessionEvent], lease: Lease | None = None
-) -> int:
-    """Stores and publishes events, and wakes their other readers. Returns the writer's count of wakes."""
-    last = (await tx.execute(_NUMBER, {"id": session.id, "count": len(new)})).scalar_one()
+    tx: Transaction, session: Session, new: Sequence[pb.SessionEvent], writer: Writer | None = None
+) -> None:
+    """Stores and publishes events, and wakes their other readers."""
+    await insert(tx, session, new, writer)
+    for milestone in filter(None, map(milestone_of, new)):
+        await tx.publish(milestone, session.project_id)
+    stopped = {each.task_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
+    for task_id in _other_readers(new, writer):
+        await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
+        await tx.publish(JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
+
+
+def _other_readers(new: Sequence[pb.SessionEvent], writer: Writer | None) -> set[str]:
+    return {reader for each in new for reader in readers(each)} - {writer and writer.task_id}
+
+
+def concerns_others(new: Sequence[pb.SessionEvent], writer: Writer) -> bool:
+    """If not, `insert` does all that `append` would."""
+    return bool(_other_readers(new, writer)) or any(map(milestone_of, new))
+
+
+async def insert(
+    db: Queries, session: Session, new: Sequence[pb.SessionEvent], writer: Writer | None
+) -> None:
+    """Gives the events their numbers, and stores and publishes them."""
     at = now()
-    for number, each in enumerate(new, last - len(new) + 1):
-        each.MergeFrom(
-            pb.SessionEvent(session_id=session.id, number=number, project_id=session.project_id, at=at)
-        )
+    for each in new:
+        each.MergeFrom(pb.SessionEvent(session_id=session.id, project_id=session.project_id, at=at))
     values = {
         "session_id": session.id,
         "project_id": session.project_id,
-        "numbers": [each.number for each in new],
+        "count": len(new),
         "task_ids": [each.task_id for each in new],
         "types": [type_of(each) for each in new],
         "onces": [_once(each) for each in new],
-        "bodies": [each.SerializeToString() for each in new],
+        "bodies": [each.SerializeToString() + _NUMBER_TAG for each in new],
         "people": [each.actor.id if each.actor.kind == common.ACTOR_KIND_USER else "" for each in new],
         "at": at.ToDatetime(UTC),
         "published": session.purpose != PURPOSE_PROFILE,
         "subject": subject_of(pb.SessionEvent, session.project_id),
         "traceparent": telemetry.traceparent(),
-        "task_id": lease and lease.task_id,
-        "epoch": lease and lease.epoch,
+        **(writer._asdict() if writer else dict.fromkeys(Writer._fields)),
     }
     try:
-        wakes: int | None = (await tx.execute(_INSERT, values)).scalar()
+        before: int | None = (await db.execute(_INSERT, values)).scalar()
     except sa.exc.DBAPIError as error:
         if caused_by(error, asyncpg.UniqueViolationError):
             raise AlreadyLogged from None
         raise
-    if lease and wakes is None:
-        raise LeaseLost
-
-    for milestone in filter(None, map(milestone_of, new)):
-        await tx.publish(milestone, session.project_id)
-    stopped = {each.task_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
-    for task_id in {reader for each in new for reader in readers(each)} - {lease and lease.task_id}:
-        await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
-        await tx.publish(JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
-    return wakes or 0
+    if before is None:
+        raise Behind
+    for number, each in enumerate(new, before + 1):
+        each.number = number
 
 
 async def read(

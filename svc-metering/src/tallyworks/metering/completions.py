@@ -122,8 +122,8 @@ class Chat:
             for key, kept in (await holds.recall(request.scope.project_id, list(turns))).items():
                 turns[key].reasoning.ParseFromString(kept)
         self.outline = sizing.Outline(request, route.model)
-        counts = await holds.recall(request.scope.project_id, list(self.outline.keys.values()))
-        self.size = self.outline.size({key: int(count) for key, count in counts.items()})
+        counts = await holds.counts(request.scope.project_id, list(self.outline.keys.values()))
+        self.size = self.outline.size(counts)
         self.ceiling = self.meter.ceiling(route, self.size.bound)
 
     async def _ask(self) -> None:

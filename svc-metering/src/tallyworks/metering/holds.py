@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import OrderedDict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 CONNECTIONS = 6
 STATEMENT_TIMEOUT_S = 15
 RETRY_S = 0.25
+RECENT_COUNTS = 2000
 LIFETIMES = {"answer": timedelta(hours=23), "reasoning": timedelta(hours=23), "count": timedelta(days=14)}
 
 # Every statement here goes by key. A plan made while `holds` was empty would scan its dead rows for good.
@@ -70,6 +72,7 @@ class Holds:
         self._mine: set[str] = set()
         self._holding = Batches(runtime, self._hold_all)
         self._settling = Batches(runtime, self._settle_all)
+        self._recent_counts: OrderedDict[tuple[str, str], bytes] = OrderedDict()
         self._watchers: dict[str, set[asyncio.Event]] = {}
 
     async def connect(self) -> None:
@@ -154,6 +157,11 @@ class Holds:
             for key, value in each.memos.items()
         ]
         ((noticed,),) = await self._fetch("SELECT settle($1, $2, $3, $4)", project_id, ids, rows, memos)
+        self._recent_counts |= {
+            (project_id, key): value for _, key, value, _ in memos if key.startswith("count:")
+        }
+        while len(self._recent_counts) > RECENT_COUNTS:
+            self._recent_counts.popitem(last=False)
         if noticed:
             self.noticed.set()
         for watcher in self._watchers.pop(project_id, ()):
@@ -175,6 +183,11 @@ class Holds:
     async def recall(self, project_id: str, keys: list[str]) -> dict[str, bytes]:
         statement = "SELECT key, value FROM memos WHERE project_id = $1 AND key = ANY ($2)"
         return {row[0]: row[1] for row in await self._fetch(statement, project_id, keys)} if keys else {}
+
+    async def counts(self, project_id: str, keys: list[str]) -> dict[str, int]:
+        """Any one of them gives a sound bound, so one that this process has stored saves the look-up."""
+        recent = {key: value for key in keys if (value := self._recent_counts.get((project_id, key)))}
+        return {key: int(value) for key, value in (recent or await self.recall(project_id, keys)).items()}
 
     async def is_held(self, project_id: str, call_id: str) -> bool:
         statement = "SELECT FROM holds WHERE project_id = $1 AND call_id = $2"

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from tallyworks.execution.actions.authority import Authority, Denied
 from tallyworks.execution.agent import loop, model, router
 from tallyworks.execution.agent.conversation import Conversation
-from tallyworks.execution.jobs import Behind
+from tallyworks.execution.log import Behind
 from tallyworks.execution.tools.base import failed
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import Failure

@@ -50,7 +50,7 @@ def upgrade() -> None:
             task_id     text,
             -- Rises with each claim. A write under an older one is refused.
             epoch       bigint NOT NULL DEFAULT 0,
-            -- Rises with each write by someone other than its worker.
+            -- Rises with each write by someone other than its worker, and each time that the worker reads.
             wakes       bigint NOT NULL DEFAULT 0,
             -- NULL while it waits for a person, or has ended.
             due_at      timestamptz,
