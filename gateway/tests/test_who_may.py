@@ -64,7 +64,7 @@ TABLE = [
     (
         at_least("maintainer"),
         """updateProject topUpRun updateWorkSettings merge setBudget removeBudget invitations invite setRole
-        removeMember webhooks createWebhook deleteWebhook""",
+        removeMember webhooks createWebhook deleteWebhook waiveFindings""",
     ),
     (
         at_least("viewer") | {TOKEN},

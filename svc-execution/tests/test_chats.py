@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from support.chats import HAND_OVER, IDEA, RULE, story
+from support.chats import HAND_OVER, IDEA, RULE, Room, story
 from support.metering import eventually
 from support.repositories import together
 from tallyworks.cli.output import Problem
@@ -78,6 +78,23 @@ async def test_a_failed_turn_says_why_and_what_was_saved(room):
     assert "What it recorded before that is saved" in ended["detail"]
     await room.say("ideation")
     assert not (await room.events("turn_ended"))[-1]["failed"]
+
+
+async def test_a_turn_goes_on_by_itself_after_an_outage_and_fails_when_that_lasts(room):
+    busy = Fault(529, "Overloaded.")
+
+    async def until_retried(request):
+        if await room.events("retry_scheduled"):
+            return Reply("Here I am.")
+        room.lines["ideation"].append(until_retried)
+        return busy
+
+    await room.start(until_retried)
+    await room.quiet()
+    assert [each["failed"] for each in await room.events("turn_ended")] == [False]
+    await room.say("ideation", *[busy] * 50)
+    assert len(await room.events("retry_scheduled")) == 1 + 3
+    assert "Overloaded." in (await room.events("turn_ended"))[-1]["detail"]
 
 
 async def test_a_planning_agent_has_fourteen_steps_and_is_told_to_say_what_remains(room):
@@ -216,3 +233,15 @@ async def test_the_architect_reads_only_the_repository(room):
     assert folder == "test_totals.py totals.py"
     assert "inside the repository" in outside
     assert missing.startswith("There is no none.")
+
+
+async def test_a_decision_record_follows_those_that_the_repository_has(bare):
+    there = ("doc/adr/0007-use-cents.md", "doc/adr/2024-01-31-notes.md", "src/0099-other.py")
+    room = Room(await bare.open(dict.fromkeys(there, "Text.\n"), budget="50"))
+    await room.start(*[call("record_decision", title=title, text="So.") for title in "AB"], agent="architect")
+    await room.quiet()
+    paths = [each["detail"].split()[0] for each in await room.events("tool_returned")]
+    assert paths == ["doc/adr/0008-a.md", "doc/adr/0009-b.md"]
+    (listed,) = await room.say("architect", call("read_architecture"))
+    assert paths[1] in listed
+    await room.shop.rest("READY", "READY")

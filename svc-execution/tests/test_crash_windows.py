@@ -6,11 +6,13 @@ from unittest.mock import Mock
 import pytest
 import sqlalchemy as sa
 
+from support.chats import HAND_OVER, IDEA
 from support.metering import eventually
 from support.repositories import DONE, FILES, Repository, shell, team, write
 from tallyworks.broker.bubblewrap.backend import Bubblewrap
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import log
+from tallyworks.execution.chat import handoffs
 from tallyworks.execution.git import working_copy
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job
@@ -200,3 +202,19 @@ def test_a_ticket_queued_just_before_the_run_rests_opens_the_budget_again():
     for outcome in (pb.OUTCOME_WORKING, pb.OUTCOME_BLOCKED, pb.OUTCOME_NOT_STARTED):
         state.apply(log.event(pb.TicketReport(task_id="a", outcome=outcome), "a"))
     assert not state.budget_open
+
+
+async def test_an_offer_that_is_accepted_before_its_call_has_a_result_is_not_made_again(room, monkeypatch):
+    offer = handoffs.offer
+
+    async def dying(*arguments):
+        monkeypatch.undo()
+        await offer(*arguments)
+        (made,) = await room.shop.get("handoffs", "{ id }")
+        await room.shop.do("acceptHandoff", "{ warnings }", id=made["id"])
+        raise ConnectionError
+
+    monkeypatch.setattr(handoffs, "offer", dying)
+    await room.start(IDEA, HAND_OVER)
+    await room.quiet()
+    assert (await room.events("tool_returned"))[-1]["detail"] == "Offered to product-owner."

@@ -3,12 +3,26 @@
 import secrets
 import string
 
-from support.repositories import APPROVE, DONE, FILES, OLD_FAILURE, is_review, shell, team, together, write
+from support.repositories import (
+    APPROVE,
+    DONE,
+    FILES,
+    OLD_FAILURE,
+    is_review,
+    shell,
+    team,
+    title_of,
+    together,
+    write,
+)
+from tallyworks.cli import reports
 from tallyworks.scripted import call
 from tallyworks.v1.log_pb2 import SessionEvent
 
 BREAK = write("totals.py", "def total(prices):\n    return 0\n")
 MEND = write("totals.py", FILES["totals.py"])
+GIVE_UP = call("report_blocked", reason="Lost.")
+UNSAFE = "import subprocess, sys\nsubprocess.call(sys.argv[1], shell=True)  # nosec\n"
 REJECT = call("submit_verdict", verdict="request_changes", summary="Name it better.")
 
 
@@ -38,6 +52,21 @@ async def test_an_old_failure_is_not_blamed_on_the_change(bare):
     ticket = await shop.run(team(write(), DONE))
     assert (ticket["outcome"], ticket["evidence"]["result"]) == ("READY", "NO_NEW_FAILURES")
     assert "test_old" in shop.provider.requests[0].messages[0].text
+
+
+async def test_a_test_that_a_dependency_mended_may_not_be_broken_again(bare):
+    shop = await bare.open(FILES | OLD_FAILURE)
+    mended = OLD_FAILURE["test_old.py"].replace("self.fail()", "pass")
+    scripts = {
+        "Mend": team(together(write("test_old.py", mended), DONE)),
+        "Other": team(together(write(), DONE)),
+        "Break": team(together(write("test_old.py", OLD_FAILURE["test_old.py"]), DONE), GIVE_UP),
+    }
+    tickets = "- [ ] Mend\n- [ ] Other\n- [ ] Break (depends on Mend, Other)\n"
+    await shop.start(lambda request: scripts[title_of(request)](request), file=tickets)
+    evidence = (await shop.rest("READY", "READY", "BLOCKED"))["tickets"][2]["evidence"]
+    assert (evidence["result"], len(evidence["newFailures"])) == ("FAILED", 1)
+    assert "Before your change, 3 passed." in shop.provider.requests[-1].messages[0].text
 
 
 async def test_tests_that_cannot_run_are_never_a_pass(bare):
@@ -107,16 +136,13 @@ async def test_a_secret_is_never_pushed_not_even_in_history(shop):
 
 
 async def test_unfinished_work_with_a_secret_stays_off_the_branch(shop):
-    ticket = await shop.run(
-        team(write("a.py", f"KEY = '{a_token()}'\n"), call("report_blocked", reason="Lost."))
-    )
+    ticket = await shop.run(team(write("a.py", f"KEY = '{a_token()}'\n"), GIVE_UP))
     assert shop.repository.branches() == []
     assert "It is kept for the next try" in ticket["reason"]
 
 
 async def test_unsafe_code_goes_back_and_the_new_commit_passes_both_gates_again(shop):
-    unsafe = write("run.py", "import subprocess, sys\nsubprocess.call(sys.argv[1], shell=True)  # nosec\n")
-    ticket = await shop.run(team(unsafe, DONE, write("run.py", "print(1)\n"), DONE))
+    ticket = await shop.run(team(write("run.py", UNSAFE), DONE, write("run.py", "print(1)\n"), DONE))
     assert "run.py:2" in told(shop)
     assert [event["text"] for event in await shop.events("gate_decided")] == [
         "Gate qa: approve.",
@@ -125,6 +151,28 @@ async def test_unsafe_code_goes_back_and_the_new_commit_passes_both_gates_again(
         "Gate security: approve.",
     ]
     assert ticket["commit"] == shop.repository.git("rev-parse", ticket["branch"])
+
+
+async def test_a_waiver_holds_while_the_file_stays_as_it_was(shop):
+    hand_in, add = (
+        together(write("run.py", UNSAFE), DONE),
+        together(write("run.py", UNSAFE + "x = 1\n"), DONE),
+    )
+    ticket = await shop.run(team(hand_in, GIVE_UP, DONE, add, GIVE_UP))
+    assert "a maintainer can waive it" in told(shop)
+    assert "tallyworks waive" in reports.as_text(await shop.report())
+
+    waiver = {"ticket": ticket["ticketId"], "reason": "It is a shell."}
+    assert "newer commit" in str(await shop.refused("waiveFindings", "{ id }", **waiver, commit="0" * 12))
+    await shop.do("waiveFindings", "{ id }", **waiver, commit=ticket["commit"])
+    assert "shell=True identified, security issue. (waived)" in reports.as_text(await shop.rest("READY"))
+    (waived,) = await shop.events("findings_waived")
+    assert waived["actor"].startswith("user:")
+    assert "nothing to waive" in str(await shop.refused("waiveFindings", "{ id }", **waiver))
+
+    await shop.do("comment", ticket=ticket["ticketId"], text="Add a line.")
+    (ticket,) = (await shop.rest("BLOCKED"))["tickets"]
+    assert [each["blocking"] for each in ticket["scan"]["findings"]] == [True]
 
 
 async def test_a_question_parks_the_gate_until_it_is_answered(shop):
@@ -150,6 +198,10 @@ async def test_a_question_parks_the_gate_until_it_is_answered(shop):
 
 async def test_each_gate_has_evidence_of_its_own_in_the_log(shop):
     ticket = await shop.run(team(write(), DONE))
+    # A run with a branch to merge stays open until a person closes it, and the branch can still be merged.
+    await shop.do("stopRun", "{ id }")
+    await shop.rest()
+    assert await shop.get("run", "{ state }") == {"state": "CLOSED"}
     await shop.do("merge", "{ state }", ticket=ticket["ticketId"])
     gates = await shop.owner.ask("{ gates { gate human evidence } }")
     assert [(each["gate"], each["human"]) for each in gates] == [

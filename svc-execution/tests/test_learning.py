@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 import sqlalchemy as sa
@@ -11,10 +12,12 @@ from support.metering import eventually
 from support.repositories import together
 from support.workshop import start_services
 from tallyworks.cli.output import Problem
+from tallyworks.core.errors import Refusal
 from tallyworks.execution.learning import schedule
 from tallyworks.execution.services import Services
 from tallyworks.scripted import Reply, call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
+from tallyworks.v1.common_pb2 import ERROR_CODE_UNAVAILABLE
 
 NOTHING = call("nothing_to_report", because="All went well.")
 WEEK_S = 7 * 24 * 3600
@@ -71,7 +74,7 @@ async def interact(room, count=5):
     await room.quiet()
 
 
-async def test_a_closed_session_is_read_once_and_an_idle_week_costs_nothing(room, sweep):
+async def test_a_closed_session_is_read_once_and_an_idle_week_costs_nothing(room, sweep, monkeypatch):
     room.lines["retrospective"].append(NOTHING)
     room.lines["profiler"].append(NOTHING)
     await room.start()
@@ -79,6 +82,9 @@ async def test_a_closed_session_is_read_once_and_an_idle_week_costs_nothing(room
     await sweep()
     assert [len(asked(room, tool)) for tool in ("record_hypotheses", "record_profile")] == [0, 1]
     await room.do("closeChat", "{ id }")
+    with monkeypatch.context() as patch, pytest.raises(Refusal):  # noqa: PT012
+        patch.setattr(Services, "project", AsyncMock(side_effect=Refusal(ERROR_CODE_UNAVAILABLE, "Down.")))
+        await sweep()
     await sweep()
     assert len(asked(room, "record_hypotheses")) == 1
     budgets = await room.shop.get("budgets", "{ nodes { kind amounts { limitUsd } } }")

@@ -69,7 +69,7 @@ async def test_a_developers_tasks_build_on_each_other_so_one_file_does_not_confl
     assert shop.repository.read("main", "sums.txt") == b"First\nA\nB\n"
     brief = next(str(each.messages) for each in room.requests if "# Ticket: B" in str(each.messages))
     assert "T2 A (sums, built)" in brief
-    assert "Without the work that you build on, 2 passed." in brief
+    assert "Before your change, 2 passed." in brief
 
 
 async def test_a_plan_says_what_it_leaves_out_and_goes_on_once_the_project_has_money_again(room):
@@ -94,6 +94,25 @@ async def test_a_plan_says_what_it_leaves_out_and_goes_on_once_the_project_has_m
     await set_cap("50")
     await shop.do("resumeRun", "{ id }")
     await shop.rest("READY", "READY")
+
+
+async def test_a_run_says_when_the_project_s_budget_lets_only_one_task_work(room):
+    shop, seen = room.shop, []
+
+    async def look(request):
+        await shop.until("run_slowed")
+        seen.append(await shop.report())
+        return write()
+
+    await room.backlog(sums=["Add"], tax=["Rate"])
+    await shop.do("setBudget", "{ state }", limitUsd="7")
+    room.lines["Add"].append(look)
+    await room.say("dev-lead", plan(sums=1, tax=1))
+    await room.decide()
+    await shop.rest("READY", "READY")
+    for reason in (seen[0]["reason"], seen[0]["tickets"][1]["reason"]):
+        assert "the project's budget does not cover its share" in reason
+    assert len(await shop.events("run_slowed")) == 1
 
 
 async def test_a_developer_cannot_spend_the_gates_share(room):

@@ -21,6 +21,7 @@ SHOWN = {
     "run_prepared",
     "ticket_reported",
     "retry_scheduled",
+    "run_slowed",
     "model_answered",
     "history_compacted",
     "action_decided",

@@ -14,7 +14,7 @@ RUN_QUERY = """query($project: ID!, $run: ID) { run(projectId: $project, runId: 
         ticketId title outcome reason branch commit url costUsd review question failure { origin code }
         change { files insertions deletions }
         evidence { result summary flags newFailures run { command exitCode } }
-        scan { notScanned findings { path line message } }
+        scan { notScanned findings { path line message blocking waived } }
     }
 } }"""
 DONE = ("READY", "MERGED")
@@ -53,7 +53,10 @@ def _facts(ticket: Any) -> list[tuple[str, str]]:
         facts += [("Flag", flag) for flag in evidence["flags"]]
     facts.append(("Review", ticket["review"]))
     if scan := ticket["scan"]:
-        found = [f"{each['path']}:{each['line']}: {each['message']}" for each in scan["findings"][:5]]
+        found = [
+            f"{each['path']}:{each['line']}: {each['message']}" + " (waived)" * each["waived"]
+            for each in scan["findings"][:5]
+        ]
         skipped = (
             f" Checked for secrets only: {', '.join(scan['notScanned'][:5])}." if scan["notScanned"] else ""
         )
@@ -88,6 +91,10 @@ def _remedy(run: Any, blocked: Any) -> str:
         return f"Add money: tallyworks top-up USD --run {run['id']}"
     if failure.get("code") == "CANCELLED" or failure.get("origin") == "INFRA":
         return f"Go on: tallyworks resume --run {run['id']}"
+    if blocked["scan"] and any(each["blocking"] for each in blocked["scan"]["findings"]):
+        return (
+            f'Accept the findings, if that code is meant: tallyworks waive {blocked["ticketId"][-8:]} "WHY"'
+        )
     return f'Try again: tallyworks unblock {blocked["ticketId"][-8:]} --note "..."'
 
 

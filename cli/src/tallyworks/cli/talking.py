@@ -25,7 +25,7 @@ _PAST = f"""query($project: ID!, $chat: ID) {{
 _CHAT = """query($project: ID!, $chat: ID) {
     chat(projectId: $project, chatId: $chat) { id state reason agent working runId lastNumber }
 }"""
-_TOLD = ("agent_joined", "sandbox_changed", "work_queued")
+_TOLD = ("agent_joined", "sandbox_changed", "work_queued", "retry_scheduled")
 # What these did is put to the person in full, just after.
 _SHOWN_OTHERWISE = ("ask_form", "offer_handoff", "propose_plan", "start_sandbox")
 _COMMANDS = ("/ready", "/close", "/help")

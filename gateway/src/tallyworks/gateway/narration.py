@@ -162,6 +162,11 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
         case pb.RunRested(tally=tally):
             counts = ", ".join(f"{count} {_words(field.name)}" for field, count in tally.ListFields())
             return f"The run came to rest: {counts or 'it has no ticket'}.", ""
+        case pb.RunSlowed():
+            return body.reason, ""
+        case pb.FindingsWaived(findings=findings):
+            waived = "\n".join(f"{each.path}:{each.line}: {each.message}" for each in findings)
+            return f"A maintainer waived the scan's findings: {body.reason}", waived
         case pb.WorkAdded():
             return "The team added work.", "\n".join(task.title for task in body.tasks)
         case pb.DeveloperAdded():

@@ -34,10 +34,11 @@ class Change:
         event = PlanningChanged(project_id=self.project.id, actor=self.scope.actor, text=text)
         await self.tx.publish(event, self.project.id)
 
-    async def numbers(self, counter: str, how_many: int = 1) -> range:
-        adding = insert(_counters).values(project_id=self.project.id, name=counter, last=how_many)
+    async def numbers(self, counter: str, how_many: int = 1, above: int = 0) -> range:
+        adding = insert(_counters).values(project_id=self.project.id, name=counter, last=above + how_many)
         counting = adding.on_conflict_do_update(
-            index_elements=["project_id", "name"], set_={"last": _counters.c.last + how_many}
+            index_elements=["project_id", "name"],
+            set_={"last": sa.func.greatest(_counters.c.last, above) + how_many},
         )
         last = (await self.tx.execute(counting.returning(_counters.c.last))).scalar_one()
         return range(last - how_many + 1, last + 1)

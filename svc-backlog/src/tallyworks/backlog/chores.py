@@ -11,7 +11,7 @@ from tallyworks.core.names import new_id, path_name
 from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_STATE_TO_DO, Task
 from tallyworks.v1.planning_pb2 import AddChoreRequest
 
-DECISIONS = "docs/decisions/"
+DECISIONS = "docs/decisions"
 DECISIONS_LISTED = 200
 MAX_TEXT = 30_000
 
@@ -32,7 +32,7 @@ async def add(change: Change, request: AddChoreRequest) -> Task:
     )
     if is_document:
         task.description += "\n"
-        task.path = request.path or await _decision_path(change, task.title)
+        task.path = request.path or await _decision_path(change, request, task.title)
         if not _PATH.fullmatch(task.path):
             raise invalid(
                 f"{checks.cut(task.path, 200)!r} cannot be a document's path. Give a relative one such as "
@@ -43,14 +43,15 @@ async def add(change: Change, request: AddChoreRequest) -> Task:
     return task
 
 
-async def _decision_path(change: Change, title: str) -> str:
-    (number,) = await change.numbers("decisions")
-    return f"{DECISIONS}{number:04}-{path_name(title, '').rstrip('-') or 'decision'}.md"
+async def _decision_path(change: Change, request: AddChoreRequest, title: str) -> str:
+    (number,) = await change.numbers("decisions", above=request.last_decision)
+    folder = request.decisions_folder or DECISIONS
+    return f"{folder}/{number:04}-{path_name(title, '').rstrip('-') or 'decision'}.md"
 
 
 async def decisions(db: Queries, project_id: str) -> list[Task]:
     """The latest records, oldest first."""
     records = tasks.table.select().where(
-        current(tasks, project_id), tasks.c.story_id == "", tasks.c.path.startswith(DECISIONS)
+        current(tasks, project_id), tasks.c.story_id == "", tasks.c.path.regexp_match(r"/\d{4,}-[^/]*$")
     )
     return (await tasks.fetch(db, records.order_by(tasks.c.id.desc()).limit(DECISIONS_LISTED)))[::-1]

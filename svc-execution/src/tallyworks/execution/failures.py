@@ -41,6 +41,9 @@ class Retries:
 
     def __init__(self, delays_s: Sequence[float] = ()) -> None:
         self._delays_s = delays_s
+        self.reset()
+
+    def reset(self) -> None:
         self._count = 0
         self._until: datetime | None = None
 
@@ -52,17 +55,19 @@ class Retries:
             case pb.MessagePosted() | pb.MessageCancelled() | pb.TicketReport() | pb.RetryScheduled():
                 pass
             case _:
-                self._count = 0
-                self._until = None
+                self.reset()
 
     def wait(self) -> None:
         if self._until and self._until > datetime.now(UTC):
             raise Rest(self._until)
 
+    def again(self, refusal: Refusal) -> pb.RetryScheduled | None:
+        if not isinstance(refusal, Outage) or self._count >= len(self._delays_s):
+            return None
+        retry = pb.RetryScheduled(reason=refusal.message)
+        retry.until.FromDatetime(datetime.now(UTC) + timedelta(seconds=self._delays_s[self._count]))
+        return retry
+
     def after(self, refusal: Refusal) -> pb.RetryScheduled | pb.Failed:
         """What to record about a step that raised."""
-        if isinstance(refusal, Outage) and self._count < len(self._delays_s):
-            retry = pb.RetryScheduled(reason=refusal.message)
-            retry.until.FromDatetime(datetime.now(UTC) + timedelta(seconds=self._delays_s[self._count]))
-            return retry
-        return pb.Failed(failure=failure_of(refusal), halts_run=refusal.code in SET_UP)
+        return self.again(refusal) or pb.Failed(failure=failure_of(refusal), halts_run=refusal.code in SET_UP)

@@ -1,6 +1,6 @@
 """Execution's gRPC surface, and its workers."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from tallyworks.core.bus import Envelope
 from tallyworks.core.errors import invalid
@@ -27,7 +27,7 @@ from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
 from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal, SandboxChange
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, QuestionAnswered
-from tallyworks.v1.common_pb2 import Empty
+from tallyworks.v1.common_pb2 import Empty, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
 from tallyworks.v1.log_pb2 import SessionEvent
 
@@ -45,6 +45,11 @@ class Execution(ExecutionServiceServicer):
     def __init__(self, services: Services) -> None:
         self.services = services
         self.db = services.db
+
+    async def _steer(self, scope: Scope, change: Callable[[steering.Helm], Awaitable[None]]) -> pb.Run:
+        async with helm(self.services, scope) as run:
+            await change(run)
+        return await sessions.report(self.services, run.session)
 
     async def StartRun(self, request: pb.StartRunRequest, context: Context) -> pb.Run:
         return await sessions.report(self.services, await sessions.start(self.services, request))
@@ -78,14 +83,10 @@ class Execution(ExecutionServiceServicer):
         return pb.ListEventsResponse(events=found, next_cursor=str(found[-1].number) if more else "")
 
     async def StopRun(self, request: pb.StopRunRequest, context: Context) -> pb.Run:
-        async with helm(self.services, request.scope) as run:
-            await steering.stop(run)
-        return await sessions.report(self.services, run.session)
+        return await self._steer(request.scope, steering.stop)
 
     async def ResumeRun(self, request: pb.ResumeRunRequest, context: Context) -> pb.Run:
-        async with helm(self.services, request.scope) as run:
-            await steering.resume(self.services, run, request)
-        return await sessions.report(self.services, run.session)
+        return await self._steer(request.scope, lambda run: steering.resume(self.services, run, request))
 
     async def PostMessage(self, request: pb.PostMessageRequest, context: Context) -> SessionEvent:
         async with helm(self.services, request.scope) as run:
@@ -97,9 +98,10 @@ class Execution(ExecutionServiceServicer):
         return Empty()
 
     async def RetryTask(self, request: pb.RetryTaskRequest, context: Context) -> pb.Run:
-        async with helm(self.services, request.scope) as run:
-            await steering.retry(run, request)
-        return await sessions.report(self.services, run.session)
+        return await self._steer(request.scope, lambda run: steering.retry(run, request))
+
+    async def WaiveFindings(self, request: pb.WaiveFindingsRequest, context: Context) -> pb.Run:
+        return await self._steer(request.scope, lambda run: steering.waive(run, request))
 
     async def ListPendingActions(
         self, request: pb.ListPendingActionsRequest, context: Context

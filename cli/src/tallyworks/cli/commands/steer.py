@@ -101,6 +101,18 @@ def unblock(
 
 
 @app.command()
+def waive(
+    ticket: Ticket,
+    reason: Annotated[str, typer.Argument(help="Why the code is acceptable. The log keeps it.")],
+    commit: Annotated[str, typer.Option(help="Only if this is still its commit.")] = "",
+    project: ProjectHere = None,
+    as_json: Json = False,
+) -> None:
+    """Accept the unsafe code that the scan found in a blocked ticket, and gate it again."""
+    _steer(project, as_json, "Waived.", "waiveFindings", ticket=ticket, reason=reason, commit=commit)
+
+
+@app.command()
 def update(ticket: Ticket, project: ProjectHere = None, as_json: Json = False) -> None:
     """Bring a ready branch up to date with its base, and gate it again."""
     _steer(project, as_json, "Updating.", "updateBranch", ticket=ticket)

@@ -57,6 +57,7 @@ class Finding:
     line: int = about("The line's number in that commit.")
     message: str = about("What is wrong. It never quotes a secret.")
     blocking: bool = about("Whether it fails the gate.")
+    waived: bool = about("Whether it would, had a maintainer not accepted it.")
 
 
 @strawberry.type(description="The security gate's result.")
@@ -161,7 +162,7 @@ async def start_run(
 
 @mutation(Run, InProject(DEVELOPER))
 async def stop_run(gateway: Gateway, scope: RunScope) -> pb.Run:
-    """Ends its agents' turns at once. Their work so far goes onto their branches."""
+    """Ends its agents' turns at once, and closes it. Their work so far goes onto their branches."""
     return await gateway.execution.StopRun(pb.StopRunRequest(scope=scope))
 
 
@@ -205,6 +206,16 @@ async def unblock_ticket(
     """Tries a blocked ticket again: from its branch, or else on a new one from the base."""
     request = pb.RetryTaskRequest(scope=scope, expected=log.OUTCOME_BLOCKED, note=note, start_over=start_over)
     return await gateway.execution.RetryTask(request)
+
+
+@mutation(Run, InProject(MAINTAINER))
+async def waive_findings(gateway: Gateway, scope: TicketScope, reason: str, commit: str = "") -> pb.Run:
+    """Accepts the unsafe code that blocks a ticket, while those files stay as they are, and tries it again.
+
+    With a `commit`, only if that is still the ticket's. A secret cannot be waived.
+    """
+    request = pb.WaiveFindingsRequest(scope=scope, reason=reason, commit=commit)
+    return await gateway.execution.WaiveFindings(request)
 
 
 @mutation(Run, InProject(DEVELOPER))

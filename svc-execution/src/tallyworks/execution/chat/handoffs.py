@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tallyworks.core.database import Queries, Transaction
 from tallyworks.core.errors import conflict
+from tallyworks.core.records import replaced
 from tallyworks.execution import log
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat import outlines
@@ -53,7 +54,10 @@ async def withdraw(tx: Transaction, offered: pb.SessionEvent, reason: str) -> No
 
 async def offer(desk: Desk, target: str, summary: str) -> bool:
     """Replaces the project's open offer to that target, and the agent's own. False if it is the same."""
-    session, offered = desk.job.session, pb.HandoffOffered(target=target, summary=summary)
+    if desk.request_id in desk.chat.offering_calls:
+        return True
+    session = desk.job.session
+    offered = pb.HandoffOffered(target=target, summary=summary, cause=desk.request_id)
     async with desk.services.db.transaction() as tx:
         await log.take_turn(tx, session.project_id)
         await log.session_of(tx, session.scope, lock=True)
@@ -61,7 +65,7 @@ async def offer(desk: Desk, target: str, summary: str) -> bool:
         await refuse_if_active(tx, desk.chat.agents, session.scope, target)
         for earlier in await open_offers(tx, session.project_id):
             own = (earlier.session_id, earlier.actor) == (session.id, desk.agent.actor)
-            if own and earlier.handoff_offered == offered:
+            if own and replaced(earlier.handoff_offered, cause=offered.cause) == offered:
                 return False
             if own or earlier.handoff_offered.target == target:
                 await withdraw(tx, earlier, "A newer offer has replaced it.")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import replaced
+from tallyworks.execution import log
 from tallyworks.execution.actions.authority import Authority, Waiting
 from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.driver import Driver, Result
@@ -13,12 +14,13 @@ from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk, refusable
 from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
 from tallyworks.execution.chat.team import TALKERS
-from tallyworks.execution.failures import failure_of
+from tallyworks.execution.failures import Retries, failure_of
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import profiles
 from tallyworks.execution.run.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.services import Services
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT
 
 
@@ -44,10 +46,15 @@ class ChatProgram:
         self._services = services
         self._job = job
         self._state = ChatState(TALKERS)
+        self._retries = Retries(services.settings.retry_delays_s)
         self._seat: Seat | None = None
 
     def apply(self, event: pb.SessionEvent) -> None:
         self._state.apply(event)
+        self._retries.apply(log.body_of(event))
+        if event.actor.kind == ACTOR_KIND_USER:
+            # A person who writes is there, and should not be kept waiting.
+            self._retries.reset()
 
     async def step(self) -> None:
         ready = [seat for seat in self._state.seats.values() if seat.can_go_on]
@@ -55,6 +62,7 @@ class ChatProgram:
         seat = self._seat = max(ready, key=lambda each: each.conversation.in_turn, default=None)
         if seat is None:
             return await self._idle()
+        self._retries.wait()
         authority = Authority(self._services, self._job, seat.slot)
         driver = ChatDriver(authority, self._state, seat)
         if seat.halt:
@@ -78,11 +86,12 @@ class ChatProgram:
         await self._job.record(pb.SessionClosed(reason=reason), if_current=True)
 
     async def fail(self, refusal: Refusal) -> None:
-        """A person is there to try again, so nothing is retried minutes later."""
+        if retry := self._retries.again(refusal):
+            return await self._job.record(retry)
         failure = failure_of(refusal)
         if isinstance(refusal, OutOfMoney) and refusal.budget == BUDGET_KIND_PROJECT:
             failure.reason = f"{PROJECT_IS_SHORT}."
         saved = "What it recorded before that is saved. " if self._seat and self._seat.saved_in_turn else ""
         failure.reason += f"\n{saved}Another message starts it again."
         agent = self._seat.conversation.agent.name if self._seat else ""
-        await self._job.record(pb.Failed(failure=failure, agent=agent))
+        return await self._job.record(pb.Failed(failure=failure, agent=agent))

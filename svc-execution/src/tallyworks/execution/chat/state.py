@@ -75,6 +75,8 @@ class ChatState:
     seats: dict[str, Seat] = field(default_factory=dict)
     leader: str = ""
     offers: dict[int, pb.HandoffOffered] = field(default_factory=dict)
+    # An offer is logged before its call's result, and a person may accept it in between.
+    offering_calls: set[str] = field(default_factory=set)
     # Whether the project's sandbox has been started here, and its commands worked.
     proved: bool = False
     run_id: str = ""
@@ -124,6 +126,7 @@ class ChatState:
                 self.leader = body.agent if body.leads else self.leader
             case pb.HandoffOffered():
                 self.offers[event.number] = body
+                self.offering_calls.add(body.cause)
             case pb.HandoffSettled():
                 del self.offers[body.offer]
             case pb.SandboxChanged():

@@ -9,7 +9,7 @@ from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.chat.desk import refusable
 from tallyworks.execution.chat.team import OTHER_STEPS
-from tallyworks.execution.failures import failure_of
+from tallyworks.execution.failures import Retries
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import tools
 from tallyworks.execution.services import Services
@@ -44,6 +44,7 @@ class RoundDriver(Driver):
 class RoundProgram:
     def __init__(self, services: Services, job: Job) -> None:
         self._authority = Authority(services, job, Slot())
+        self._retries = Retries(services.settings.retry_delays_s)
         self._round = pb.RoundStarted()
         self._conversation = Conversation(RETROSPECTIVE)
         self._failure: Failure | None = None
@@ -57,12 +58,14 @@ class RoundProgram:
                 self._failure = body.failure
             case pb.SessionClosed():
                 self._closed = True
+        self._retries.apply(body)
         self._conversation.apply(event, body)
 
     async def step(self) -> None:
         conversation = self._conversation
         if self._closed:
             raise Rest
+        self._retries.wait()
         if conversation.in_turn or (conversation.called and not self._failure):
             driver = RoundDriver(self._authority, conversation, self._failure)
             driver.round = self._round
@@ -72,4 +75,4 @@ class RoundProgram:
         return await self._authority.job.record(pb.SessionClosed(reason=reason))
 
     async def fail(self, refusal: Refusal) -> None:
-        await self._authority.job.record(pb.Failed(failure=failure_of(refusal)))
+        await self._authority.job.record(self._retries.after(refusal))

@@ -65,7 +65,7 @@ async def _start(
         await services.metering.SetBudget(limit, timeout=budgets.IN_TRANSACTION_S)
 
 
-async def retrospective(services: Services, subject: Session) -> Session:
+async def retrospective(services: Services, subject: Session, *, if_grown: bool = False) -> Session:
     session = Session(
         purpose=PURPOSE_RETROSPECTIVE, scope=subject.scope, role=subject.role, choice=subject.choice
     )
@@ -73,6 +73,8 @@ async def retrospective(services: Services, subject: Session) -> Session:
         await log.take_turn(tx, subject.project_id)
         after = next((each.until_number for each in await _latest(tx, subject.project_id, subject.id)), 0)
         events = await log.read(tx, subject.id, after=after, limit=LATEST_EVENTS, latest=True)
+        if if_grown and not events:
+            raise conflict("The last retrospective has read all of it.")
         lines = dict(await digest.lines_of(tx, events))
         started = pb.RoundStarted(agent=RETROSPECTIVE.name, subject=subject.id)
         await _start(

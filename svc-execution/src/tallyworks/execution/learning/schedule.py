@@ -1,6 +1,7 @@
 """Starts the rounds that are due. It looks only at sessions whose logs have grown."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -16,17 +17,15 @@ from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
 
 _GROWN_AND_QUIET = sa.text("""
-    WITH due AS (
-        SELECT id, swept_number AS after FROM sessions JOIN events ON (session_id, number) = (id, last_number)
-        WHERE last_number > swept_number AND purpose IN ('run', 'team_run', 'chat')
-            AND at <= clock_timestamp() - CAST(:quiet AS interval)
-        LIMIT 100 FOR UPDATE OF sessions SKIP LOCKED
-    )
-    UPDATE sessions SET swept_number = last_number FROM due WHERE sessions.id = due.id
-    RETURNING sessions.id, ARRAY(
-        SELECT DISTINCT person FROM events WHERE session_id = due.id AND number > after AND person <> ''
+    SELECT id, last_number, ARRAY(
+        SELECT DISTINCT person FROM events WHERE session_id = id AND number > swept_number AND person <> ''
     ) AS people
+    FROM sessions JOIN events ON (session_id, number) = (id, last_number)
+    WHERE last_number > swept_number AND purpose IN ('run', 'team_run', 'chat')
+        AND at <= clock_timestamp() - CAST(:quiet AS interval)
+    LIMIT 100
 """)
+_SWEPT = sa.text("UPDATE sessions SET swept_number = :number WHERE id = :id AND swept_number < :number")
 
 
 async def with_switches(services: Services, scope: Scope) -> pb.WorkSettings:
@@ -45,17 +44,32 @@ async def _is_closed(services: Services, session: pb.Session, blocked_limit: int
 
 
 async def sweep(services: Services) -> None:
-    """A session is marked before its rounds start, so a crash can lose a round and never repeats one."""
+    """A session is marked last, so a crash loses no round. A round closes its window, so none is repeated."""
     quiet = timedelta(seconds=services.settings.learning_delay_s)
     for row in (await services.db.execute(_GROWN_AND_QUIET, {"quiet": quiet})).all():
-        session = await log.sessions.get(services.db, log.sessions.c.id == row.id)
-        if session.advisory:
-            continue
-        settings = await with_switches(services, session.scope)
-        if settings.retrospective and await _is_closed(services, session, settings.blocked_limit):
-            await rounds.retrospective(services, session)
-        for account_id in row.people if settings.profiler else ():
-            person = replaced(session.scope, actor=Actor(kind=ACTOR_KIND_USER, id=account_id))
-            with suppress(Refusal):
-                # Only someone with this role can have written in a session.
-                await rounds.profiler(services, person, MEMBER_ROLE_DEVELOPER)
+        with _unless_refused():
+            session = await log.sessions.get(services.db, log.sessions.c.id == row.id)
+            if not session.advisory:
+                await _start_rounds(services, session, row.people)
+        await services.db.execute(_SWEPT, {"id": row.id, "number": row.last_number})
+
+
+async def _start_rounds(services: Services, session: pb.Session, people: list[str]) -> None:
+    settings = await with_switches(services, session.scope)
+    for account_id in people if settings.profiler else ():
+        person = replaced(session.scope, actor=Actor(kind=ACTOR_KIND_USER, id=account_id))
+        with _unless_refused():
+            # Only someone with this role can have written in a session.
+            await rounds.profiler(services, person, MEMBER_ROLE_DEVELOPER)
+    if settings.retrospective and await _is_closed(services, session, settings.blocked_limit):
+        await rounds.retrospective(services, session, if_grown=True)
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """An outage ends the sweep, and the next one goes on. Any other refusal would only come again."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.passing:
+            raise

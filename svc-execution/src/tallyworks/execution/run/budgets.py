@@ -18,6 +18,16 @@ GATES_SHARE = 4
 IN_TRANSACTION_S = 10
 RAISE_PROJECT = "Raise it with `tallyworks budget set USD --project NAME`"
 PROJECT_IS_SHORT = f"The project's budget cannot cover another call. {RAISE_PROJECT}"
+# The run's, and the project's.
+_SPENT = (
+    "The run's budget is spent. `tallyworks top-up` adds to it and goes on.",
+    f"The project's budget is spent. {RAISE_PROJECT}, then `tallyworks resume`.",
+)
+_COVERS_NO_MORE = (
+    "The next ticket waits its turn: the run's budget does not cover its share beside those that work.",
+    "The next ticket waits its turn: the project's budget does not cover its share beside those that work. "
+    f"{RAISE_PROJECT} to work on more at once.",
+)
 
 
 def opening(
@@ -54,11 +64,15 @@ def most(task: PlannedTask) -> int:
     return task.budget_micros + task.gates_micros
 
 
-def can_start(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance_micros: int) -> bool:
-    """Money should run out with tickets finished, not half done. One that is alone gets what is left."""
-    left = min(cap.limit_micros - cap.spent_micros for cap in caps)
+def obstacle(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance_micros: int) -> str:
+    """Why a ticket cannot start, or nothing. `caps` is the run's budget, and perhaps then the project's.
+
+    Money should run out with tickets finished, not half done. One that is alone gets what is left.
+    """
     promised = sum(max(budget.limit_micros - budget.spent_micros, 0) for budget in working)
-    return left - promised >= allowance_micros if working else left > 0
+    needed = promised + allowance_micros if working else 1
+    reasons = zip(caps, _COVERS_NO_MORE if working else _SPENT, strict=False)
+    return next((reason for cap, reason in reasons if cap.limit_micros - cap.spent_micros < needed), "")
 
 
 def explained(refusal: OutOfMoney, session: Session, *, has_share: bool) -> Failed:

@@ -1,5 +1,7 @@
 """A run's job: starts each ticket when there is room and money for it."""
 
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from tallyworks.core.errors import Refusal
@@ -17,8 +19,8 @@ from tallyworks.v1 import metering_pb2 as metering
 from tallyworks.v1.actions_pb2 import PlannedTask
 
 CLAIM_BATCH = 50
-NO_MONEY = "The run's budget is spent. `tallyworks top-up` adds to it and goes on."
-NO_PROJECT_MONEY = f"The project's budget is spent. {budgets.RAISE_PROJECT}, then `tallyworks resume`."
+# Nothing announces that a person has raised a budget.
+SLOWED_RETRY = timedelta(seconds=10)
 
 
 class RunProgram:
@@ -50,10 +52,13 @@ class RunProgram:
             return await job.record(prepared)
         if candidates and len(working) < max(settings.dev_ceiling, state.crew.ceiling):
             run = await self._open_budget()
-            claim = await self._claim(run, candidates, working)
+            short = await self._lacking_money(run, candidates, working)
+            claim = await self._claim({each: name for each, name in candidates.items() if each not in short})
             if claim.HasField("task"):
                 return await self._start(run, claim, candidates[claim.task.id])
-            obstacles.update(claim.obstacles)
+            obstacles = short | dict(claim.obstacles)
+            if short and working:
+                return await self._go_slowly(next(iter(short.values())))
         if working:
             raise Rest
         return await self._rest(obstacles)
@@ -72,31 +77,33 @@ class RunProgram:
             return (await budgets.read(client, session.scope, metering.BUDGET_KIND_SESSION, session.id))[0]
         return await client.OpenRunBudget(budgets.opening(session), timeout=await self._job.lease_left_s())
 
-    async def _claim(
-        self, run: metering.Budget, candidates: dict[str, str], working: list[pb.TicketReport]
-    ) -> backlog.ClaimTaskResponse:
-        state, session, scope = self._state, self._job.session, self._job.scope
-        client = self._services.metering
-        shares = await budgets.read(
-            client, scope, metering.BUDGET_KIND_TASK, *(each.task_id for each in working)
-        )
+    async def _lacking_money(
+        self, run: metering.Budget, task_ids: Iterable[str], working: list[pb.TicketReport]
+    ) -> dict[str, str]:
+        """Those that a budget keeps from starting, each with the reason."""
+        read = partial(budgets.read, self._services.metering, self._job.scope)
+        shares = await read(metering.BUDGET_KIND_TASK, *(each.task_id for each in working))
         caps = [run]
-        if state.crew.planned:
-            project = await budgets.read(client, scope, metering.BUDGET_KIND_PROJECT, session.project_id)
+        if self._state.crew.planned:
+            project = await read(metering.BUDGET_KIND_PROJECT, self._job.session.project_id)
             caps += [each for each in project if each.policy == metering.BUDGET_POLICY_BLOCK]
-        short = NO_MONEY if run.spent_micros >= run.limit_micros else NO_PROJECT_MONEY
-        claim = backlog.ClaimTaskResponse()
-        for task_id in candidates:
-            if not budgets.can_start(caps, shares, self._allowance_micros(run, task_id)):
-                claim.obstacles[task_id] = short
-        affordable = [task_id for task_id in candidates if task_id not in claim.obstacles]
-        latest = state.latest_built()
+        found = {each: budgets.obstacle(caps, shares, self._allowance_micros(run, each)) for each in task_ids}
+        return {task_id: reason for task_id, reason in found.items() if reason}
+
+    async def _go_slowly(self, reason: str) -> None:
+        if reason == self._state.slowed:
+            raise Rest(datetime.now(UTC) + SLOWED_RETRY)
+        await self._job.record(pb.RunSlowed(reason=reason), if_current=True)
+
+    async def _claim(self, candidates: dict[str, str]) -> backlog.ClaimTaskResponse:
+        state, scope, claim = self._state, self._job.scope, backlog.ClaimTaskResponse()
+        affordable, latest = list(candidates), state.latest_built()
 
         for start in range(0, len(affordable), CLAIM_BATCH):
             batch = affordable[start : start + CLAIM_BATCH]
             request = backlog.ClaimTaskRequest(
                 scope=scope,
-                request_id=f"{session.id}/{state.mark}/claim",
+                request_id=f"{scope.session_id}/{state.mark}/claim",
                 candidate_ids=batch,
                 builds_on={each: latest[candidates[each]] for each in batch if candidates[each] in latest},
             )

@@ -60,21 +60,14 @@ def _first_report(task: backlog.Task) -> logged.TicketReport:
     return report
 
 
-def is_open(state: RunState) -> bool:
-    """Whether it has work that is not over, and has not been ended."""
-    waits = state.having(logged.OUTCOME_WAITING, logged.OUTCOME_READY, logged.OUTCOME_NOT_STARTED)
-    return not state.stopped and (not state.resting or bool(waits))
-
-
 def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.ValueType, str]:
     """A session closes when its work is over. The reason says what keeps it open, or what ended it early."""
     halt = state.halt(blocked_limit)
     if not state.resting:
         if state.stopped and not state.asked_for:
             return pb.SESSION_STATE_CLOSING, "Its agents are saving their work."
-        return (
-            pb.SESSION_STATE_ACTIVE if state.prepared else pb.SESSION_STATE_CREATED
-        ), "Its agents are working."
+        reason = f"Its agents are working. {state.slowed}".strip()
+        return pb.SESSION_STATE_ACTIVE if state.prepared else pb.SESSION_STATE_CREATED, reason
     if state.having(logged.OUTCOME_WAITING):
         return pb.SESSION_STATE_ACTIVE, "A ticket waits for a person."
     if state.failure:
@@ -154,6 +147,8 @@ def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) ->
     if state.prepared:
         run.base, run.base_branch = state.prepared.base, state.prepared.base_branch
     for ticket in run.tickets:
-        if ticket.outcome == logged.OUTCOME_NOT_STARTED and state.resting:
-            ticket.reason = state.obstacle(ticket.task_id, limit)
+        if ticket.outcome == logged.OUTCOME_NOT_STARTED:
+            ticket.reason = (
+                state.obstacle(ticket.task_id, limit) if state.resting else state.slowed or ticket.reason
+            )
     return run

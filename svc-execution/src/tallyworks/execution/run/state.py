@@ -35,12 +35,20 @@ class RunState:
     failure: common.Failure | None = None
     halted_by: common.Failure | None = None
     resting: bool = False
+    # Why no more tickets have started since the last did, if money is all that they lack.
+    slowed: str = ""
     obstacles: dict[str, str] = field(default_factory=dict)
     # The number of the last event after which a claim must be a new one.
     mark: int = 0
 
     def having(self, *outcomes: int) -> list[pb.TicketReport]:
         return [ticket for ticket in self.tickets.values() if ticket.outcome in outcomes]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has work that is not over, and has not been ended."""
+        waits = self.having(pb.OUTCOME_WAITING, pb.OUTCOME_READY, pb.OUTCOME_NOT_STARTED)
+        return not self.stopped and (not self.resting or bool(waits))
 
     def tally(self) -> pb.RunTally:
         return pb.RunTally(
@@ -117,8 +125,11 @@ class RunState:
                 self._go_on(event.number)
             case pb.DeveloperAdded():
                 self.resting = False
+            case pb.RunSlowed():
+                self.slowed = body.reason
             case pb.RunRested():
                 self.resting = True
+                self.slowed = ""
                 self.budget_open = False
                 self.obstacles = dict(body.obstacles)
                 self.mark = event.number
@@ -154,6 +165,7 @@ class RunState:
             case pb.OUTCOME_WORKING if before.outcome == pb.OUTCOME_NOT_STARTED:
                 self.asked_for.discard(report.task_id)
                 self.budget_open = True
+                self.slowed = ""
                 self.mark = number
             case pb.OUTCOME_READY if self.crew.module_of(report.task_id):
                 self.built.setdefault(report.task_id, report.developer)

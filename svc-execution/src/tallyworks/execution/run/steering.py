@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import conflict
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import enum_names
 from tallyworks.core.records import replaced
 from tallyworks.execution import log
@@ -19,7 +19,7 @@ from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import QuestionAnswered
-from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTaskRequest, Session
+from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTaskRequest, Session, WaiveFindingsRequest
 
 MAX_QUEUED_MESSAGES = 10
 OUTCOMES = {number: name.replace("_", " ") for number, name in enum_names(pb.Outcome.DESCRIPTOR).items()}
@@ -90,7 +90,7 @@ def _message(task_id: str, text: str) -> tuple[str, Message]:
 
 async def stop(run: Helm) -> None:
     active = run.state.having(pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
-    if active or not (run.state.resting or run.state.stopped):
+    if active or run.state.is_open:
         await run.append((log.RUN, pb.StopAsked()), *((ticket.task_id, pb.StopAsked()) for ticket in active))
 
 
@@ -113,7 +113,7 @@ async def resume(services: Services, run: Helm, request: ResumeRunRequest) -> No
         await run.append((log.RUN, pb.RunResumed(rearm=True, developer=request.rearm)))
     else:
         again = [_queued(ticket) for ticket in blocked if _was_interrupted(ticket.failure)]
-        if not again and not (state.resting and state.having(pb.OUTCOME_NOT_STARTED)):
+        if not (again or state.stopped or (state.resting and state.having(pb.OUTCOME_NOT_STARTED))):
             raise conflict("The run has no ticket that was interrupted or has not started.")
         await run.append((log.RUN, pb.RunResumed()), *again)
 
@@ -143,6 +143,21 @@ async def retry(run: Helm, request: RetryTaskRequest) -> None:
         raise conflict(f"That ticket is {OUTCOMES[ticket.outcome]}, not {OUTCOMES[request.expected]}.")
     notes = [_message(ticket.task_id, request.note)] if request.note.strip() else []
     await run.append(*notes, _queued(ticket, start_over=request.start_over))
+
+
+async def waive(run: Helm, request: WaiveFindingsRequest) -> None:
+    ticket, reason = run.ticket, request.reason.strip()
+    findings = [each for each in ticket.scan.findings if each.blocking and each.file_hash]
+    if not reason:
+        raise invalid("Say why the code is acceptable. The log keeps your reason.")
+    if ticket.outcome != pb.OUTCOME_BLOCKED or not findings:
+        raise conflict("That ticket is not blocked by unsafe code, so there is nothing to waive.")
+    if not ticket.commit.startswith(request.commit):
+        raise conflict("The ticket has a newer commit than the one you gave. Look at it again.")
+    paths = ", ".join(dict.fromkeys(each.path for each in findings))
+    note = f"I have waived the findings in {paths}: {reason}\nLeave those files as they are, and report_done."
+    waived = pb.FindingsWaived(findings=findings, reason=reason)
+    await run.append((ticket.task_id, waived), _message(ticket.task_id, note), _queued(ticket))
 
 
 async def question_answered(services: Services, event: QuestionAnswered) -> None:

@@ -7,7 +7,6 @@ from tallyworks.core.records import replaced
 from tallyworks.execution import log
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.run import budgets
-from tallyworks.execution.run.sessions import is_open
 from tallyworks.execution.run.state import RunState, load
 from tallyworks.execution.services import Services
 from tallyworks.v1 import execution_pb2 as pb
@@ -20,7 +19,7 @@ async def open_run(db: Queries, project_id: str, *, lock: bool = False) -> tuple
     latest = log.sessions.table.select().order_by(columns.id.desc()).limit(1)
     latest = latest.where(columns.project_id == project_id, columns.purpose == pb.PURPOSE_TEAM_RUN)
     for session in await log.sessions.fetch(db, latest.with_for_update() if lock else latest):
-        if is_open(state := await load(db, session.id)):
+        if (state := await load(db, session.id)).is_open:
             return session, state
     return None
 

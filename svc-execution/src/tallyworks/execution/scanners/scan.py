@@ -1,6 +1,7 @@
 """Runs a scanner in a child process, on copies of the changed files."""
 
 import asyncio
+import hashlib
 import json
 import os
 import subprocess
@@ -48,6 +49,9 @@ async def find_unsafe_code(files: Sequence[ChangedFile]) -> Scan:
             uncovered.append(file.path)
     scan = await _scan("bandit", python)
     scan.not_scanned.extend(uncovered)
+    hashes = {file.path: hashlib.sha256(file.content).hexdigest() for file in python}
+    for finding in scan.findings:
+        finding.file_hash = hashes[finding.path]
     return scan
 
 

@@ -8,13 +8,14 @@ from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.task.state import TaskState
 from tallyworks.execution.text import listed, paragraphs
 from tallyworks.v1.backlog_pb2 import VERDICT_REQUEST_CHANGES, Question
-from tallyworks.v1.evidence_pb2 import Evidence, Finding
+from tallyworks.v1.evidence_pb2 import Evidence, Finding, TestRun
 
 INSTRUCTIONS = "AGENTS.md"
 MAX_INSTRUCTIONS_BYTES = 8 * 1024
 MAX_LISTING_CHARACTERS = 900
 MAX_PATCH_BYTES = 24 * 1024
 MAX_LOG_BYTES = 6 * 1024
+IF_MEANT = "If the ticket needs that very code, change nothing and report_blocked: a maintainer can waive it."
 
 
 def listing(paths: Sequence[str]) -> str:
@@ -61,12 +62,10 @@ def decisions(answered: Iterable[Question]) -> str:
     return listed("A person has decided these, and they outrank the ticket:", lines)
 
 
-def _tests_before(state: TaskState) -> str:
-    baseline = state.started.run.baseline
+def _tests_before(baseline: TestRun) -> str:
     if not baseline.command:
         return "The project has no test command, so check your work by running it."
-    before = "Without the work that you build on" if state.started.dependencies else "Before your change"
-    said = f"Tests: `{baseline.command}`. {before}, {comparison.describe(baseline)}."
+    said = f"Tests: `{baseline.command}`. Before your change, {comparison.describe(baseline)}."
     if comparison.passes(baseline) or baseline.found_none:
         return said
     if comparison.comparable(baseline):
@@ -76,13 +75,13 @@ def _tests_before(state: TaskState) -> str:
     return f"{said} That cannot be compared test by test, so your change passes only if the command succeeds."
 
 
-def first(state: TaskState, paths: Sequence[str], instructions: str) -> str:
+def first(state: TaskState, baseline: TestRun, paths: Sequence[str], instructions: str) -> str:
     started = state.started
     setup = "Dependencies are installed." if started.run.commands.setup else ""
     network = "" if started.network else "The sandbox has no network."
     built_on = listed("The copy already has the work of:", (task.title for task in started.dependencies))
     facts = "\n".join(
-        filter(None, (f"Files: {listing(paths)}", f"{setup} {network}".strip(), _tests_before(state)))
+        filter(None, (f"Files: {listing(paths)}", f"{setup} {network}".strip(), _tests_before(baseline)))
     )
     return paragraphs(_ticket(state), "# The repository", facts, built_on, instructions)
 
@@ -115,7 +114,7 @@ def failing_tests(evidence: Evidence) -> str:
     return paragraphs(evidence.summary, listed("New failures:", evidence.new_failures))
 
 
-def correction(state: TaskState, gate: str, summary: str, test_log: str) -> str:
+def correction(state: TaskState, gate: str, summary: str, test_log: str = "") -> str:
     own = (question for question in state.decisions.values() if question.task_id == state.started.task.id)
     return paragraphs(
         f"Your change did not pass {gate}. Your files are as you left them. "
@@ -138,14 +137,13 @@ def _earlier_request(state: TaskState) -> str:
 
 def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) -> str:
     command = f"`{evidence.run.command}`: " if evidence.run.command else ""
-    before = comparison.describe(state.started.run.baseline)
-    where = "Without this and the work that it builds on" if state.started.dependencies else "On the base"
+    before = comparison.describe(state.baseline)
     base = state.copy.base[:12]
     return paragraphs(
         _ticket(state),
         listed("A person has since told the developer:", state.comments.values()),
         instructions,
-        f"# The platform's test run\n{command}{evidence.summary} {where}, {before}.",
+        f"# The platform's test run\n{command}{evidence.summary} On the base, {before}.",
         listed("Check that the ticket justifies each of these:", evidence.flags),
         _earlier_request(state),
         f"# The developer's summary\n{state.summary}",

@@ -2,7 +2,8 @@
 
 from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import new_id, path_name
-from tallyworks.execution import output
+from tallyworks.core.records import replaced
+from tallyworks.execution import log, output
 from tallyworks.execution.git import working_copy
 from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
@@ -14,6 +15,7 @@ from tallyworks.execution.tools.files import WriteFile
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TASK
+from tallyworks.v1.evidence_pb2 import TestRun
 
 
 def work_ref(branch: str) -> str:
@@ -32,13 +34,18 @@ async def prepare(work: Work) -> None:
         copy.branch = task.branch
         copy.tip = await mirror.fetch(copy.branch)
 
+    baseline = state.started.run.baseline
+    if copy.base != baseline.commit and baseline.command:
+        baseline = await _tests_on(work, copy.base)
+        copy.baseline.CopyFrom(replaced(baseline, log=""))
     earlier = await _earlier_work(work, copy)
     copy.sandbox, setup_trouble = await _make(work, copy, earlier.tree)
 
     messages = []
     if not state.briefed:
         paths = await mirror.paths(copy.base)
-        text = briefs.first(state, paths, await briefs.repository_instructions(mirror, copy.base, paths))
+        instructions = await briefs.repository_instructions(mirror, copy.base, paths)
+        text = briefs.first(state, baseline, paths, instructions)
         messages.append(pb.MessagePosted(agent=developer, text=text, pinned=True, background=bool(task.path)))
     if task.path and not earlier.tree:
         await _write_document(work, copy)
@@ -76,6 +83,17 @@ async def _base(work: Work) -> str:
             )
     await work.mirror.keep(base)
     return base
+
+
+async def _tests_on(work: Work, base: str) -> TestRun:
+    """With the dependencies merged in. In a chain of tasks, the last one's gate has already run them."""
+    started, columns = work.state.started, log.events.c
+    theirs = (columns.task_id.in_([each.id for each in started.dependencies]), columns.type == "tests_ran")
+    for event in reversed(await log.read(work.services.db, work.job.session.id, *theirs)):
+        run = event.tests_ran.evidence.run
+        if (run.commit, run.command) == (base, started.run.commands.test):
+            return run
+    return (await work.run_tests(base))[0]
 
 
 async def _earlier_work(work: Work, copy: pb.CopyPrepared) -> Merge:

@@ -6,7 +6,6 @@ from tallyworks.execution.actions.authority import Waiting
 from tallyworks.execution.agent.team import REVIEWER
 from tallyworks.execution.evidence import infra_files
 from tallyworks.execution.evidence.comparison import compare
-from tallyworks.execution.evidence.running import run_tests
 from tallyworks.execution.git import changes
 from tallyworks.execution.run import budgets
 from tallyworks.execution.scanners import find_secrets, find_unsafe_code
@@ -15,7 +14,6 @@ from tallyworks.execution.task.state import TaskState
 from tallyworks.execution.task.work import Work
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE
 from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM, ORIGIN_CODE, Actor, Failure
 from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, TEST_RESULT_INCONCLUSIVE
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_TASK
@@ -26,13 +24,12 @@ SECOPS = Actor(kind=ACTOR_KIND_SYSTEM, id="secops")
 
 async def test(work: Work) -> None:
     state, mirror = work.state, work.mirror
-    base, commit, prepared = state.copy.base, state.copy.tip, state.started.run
+    base, commit = state.copy.base, state.copy.tip
     await work.move(backlog.MoveTaskRequest(submit=commit))
     if limit_micros := state.started.limit_with_gates_micros:
         await budgets.limit(work.services.metering, work.job, work.job.scope, BUDGET_KIND_TASK, limit_micros)
-    sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_GATE, keep=state.copy.sandbox)
-    run = await run_tests(sandbox, mirror, commit, prepared.commands, work.services.settings.test_timeout_s)
-    evidence = compare(prepared.baseline, run, await changes.changes(mirror, base, commit))
+    run, sandbox = await work.run_tests(commit)
+    evidence = compare(state.baseline, run, await changes.changes(mirror, base, commit))
     tested = pb.TestsRan(evidence=evidence, sandbox=sandbox.name)
 
     if evidence.result == TEST_RESULT_FAILED:
@@ -63,7 +60,10 @@ async def scan(work: Work) -> None:
     )
     found = await find_secrets(files)
     found.MergeFrom(await find_unsafe_code(files))
-    found.findings.sort(key=lambda finding: not finding.blocking)
+    for finding in found.findings:
+        if finding in work.state.waived:
+            finding.blocking, finding.waived = False, True
+    found.findings.sort(key=lambda finding: (not finding.blocking, not finding.waived))
     del found.findings[MAX_FINDINGS:], found.not_scanned[MAX_FINDINGS:]
     await work.job.record(pb.Scanned(scan=found), actor=SECOPS)
 
@@ -98,10 +98,11 @@ async def judge(work: Work) -> None:
     if task.state == backlog.TASK_STATE_IN_PROGRESS and not task.HasField("blocked"):
         if state.evidence.result == TEST_RESULT_FAILED:
             text = briefs.correction(state, "the tests", judgement.summary, state.evidence.run.log)
+        elif state.gate == backlog.GATE_SECURITY:
+            text = briefs.correction(state, "the security scan", f"{judgement.summary}\n{briefs.IF_MEANT}")
         else:
-            qa = "the file checks" if state.checked else "the review"
-            gate = qa if state.gate == backlog.GATE_QA else "the security scan"
-            text = briefs.correction(state, gate, judgement.summary, "")
+            gate = "the file checks" if state.checked else "the review"
+            text = briefs.correction(state, gate, judgement.summary)
         corrections.append(pb.MessagePosted(agent=state.started.developer, text=text))
     delegations = state.review.delegations() if state.gate == backlog.GATE_QA else []
     await work.job.record(

@@ -12,7 +12,7 @@ from tallyworks.execution.task.review import Review
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CANCELLED, ORIGIN_POLICY, Failure
-from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, Evidence
+from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, Evidence, Finding, TestRun
 
 STOPPED = Failure(origin=ORIGIN_POLICY, reason="A person stopped the run.", code=ERROR_CODE_CANCELLED)
 
@@ -87,6 +87,7 @@ class TaskState:
     setbacks: int = 0
     gate: backlog.Gate.ValueType = backlog.GATE_QA
     evidence: Evidence = field(default_factory=Evidence)
+    waived: list[Finding] = field(default_factory=list)
     question_id: str = ""
     decisions: dict[str, backlog.Question] = field(default_factory=dict)
     # What people have told the developer, by the message's number. The reviewer needs it too.
@@ -110,6 +111,11 @@ class TaskState:
         if self.reached is Stage.DEVELOP and (self.slot.action or not self.developer.called):
             return Stage.COMMIT
         return self.reached
+
+    @property
+    def baseline(self) -> TestRun:
+        """The tests on what its change is measured against."""
+        return self.copy.baseline if self.copy.HasField("baseline") else self.started.run.baseline
 
     @property
     def summary(self) -> str:
@@ -201,6 +207,8 @@ class TaskState:
             case pb.Scanned():
                 self.gate = backlog.GATE_SECURITY
                 report.scan.CopyFrom(body.scan)
+            case pb.FindingsWaived():
+                self.waived += body.findings
             case pb.GateDecided():
                 if body.judgement.gate == backlog.GATE_QA:
                     report.MergeFrom(pb.TicketReport(review=body.judgement.summary if self.checked else ""))

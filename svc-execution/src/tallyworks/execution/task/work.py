@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from tallyworks.execution.actions.authority import Authority
+from tallyworks.execution.evidence.running import run_tests
 from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.sandbox import Sandbox, Sandboxes
@@ -12,6 +13,7 @@ from tallyworks.execution.task.state import TaskState
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.backlog_pb2 import MoveTaskRequest, Task
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE, SANDBOX_KIND_TASK
+from tallyworks.v1.evidence_pb2 import TestRun
 from tallyworks.v1.execution_pb2 import WorkSettings
 
 
@@ -41,6 +43,12 @@ class Work:
 
     async def authorize(self, proposal: Proposal) -> None:
         await self.authority.authorize(proposal)
+
+    async def run_tests(self, commit: str) -> tuple[TestRun, Sandbox]:
+        """In a new sandbox, which takes the place of all but the developer's."""
+        sandbox, _ = await self.sandboxes.fresh(SANDBOX_KIND_GATE, keep=self.state.copy.sandbox)
+        commands, timeout_s = self.state.started.run.commands, self.services.settings.test_timeout_s
+        return await run_tests(sandbox, self.mirror, commit, commands, timeout_s), sandbox
 
     async def move(self, request: MoveTaskRequest) -> Task:
         """Tells the backlog. A repeat within the same stage gets the first answer."""

@@ -1,5 +1,6 @@
 """Pull requests that belong to no story. The team's run takes them through the gates."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -14,6 +15,11 @@ from tallyworks.v1.planning_pb2 import AddChoreRequest
 
 Title = Annotated[Words, Field(max_length=150)]
 THREAT_MODEL = "docs/threat-model.md"
+# One that is named for its date has no number.
+_DECISION = re.compile(
+    r"(?P<folder>(\w[\w.-]*/){0,2}(decisions|adrs?))/(adr-)?(?P<number>\d{1,5})[-_](?!\d\d-\d\d)[^/]+",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 async def _order(desk: Desk, chore: AddChoreRequest) -> Task:
@@ -47,9 +53,13 @@ class RecordDecision(Tool):
 
     async def run(self, desk: Desk) -> ToolReturned:
         text = self.text if self.text.startswith("# ") else f"# {self.title}\n\n{self.text}"
-        task = await _order(
-            desk, AddChoreRequest(kind=TASK_KIND_DOCUMENT, title=self.title, description=text)
+        chore = AddChoreRequest(kind=TASK_KIND_DOCUMENT, title=self.title, description=text)
+        mirror, base = await desk.repository()
+        records = filter(None, map(_DECISION.fullmatch, await mirror.paths(base)))
+        chore.last_decision, chore.decisions_folder = max(
+            ((int(each["number"]), each["folder"]) for each in records), default=(0, "")
         )
+        task = await _order(desk, chore)
         return ToolReturned(text=f"{task.path} is on its way to a pull request. Nothing waits for it.")
 
 
