@@ -3,21 +3,16 @@
 import json
 import os
 import re
-import shutil
 import signal
-import time
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from support import aftermath
-from support.crashes import SHORT_LEASES, STALLED_S, VICTIMS, Saboteur, until
+from support.crashes import KILLS, SHORT_LEASES, STALLED_S, VICTIMS, Saboteur, WatchedRun, until
 from support.repositories import APPROVE, DONE, Repository, is_review, shell, team, title_of, write
 from tallyworks.scripted import ScriptedProvider, call
-
-KILLS = int(os.environ.get("CRASH_KILLS", len(VICTIMS)))
-SEED = int(os.environ.get("CRASH_SEED", 1))
 
 TICKETS = "- [ ] alpha\n- [ ] beta\n- [ ] gamma (depends on alpha)\n"
 SETUP = "touch built.out; sleep 0.2"
@@ -95,24 +90,14 @@ def check_branches(repository, base, tickets, log):
 
 def check_money(provider, ledger, log, tickets, metering_kills):
     """Only a call that was under way when metering died may be asked again, and it has a row of its own."""
-    confirmed = [row for row in ledger if not row["estimated"]]
     unconfirmed = [row for row in ledger if row["estimated"]]
     assert len(unconfirmed) <= metering_kills * len(tickets)
-    answers = sum(event["type"] == "model_answered" for event in log)
-    assert len({row["callId"] for row in confirmed}) == len(confirmed) == answers
+    aftermath.check_ledger(provider, ledger, answers=sum(event["type"] == "model_answered" for event in log))
 
     for ticket in tickets:
         asked = [each for each in provider.requests if title_of(each) == ticket["title"]]
         repeats = len(asked) - len({(is_review(each), each.step) for each in asked})
         assert repeats <= sum(row["taskId"] == ticket["id"] for row in unconfirmed)
-
-    billed = Counter(charge.cost_micros for charge in provider.bill)
-    booked = Counter(row["cost_micros"] for row in confirmed)
-    assert booked <= billed
-    cut_short = sorted((billed - booked).elements(), reverse=True)
-    held = sorted((row["cost_micros"] for row in unconfirmed), reverse=True)
-    assert len(cut_short) <= len(held)
-    assert all(cost <= hold for cost, hold in zip(cut_short, held, strict=False))
 
 
 def harassed_run(tallyworks, saboteur, provider, folder):
@@ -132,7 +117,7 @@ def harassed_run(tallyworks, saboteur, provider, folder):
         try:
             until(lambda: "Checking the base" in progress.read_text(), "the run to start")
             project_id = tallyworks.api.project_id(folder.name)
-            saboteur.harass(project_id)
+            saboteur.harass(WatchedRun(tallyworks, project_id))
             report, _ = command.communicate(timeout=STALLED_S)
         finally:
             command.kill()
@@ -152,11 +137,7 @@ def harassed_run(tallyworks, saboteur, provider, folder):
         runs=1,
         events=len(log),
         unknown_outcomes=sum(UNKNOWN in event["detail"] for event in log),
-        billed_calls=len(provider.bill),
-        billed_micros=provider.total_micros,
-        unconfirmed_rows=sum(row["estimated"] for row in ledger),
-        ledger_rows=len(ledger),
-        ledger_micros=sum(row["cost_micros"] for row in ledger),
+        **aftermath.money_of(provider, ledger),
     )
 
 
@@ -197,17 +178,9 @@ def test_a_command_that_a_crash_interrupts_is_never_run_again(fresh, tmp_path):
 def test_runs_lose_nothing_and_repeat_nothing_whatever_is_killed(fresh, tmp_path):
     fresh.environment |= SHORT_LEASES
     fresh.up()
-    saboteur, totals, started = Saboteur(fresh, SEED, KILLS), Counter(), time.monotonic()
-    with ScriptedProvider(agents) as provider:
+    saboteur, totals = Saboteur(fresh), Counter()
+    with ScriptedProvider(agents) as provider, saboteur.reporting(tmp_path):
         fresh.add_provider("acme", provider, "anthropic")
-        try:
-            while saboteur.to_do:
-                totals += harassed_run(fresh, saboteur, provider, tmp_path / f"run-{totals['runs'] + 1}")
-        except BaseException:
-            # The home goes with the fixture, and a failure here may never come again.
-            shutil.copytree(fresh.home / "logs", tmp_path / "logs")
-            print(f"The services' logs are in {tmp_path / 'logs'}")
-            raise
-    print(f"Seed {SEED}, {time.monotonic() - started:.0f} s")
-    for counts in (saboteur.done, saboteur.moments, totals):
-        print(dict(counts))
+        while saboteur.to_do:
+            totals += harassed_run(fresh, saboteur, provider, tmp_path / f"run-{totals['runs'] + 1}")
+    print(dict(totals))
