@@ -62,8 +62,8 @@ async def test_every_scope_can_be_set_and_listed(stack, owner, shop, set_budget)
         "AREA": "QA",
         "GATES": "fix the totals",
         "ROUND": "1",
-        "SESSION": "run",
-        "TASK": "Fix the totals",
+        "RUN": "run",
+        "TICKET": "Fix the totals",
     }
     made = [
         await set_budget(f'kind: {kind}, subject: "{name}", limitUsd: "2"') for kind, name in subjects.items()
@@ -75,9 +75,9 @@ async def test_every_scope_can_be_set_and_listed(stack, owner, shop, set_budget)
 
     await owner.ask(REMOVE, id=shop, kind="AREA", subject="qa")
     with pytest.raises(Problem, match="keep their budget"):
-        await owner.ask(REMOVE, id=shop, kind="SESSION", subject="run")
+        await owner.ask(REMOVE, id=shop, kind="RUN", subject="run")
     left = [budget["kind"] for budget in (await owner.ask(LIST, id=shop))["nodes"]]
-    assert left == ["GATES", "PROJECT", "ROUND", "SESSION", "TASK"]
+    assert left == ["GATES", "PROJECT", "ROUND", "RUN", "TICKET"]
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,8 @@ async def test_every_scope_can_be_set_and_listed(stack, owner, shop, set_budget)
         ('kind: AREA, subject: "q", limitUsd: "1"', "dev, qa, infra"),
         ('kind: AREA, subject: "qa", policy: ALLOW', "Give it a limit"),
         ('kind: AREA, subject: "qa", limitUsd: "1", monthly: true', "Only a project's"),
-        ('kind: TASK, subject: "none", limitUsd: "1"', "no ticket"),
-        ('kind: SESSION, subject: "none", limitUsd: "1"', "no run"),
+        ('kind: TICKET, subject: "none", limitUsd: "1"', "no ticket"),
+        ('kind: RUN, subject: "none", limitUsd: "1"', "no run"),
         ('limitUsd: "1", timeZone: "Mars"', "not a time zone"),
         ('monthly: false, timeZone: "UTC"', "Only a monthly"),
         ('limitUsd: "-1"', "not an amount"),

@@ -25,8 +25,8 @@ from tallyworks.gateway import app
 from tallyworks.gateway.api import bindings, models, providers
 from tallyworks.scripted import Fault, Reply, call
 from tallyworks.v1 import accounts_pb2 as roles
-from tallyworks.v1.catalog_pb2 import ListKeysRequest
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.catalog_service_pb2 import ListKeysRequest
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 
 PROVIDER, MODEL = "acme", "acme/scripted"
 KEY, GIT_TOKEN = "planted-Qz7Lk2Vw9Xr4Tn6B", "planted-Hm3Jd8Yc5Pf1Gs0W"
@@ -176,7 +176,7 @@ async def found(stack, tmp_path_factory, log_lines):
             seen = {"git": await plant_git_token(shop)}
             (ticket,) = run["tickets"]
             named = dict.fromkeys(("ticket", "ticketId", "ticketIds", "subject"), ticket["ticketId"])
-            known |= named | {"runId": run["id"]}
+            known |= named | {"runId": run["id"], "sessionId": run["id"]}
             for role in (*ROLES, "owner"):
                 seen[role] = await read_all(newcomer(role), known)
             for role in ROLES:

@@ -148,7 +148,7 @@ async def test_the_project_role_decides_on_totals_and_opens_no_breakdown(
 
 async def test_a_maintainer_cannot_read_a_chat_or_a_round_by_putting_a_budget_on_it(gateway, team):
     maintainer = await gateway.person(roles.MEMBER_ROLE_MAINTAINER, beside=team.owner)
-    assert await refusal(maintainer, SET, id=team.id, kind="SESSION", subject="bos-chat") == "NOT_FOUND"
+    assert await refusal(maintainer, SET, id=team.id, kind="RUN", subject="bos-chat") == "NOT_FOUND"
     assert await maintainer.ask(SET, id=team.id, kind="ROUND", subject="first") == {"amounts": None}
 
 

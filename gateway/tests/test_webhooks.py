@@ -22,7 +22,7 @@ from tallyworks.v1 import accounts_pb2 as roles
 from tallyworks.v1 import metering_pb2 as metering
 from tallyworks.v1 import webhooks_pb2 as pb
 from tallyworks.v1.announcements_pb2 import MilestoneReached
-from tallyworks.v1.catalog_pb2 import RewrapKeysResponse
+from tallyworks.v1.catalog_service_pb2 import RewrapKeysResponse
 from tallyworks.v1.log_pb2 import RunTally
 
 LIST = """query($project: ID!) { webhooks(projectId: $project) { nodes {

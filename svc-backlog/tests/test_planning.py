@@ -13,7 +13,7 @@ from tallyworks.core.names import new_id
 from tallyworks.scripted import Model, ScriptedProvider
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.catalog_pb2 import BindRequest
+from tallyworks.v1.catalog_service_pb2 import BindRequest
 from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM
 
 DRAFT, READY = pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY

@@ -22,7 +22,7 @@ async def project(backlog, scope):
 
 
 async def bring(backlog, scope, csv):
-    upload = pb.TicketUpload(content=f"Issue key,Summary,Depends on\n{csv}".encode(), filename="tickets.csv")
+    upload = pb.TicketFile(content=f"Issue key,Summary,Depends on\n{csv}".encode(), filename="tickets.csv")
     return await backlog.ImportTickets(pb.ImportTicketsRequest(scope=scope, file=upload))
 
 

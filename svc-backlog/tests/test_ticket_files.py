@@ -39,7 +39,7 @@ def test_a_jira_export_gives_one_ticket_a_row(filename, more):
         filename,
     )
     assert contents(file) == [("APP-1", "Add a menu", 'One, "two"\n\nthree'), ("APP-3", "Export", "")]
-    assert (file.finished, file.finished_keys, file.notes) == (1, ["APP-2"], [])
+    assert (file.finished, file.notes) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -205,14 +205,13 @@ def test_a_key_from_a_title_survives_restyling_and_renumbering():
     key = ticket_from_text("Don't drop the café").key
     for content in ("3. [ ] DON\u2019T  drop the cafe\u0301.", "id,title\n9,Don't drop the café"):
         assert read(content).tickets[0].key == key
-    assert read("- [x] Don't drop the café").finished_keys == [key]
     assert len({ticket.key for ticket in read("Use C\nUse C++\nUse C#\n添加\n删除").tickets}) == 5
 
 
 def test_only_a_true_repeat_is_left_out():
     file = read("Title,Description,Status\nA,x,Done\nA,x,\nA,y,\nA,x,", "a.csv")
     assert [ticket.description for ticket in file.tickets] == ["x", "y"]
-    assert (file.finished, file.finished_keys) == (1, [])
+    assert file.finished == 1
     assert file.notes == ["Left out as a repeat of an earlier ticket: line 5."]
 
 

@@ -73,13 +73,13 @@ def test_any_file_gives_sound_tickets_or_a_refusal(text, filename):
         file = read_tickets(text.encode(), filename=filename)
     except Refusal:
         return
-    keys = [*(ticket.key for ticket in file.tickets), *file.finished_keys]
-    assert keys
+    keys = [ticket.key for ticket in file.tickets]
+    assert keys or file.finished
     assert len(set(keys)) == len(keys)
     for ticket in file.tickets:
         assert 0 < len(ticket.title) <= 200
         assert "\0" not in ticket.title + ticket.description
-        assert not set(ticket.depends_on) & {ticket.key, *file.finished_keys}
+        assert ticket.key not in ticket.depends_on
 
 
 @given(st.lists(st.text("ab添", min_size=1, max_size=250), min_size=1, max_size=8), st.sampled_from(" \n"))

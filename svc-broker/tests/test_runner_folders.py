@@ -45,7 +45,7 @@ def test_a_listing_stays_below_its_base(tmp_path, monkeypatch):
 
     found = folders.listing("", base)
     assert [(Path(each.path).name, each.is_repository) for each in found.folders] == [("app", 0), ("Shop", 1)]
-    assert (found.parent, found.truncated) == ("", True)
+    assert (found.parent, found.cut) == ("", True)
     assert not folders.listing(f"{base}/later", base).exists
     for path in (f"{base}/out", f"{base}/..", f"{base}-twin"):
         with pytest.raises(Refusal, match="is not below"):

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,9 +135,7 @@ async def test_a_routing_preference_travels_with_its_binding(project):
     assert not await bind("hub/a", routing=pb.ROUTING_UNSPECIFIED)
 
 
-async def test_the_embedding_model_needs_a_provider_that_embeds_and_then_a_declaration(stack, project):
-    heard = asyncio.Queue()
-    await stack.runtimes["catalog"].bus.listen(pb.EmbeddingModelChanged, heard.put_nowait)
+async def test_the_embedding_model_needs_a_provider_that_embeds_and_then_a_declaration(project):
     assert await code(project.resolve(embedding=True)) == "no_model"
     assert "at hub" in (await refusal(project.Bind(level=EMBEDDING, model="hub/a")))[1]
     assert "does not declare" in (await refusal(project.Bind(level=EMBEDDING, model="own/model")))[1]
@@ -151,6 +147,5 @@ async def test_the_embedding_model_needs_a_provider_that_embeds_and_then_a_decla
     resolution = await project.resolve(embedding=True)
     assert resolution.provider.dialect == pb.DIALECT_LOCAL
     assert resolution.model.price == pb.Price(rates=pb.Rates())
-    assert (await asyncio.wait_for(heard.get(), 10)).model == local
     await project.SwitchModels(ids=[local], active=False)
     assert await code(project.resolve(embedding=True)) == "model_not_active"

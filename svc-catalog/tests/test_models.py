@@ -3,6 +3,7 @@ import pytest
 from support.catalog import code, entry, price, refusal
 from tallyworks.catalog.packaged import BUILT_INS
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import Page
 
 SONNET = "anthropic/claude-sonnet-4-5"
@@ -84,12 +85,12 @@ async def test_switching_off_keeps_who_and_when_and_stops_calls_by_name(workspac
 
 async def test_uses_replace_each_other_and_switch_nothing(workspace):
     model = named("deepseek/deepseek-flash")
-    await workspace.UpdateModel(model=model, uses=pb.Uses(uses=[pb.USE_CODE, pb.USE_IMAGE]))
-    tagged = await workspace.UpdateModel(model=model, uses=pb.Uses(uses=[pb.USE_ANALYSIS] * 2))
-    assert (tagged.uses, tagged.active) == ([pb.USE_ANALYSIS], False)
-    assert list(await workspace.models(use=pb.USE_ANALYSIS)) == ["deepseek/deepseek-flash"]
-    assert not await workspace.models(use=pb.USE_CODE)
-    assert await code(workspace.UpdateModel(model=model, uses=pb.Uses(uses=[99]))) == "invalid"
+    await workspace.UpdateModel(model=model, uses=rpc.Uses(uses=[pb.MODEL_USE_CODE, pb.MODEL_USE_IMAGE]))
+    tagged = await workspace.UpdateModel(model=model, uses=rpc.Uses(uses=[pb.MODEL_USE_ANALYSIS] * 2))
+    assert (tagged.uses, tagged.active) == ([pb.MODEL_USE_ANALYSIS], False)
+    assert list(await workspace.models(use=pb.MODEL_USE_ANALYSIS)) == ["deepseek/deepseek-flash"]
+    assert not await workspace.models(use=pb.MODEL_USE_CODE)
+    assert await code(workspace.UpdateModel(model=model, uses=rpc.Uses(uses=[99]))) == "invalid"
 
 
 async def test_abilities_filter_only_positively_and_pages_miss_nothing(workspace):

@@ -9,6 +9,7 @@ from tallyworks.catalog import keys, providers
 from tallyworks.core.names import new_id
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ORIGIN_POLICY, Actor
 
 OPENAI = "https://api.openai.com/v1"
@@ -32,7 +33,7 @@ OPENAI = "https://api.openai.com/v1"
 )
 def test_a_provider_by_url_gets_what_is_known_of_its_server(scope, typed, expected):
     fields = {"name": "own", "dialect": pb.DIALECT_OPENAI, "url": NOWHERE} | typed
-    provider = providers.completed(providers.typed(pb.SaveProviderRequest(scope=scope, **fields)))
+    provider = providers.completed(providers.typed(rpc.SaveProviderRequest(scope=scope, **fields)))
     assert {name: getattr(provider, name) for name in expected} == expected
 
 

@@ -137,7 +137,7 @@ async def test_a_provider_that_fails_changes_nothing(workspace, lists, monkeypat
     before = await workspace.models(provider="own")
     lists.answer = FAILURES[failure]
     line = await workspace.sync("own")
-    assert (line.skipped, line.failure.origin) == (pb.SKIP_FAILED, common.ORIGIN_INFRA)
+    assert (line.skipped, line.failure.origin) == (pb.SYNC_SKIP_FAILED, common.ORIGIN_INFRA)
     assert "sk-secret" not in line.failure.reason
     assert await workspace.models(provider="own") == before
     assert {request.path for request in lists.requests} == {"/models"}
@@ -151,10 +151,10 @@ async def test_the_report_has_a_line_for_each_provider_and_one_failure_stops_no_
     assert lines.keys() == {one.name for one in (await workspace.ListProviders()).providers}
     assert lines["good"].found == 1
     assert [lines[name].skipped for name in ("bad", "openrouter", "gemini", "ollama")] == [
-        pb.SKIP_FAILED,
-        pb.SKIP_NO_KEY,
-        pb.SKIP_CANNOT_LIST,
-        pb.SKIP_NOT_USED,
+        pb.SYNC_SKIP_FAILED,
+        pb.SYNC_SKIP_NO_KEY,
+        pb.SYNC_SKIP_CANNOT_LIST,
+        pb.SYNC_SKIP_NOT_USED,
     ]
 
 

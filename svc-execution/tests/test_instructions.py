@@ -17,7 +17,9 @@ async def propose(shop, name, text, **more):
 
     async def pending():
         return [
-            each for each in await shop.get("pendingActions", "{ id runId what }") if each["runId"] == run_id
+            each
+            for each in await shop.get("pendingActions", "{ id sessionId what }")
+            if each["sessionId"] == run_id
         ]
 
     return (await eventually(pending, 60))[0]
@@ -28,7 +30,9 @@ async def approve(shop, action):
 
     async def closed():
         return (
-            await shop.get("events", "{ nodes { text } }", runId=action["runId"], types=["session_closed"])
+            await shop.get(
+                "events", "{ nodes { text } }", sessionId=action["sessionId"], types=["session_closed"]
+            )
         )["nodes"]
 
     return (await eventually(closed, 60))[0]["text"]
@@ -69,7 +73,11 @@ async def test_no_rule_no_agent_and_no_developer_approves_a_change(room):
         await shop.do("decideAction", id=action["id"], approve=True, caller=developer)
     agent = Actor(kind=ACTOR_KIND_AGENT, id="profiler")
     scope = Scope(
-        workspace_id="w", payer_id="p", actor=agent, project_id=shop.project_id, session_id=action["runId"]
+        workspace_id="w",
+        payer_id="p",
+        actor=agent,
+        project_id=shop.project_id,
+        session_id=action["sessionId"],
     )
     request = DecideActionRequest(scope=scope, role="MEMBER_ROLE_OWNER", action=2, approve=True)
     with pytest.raises(Refusal, match="Only a person"):

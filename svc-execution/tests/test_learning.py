@@ -95,7 +95,7 @@ async def test_a_closed_session_is_read_once_and_an_idle_week_costs_nothing(room
     paid = len(room.shop.provider.bill)
     for _ in range(7):
         await sweep()
-    await room.shop.do("runRetrospective", runId=room.chat_id)
+    await room.shop.do("runRetrospective", sessionId=room.chat_id)
     assert "5 new messages or decisions, and there are 0" in str(await room.shop.refused("runProfiler"))
     await settled(room.shop.stack)
     assert len(room.shop.provider.bill) == paid
@@ -129,8 +129,8 @@ async def test_invented_evidence_rejects_the_batch_and_an_accepted_hypothesis_be
     await shop.do("runRetrospective")
     await settled(shop.stack)
     assert room.requests[-1].last_result.startswith("Nothing was saved: you were shown no event 999.")
-    (found,) = await shop.get("hypotheses", "{ id runId evidence }")
-    assert (found["runId"], found["evidence"]) == (room.chat_id, [3])
+    (found,) = await shop.get("hypotheses", "{ id sessionId evidence }")
+    assert (found["sessionId"], found["evidence"]) == (room.chat_id, [3])
 
     for _ in range(2):
         await shop.do("decideHypothesis", id=found["id"], accept=True)
@@ -188,10 +188,10 @@ async def test_a_profile_has_only_listed_skills_from_the_persons_own_events_and_
     ratings = "{ ratings { skill level } }"
     assert (await shop.get("myProfile", ratings))["ratings"] == [{"skill": "testing", "level": 4}]
     assert (await shop.get("myProfile", ratings, caller=colleague))["ratings"] == []
-    (updated,) = (await shop.get("history", "{ nodes { runId text detail } }", caller=colleague))["nodes"]
+    (updated,) = (await shop.get("history", "{ nodes { sessionId text detail } }", caller=colleague))["nodes"]
     assert "tests" not in str(updated)
     with pytest.raises(Problem, match="no such run"):
-        await shop.get("events", "{ nodes { text } }", runId=updated["runId"])
+        await shop.get("events", "{ nodes { text } }", sessionId=updated["sessionId"])
     await room.say("ideation")
     assert "testing 4" in room.requests[-1].messages[-1].text
 

@@ -42,7 +42,7 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     assert (run["budgetUsd"], (await room.quiet("CLOSED"))["runId"]) == ("6.25", run["id"])
     found = await shop.get("budgets", "{ nodes { kind amounts { limitUsd } } }")
     limits = {(each["kind"], each["amounts"]["limitUsd"]) for each in found["nodes"]}
-    assert {("TASK", "2.50"), ("GATES", "0.50"), ("TASK", "1.25"), ("GATES", "0.25")} <= limits
+    assert {("TICKET", "2.50"), ("GATES", "0.50"), ("TICKET", "1.25"), ("GATES", "0.25")} <= limits
 
     # The run is still open, so the next plan joins it.
     await room.start(plan(tax=1), agent="dev-lead")
@@ -201,7 +201,7 @@ async def test_a_maintainer_starts_the_sandbox_by_hand_and_its_removal_asks(room
     async def ended(session_id):
         async def closed():
             return (
-                await shop.get("events", "{ nodes { text } }", runId=session_id, types=["session_closed"])
+                await shop.get("events", "{ nodes { text } }", sessionId=session_id, types=["session_closed"])
             )["nodes"]
 
         await eventually(closed, 60)

@@ -142,9 +142,9 @@ async def test_a_limit_that_a_person_set_is_never_raised_by_the_run(shop):
     ticket = {"ticket": first["ticketId"]}
     shop.provider.script = team(costly)
     for kind, subject, limit, words in [
-        ("SESSION", run["id"], "0.25", "The run's budget"),
-        ("SESSION", run["id"], "5", None),
-        ("TASK", first["ticketId"], "0.45", "The ticket's share"),
+        ("RUN", run["id"], "0.25", "The run's budget"),
+        ("RUN", run["id"], "5", None),
+        ("TICKET", first["ticketId"], "0.45", "The ticket's share"),
     ]:
         await shop.do("setBudget", "{ state }", kind=kind, subject=subject, limitUsd=limit)
         if words:

@@ -6,6 +6,7 @@ import pytest
 
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import catalog_pb2 as catalog
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import metering_pb2 as pb
 
 NAME = "Xenova/all-MiniLM-L6-v2"
@@ -15,7 +16,7 @@ NAME = "Xenova/all-MiniLM-L6-v2"
 async def embed(project):
     await project.set_budget("0")
     model = catalog.Model(provider="local", name=NAME)
-    await project.catalog.AddModel(catalog.AddModelRequest(scope=project.scope, model=model))
+    await project.catalog.AddModel(rpc.AddModelRequest(scope=project.scope, model=model))
     choice = catalog.ModelChoice(model=f"local/{NAME}")
     return lambda *texts: project.metering.Embed(
         pb.EmbedRequest(scope=project.scope, choice=choice, texts=texts), timeout=120

@@ -13,6 +13,7 @@ from tallyworks.metering.failures import Failure
 from tallyworks.metering.upstream import Exchange, Route, Upstream
 from tallyworks.scripted import Fault, Model, Raw, Reply
 from tallyworks.v1 import catalog_pb2 as catalog
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
 
@@ -31,7 +32,7 @@ async def hub(project):
 
 async def test_a_hub_is_sent_its_ceiling_and_its_charge_is_the_cost(hub, provider):
     provider.script = lambda _: Reply("ok", cost_usd="0.0012341", host="Elsewhere")
-    binding = catalog.BindRequest(
+    binding = rpc.BindRequest(
         scope=hub.scope,
         level=catalog.BINDING_LEVEL_PROJECT,
         model="acme/scripted",

@@ -97,7 +97,7 @@ def check_money(provider, ledger, log, tickets, metering_kills):
     for ticket in tickets:
         asked = [each for each in provider.requests if title_of(each) == ticket["title"]]
         repeats = len(asked) - len({(is_review(each), each.step) for each in asked})
-        assert repeats <= sum(row["taskId"] == ticket["id"] for row in unconfirmed)
+        assert repeats <= sum(row["ticketId"] == ticket["id"] for row in unconfirmed)
 
 
 def harassed_run(tallyworks, saboteur, provider, folder):

@@ -149,7 +149,7 @@ class Person:
             if time.monotonic() > deadline:
                 chat = self.get("chat", "{ id }")["id"]
                 log = self.get(
-                    "events", "{ nodes { text detail } }", f'runId: "{chat}" latest: true first: 8'
+                    "events", "{ nodes { text detail } }", f'sessionId: "{chat}" latest: true first: 8'
                 )
                 pytest.fail(f"{log}\n{self.get('runs', '{ nodes { tickets { title outcome reason } } }')}")
             time.sleep(0.2)

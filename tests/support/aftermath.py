@@ -11,7 +11,7 @@ _EVENTS = """query($project: ID!, $run: ID, $after: String) {
     }
 }"""
 _CALLS = """query($project: ID!, $after: String) { calls(projectId: $project, first: 200, after: $after) {
-    nodes { callId taskId costUsd costSource estimated } pageInfo { endCursor }
+    nodes { callId ticketId costUsd costSource estimated } pageInfo { endCursor }
 } }"""
 _BUDGETS = """query($project: ID!, $after: String) { budgets(projectId: $project, after: $after) {
     nodes { amounts { heldUsd } } pageInfo { endCursor }

@@ -12,6 +12,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names, new_id
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 NOWHERE = "http://127.0.0.1:1/v1"
@@ -52,7 +53,7 @@ class Workspace:
     scope: common.Scope
 
     def __getattr__(self, method):
-        request = getattr(pb, f"{method}Request")
+        request = getattr(rpc, f"{method}Request")
         return lambda **fields: getattr(self.stub, method)(request(scope=self.scope, **fields))
 
     def at(self, **fields):

@@ -90,7 +90,9 @@ class Room:
 
     async def events(self, *types):
         selection = "{ nodes { number type actor text detail failed } }"
-        return (await self.shop.get("events", selection, runId=self.chat_id, types=types, first=200))["nodes"]
+        return (await self.shop.get("events", selection, sessionId=self.chat_id, types=types, first=200))[
+            "nodes"
+        ]
 
     async def decide(self, approve=True, **more):
         (action,) = await self.shop.get("pendingActions", "{ id what maxCostUsd }")

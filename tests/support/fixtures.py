@@ -53,7 +53,8 @@ class Stack:
     def client(self, name):
         channel = Channel(self.settings, name)
         self.cleanup.push_async_callback(channel.close)
-        contract = importlib.import_module(f"tallyworks.v1.{name}_pb2_grpc")
+        file = "catalog_service" if name == "catalog" else name
+        contract = importlib.import_module(f"tallyworks.v1.{file}_pb2_grpc")
         return getattr(contract, f"{name.title()}ServiceStub")(channel)
 
 

@@ -10,6 +10,7 @@ from tallyworks.core.money import parse_usd
 from tallyworks.core.names import new_id
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as catalog
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import chat_pb2 as chat
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.common_pb2 import Page, Scope
@@ -57,10 +58,10 @@ class Project:
         url = url or self.provider.url(dialect)
         kind = catalog.Dialect.Value(f"DIALECT_{dialect.upper()}")
         await self.catalog.SaveProvider(
-            catalog.SaveProviderRequest(scope=self.scope, name="acme", dialect=kind, url=url, **saved)
+            rpc.SaveProviderRequest(scope=self.scope, name="acme", dialect=kind, url=url, **saved)
         )
         sealed = Vault(self.stack.settings).seal(key or self.provider.key, url)
-        await self.catalog.SaveKey(catalog.SaveKeyRequest(scope=self.scope, provider="acme", key=sealed))
+        await self.catalog.SaveKey(rpc.SaveKeyRequest(scope=self.scope, provider="acme", key=sealed))
         await self.add_model(price)
         if budget is not None:
             await self.set_budget(budget)
@@ -69,7 +70,7 @@ class Project:
     async def add_model(self, price, name="scripted", **facts):
         price = catalog.Price(rates=rates(price)) if isinstance(price, str) else price
         model = catalog.Model(provider="acme", name=name, price=price, **facts)
-        await self.catalog.AddModel(catalog.AddModelRequest(scope=self.scope, model=model))
+        await self.catalog.AddModel(rpc.AddModelRequest(scope=self.scope, model=model))
 
     def subject(self, kind="project", subject_id=None):
         kind = pb.BudgetKind.Value(f"BUDGET_KIND_{kind.upper()}")

@@ -84,7 +84,7 @@ class Follower:
             return self._take(event) and reports.load(self.client, self.project_id, self.run_id)
 
         try:
-            return watch(self.client, self.project_id, "type text actor runId ticketId", self.after, take)
+            return watch(self.client, self.project_id, "type text actor sessionId ticketId", self.after, take)
         except Problem as problem:
             raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
 
@@ -93,9 +93,9 @@ class Follower:
         age_s = time.monotonic() - self.checked_at
         if event is None or event["cursor"] is None:
             return age_s > CHECK_EVERY_S and self.rests()
-        if event["runId"] == self.run_id and event["type"] == "run_rested" and self.rests():
+        if event["sessionId"] == self.run_id and event["type"] == "run_rested" and self.rests():
             return True
-        if event["runId"] in (None, self.run_id) and event["type"] in SHOWN:
+        if event["sessionId"] in (None, self.run_id) and event["type"] in SHOWN:
             if age_s > SPEND_EVERY_S:
                 self.rests()
             self._show(event)

@@ -16,9 +16,9 @@ APPROVE = "Approve? y, n, or what to change> "
 RECALLED_EVENTS = 30
 MAX_LINE_CHARACTERS = 160
 MAX_RESULT_LINES = 12
-_FIELDS = "number type text detail actor runId agent said failed formId calls { name }"
+_FIELDS = "number type text detail actor sessionId agent said failed formId calls { name }"
 _PAST = f"""query($project: ID!, $chat: ID) {{
-    events(projectId: $project, runId: $chat, latest: true, first: {RECALLED_EVENTS}) {{
+    events(projectId: $project, sessionId: $chat, latest: true, first: {RECALLED_EVENTS}) {{
         nodes {{ {_FIELDS} }}
     }}
 }}"""
@@ -89,7 +89,7 @@ class Talk:
 
     def _take(self, event: Any) -> Any:
         """None is a heartbeat."""
-        ours = event is not None and event["runId"] == self.chat_id
+        ours = event is not None and event["sessionId"] == self.chat_id
         fresh = ours and event["number"] > self.seen
         if ours:
             self._show(event)

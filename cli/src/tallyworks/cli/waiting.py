@@ -8,7 +8,7 @@ from tallyworks.cli.client import Client
 
 def actions(client: Client, project_id: str) -> Any:
     query = """query($project: ID!) { pendingActions(projectId: $project) {
-        id run_id: runId ticket_id: ticketId what why max_cost_usd: maxCostUsd
+        id session_id: sessionId ticket_id: ticketId what why max_cost_usd: maxCostUsd
     } }"""
     return client.ask(query, project=project_id)
 

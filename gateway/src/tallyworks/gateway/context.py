@@ -22,7 +22,7 @@ from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_OWNER, MemberRole
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.chats_pb2_grpc import ChatServiceStub
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub

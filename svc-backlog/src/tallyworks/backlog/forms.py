@@ -51,11 +51,11 @@ async def _affected(change: Change, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-async def ask(change: Change, request: pb.AskQuestionsRequest) -> pb.AskQuestionsResponse:
+async def ask(change: Change, request: pb.AskQuestionsRequest) -> pb.Form:
     checks.amount("questions in a form", request.questions, MAX_QUESTIONS, least=1)
     drafts = [checked(place, draft) for place, draft in enumerate(request.questions, 1)]
     checks.distinct("questions", (question.text for question in drafts))
-    stored, response = tables.questions, pb.AskQuestionsResponse()
+    stored, response = tables.questions, pb.Form()
     for question, asked in zip(drafts, request.questions, strict=True):
         same_words = stored.c.folded_text == checks.folded(question.text)
         earlier = await stored.find(change.tx, tables.current(stored, change.project.id), same_words)
@@ -68,7 +68,7 @@ async def ask(change: Change, request: pb.AskQuestionsRequest) -> pb.AskQuestion
     return response
 
 
-async def answer(change: Change, request: pb.AnswerFormRequest) -> pb.AskQuestionsResponse:
+async def answer(change: Change, request: pb.AnswerFormRequest) -> pb.Form:
     """A question that is left out takes its suggestion."""
     form = await questions.of_form(change.tx, change.project.id, request.form_id) if request.form_id else []
     if not form:
@@ -86,4 +86,4 @@ async def answer(change: Change, request: pb.AnswerFormRequest) -> pb.AskQuestio
         if not question.HasField("answer") or words.strip() not in ("", question.answer):
             await questions.decide(change, question, words)
     await questions.close_form(change, form)
-    return pb.AskQuestionsResponse(form_id=request.form_id, questions=form)
+    return pb.Form(form_id=request.form_id, questions=form)

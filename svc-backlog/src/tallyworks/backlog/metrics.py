@@ -10,7 +10,7 @@ from tallyworks.core.errors import Refusal
 from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Scope
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
-from tallyworks.v1.planning_pb2 import Metrics
+from tallyworks.v1.planning_pb2 import DeliveryMetrics
 from tallyworks.v1.reports_pb2 import SPEND_DIMENSION_ACTOR, ReportSpendRequest
 
 DAY = timedelta(days=1)
@@ -21,7 +21,7 @@ NOT_MEASURED = (
 )
 
 
-async def read(db: Queries, metering: MeteringServiceStub, scope: Scope) -> Metrics:
+async def read(db: Queries, metering: MeteringServiceStub, scope: Scope) -> DeliveryMetrics:
     total = sa.func.count()
     funnel = sa.select(
         total.label("started"),
@@ -37,7 +37,7 @@ async def read(db: Queries, metering: MeteringServiceStub, scope: Scope) -> Metr
     )
     row = (await db.execute(funnel)).one()
     sessions = sa.select(total).where(claimers.c.project_id == scope.project_id)
-    metrics = Metrics(
+    metrics = DeliveryMetrics(
         project_id=scope.project_id,
         sessions=(await db.execute(sessions)).scalar_one(),
         started=row.started,
@@ -53,7 +53,7 @@ async def read(db: Queries, metering: MeteringServiceStub, scope: Scope) -> Metr
     return metrics
 
 
-async def _add_cost(metrics: Metrics, metering: MeteringServiceStub, scope: Scope) -> None:
+async def _add_cost(metrics: DeliveryMetrics, metering: MeteringServiceStub, scope: Scope) -> None:
     """Planning and failed attempts count too: they are part of what a merge costs."""
     try:
         report = await metering.ReportSpend(

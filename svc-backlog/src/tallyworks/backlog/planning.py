@@ -79,10 +79,8 @@ class Planning(PlanningServiceServicer):
         await projects.get(self.db, request.scope)
         return await rules.search(self.db, request)
 
-    async def PromoteStories(
-        self, request: pb.PromoteStoriesRequest, context: Context
-    ) -> pb.PromoteStoriesResponse:
-        return await make_once(self.db, request, pb.PromoteStoriesResponse, promotion.promote)
+    async def PromoteStories(self, request: pb.PromoteStoriesRequest, context: Context) -> pb.StoryResults:
+        return await make_once(self.db, request, pb.StoryResults, promotion.promote)
 
     async def ReturnStory(self, request: pb.ReturnStoryRequest, context: Context) -> pb.Story:
         return await make(self.db, request, promotion.send_back)
@@ -99,10 +97,8 @@ class Planning(PlanningServiceServicer):
         await projects.get(self.db, request.scope)
         return await stories.search(self.db, request)
 
-    async def AssignModules(
-        self, request: pb.AssignModulesRequest, context: Context
-    ) -> pb.PromoteStoriesResponse:
-        return await make_once(self.db, request, pb.PromoteStoriesResponse, promotion.assign)
+    async def AssignModules(self, request: pb.AssignModulesRequest, context: Context) -> pb.StoryResults:
+        return await make_once(self.db, request, pb.StoryResults, promotion.assign)
 
     async def SaveModuleMap(self, request: pb.SaveModuleMapRequest, context: Context) -> pb.Architecture:
         return await make_once(self.db, request, pb.Architecture, architecture.save_map)
@@ -124,12 +120,10 @@ class Planning(PlanningServiceServicer):
     ) -> pb.ListBuildableResponse:
         return await make(self.db, request, build_order.buildable)
 
-    async def AskQuestions(
-        self, request: pb.AskQuestionsRequest, context: Context
-    ) -> pb.AskQuestionsResponse:
-        return await make_once(self.db, request, pb.AskQuestionsResponse, forms.ask)
+    async def AskQuestions(self, request: pb.AskQuestionsRequest, context: Context) -> pb.Form:
+        return await make_once(self.db, request, pb.Form, forms.ask)
 
-    async def AnswerForm(self, request: pb.AnswerFormRequest, context: Context) -> pb.AskQuestionsResponse:
+    async def AnswerForm(self, request: pb.AnswerFormRequest, context: Context) -> pb.Form:
         return await make(self.db, request, forms.answer)
 
     async def ListVersions(
@@ -141,6 +135,6 @@ class Planning(PlanningServiceServicer):
     async def GetOverview(self, request: pb.GetOverviewRequest, context: Context) -> pb.Overview:
         return await overview.read(self.db, await projects.get(self.db, request.scope))
 
-    async def GetMetrics(self, request: pb.GetMetricsRequest, context: Context) -> pb.Metrics:
+    async def GetMetrics(self, request: pb.GetMetricsRequest, context: Context) -> pb.DeliveryMetrics:
         await projects.get(self.db, request.scope)
         return await metrics.read(self.db, self.metering, request.scope)

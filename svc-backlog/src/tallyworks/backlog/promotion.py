@@ -29,7 +29,7 @@ async def _advance(change: Change, drafts: Collection[pb.Story], modules: Collec
     return await questions.still_open(change.tx, change.project.id)
 
 
-async def promote(change: Change, request: pb.PromoteStoriesRequest) -> pb.PromoteStoriesResponse:
+async def promote(change: Change, request: pb.PromoteStoriesRequest) -> pb.StoryResults:
     tx, project_id = change.tx, change.project.id
     checks.amount("stories in one request", request.stories, MAX_AT_ONCE)
     modules = await story_store.module_names(tx, project_id)
@@ -58,12 +58,12 @@ async def promote(change: Change, request: pb.PromoteStoriesRequest) -> pb.Promo
 
 def _response(
     outcomes: Sequence[tuple[str, pb.Story | None, Refusal | None]], warnings: Sequence[str]
-) -> pb.PromoteStoriesResponse:
+) -> pb.StoryResults:
     results = [
         pb.StoryResult(reference=reference, story=story, error=refusal.error if refusal else None)
         for reference, story, refusal in outcomes
     ]
-    return pb.PromoteStoriesResponse(results=results, warnings=warnings)
+    return pb.StoryResults(results=results, warnings=warnings)
 
 
 def _place(story: pb.Story, task_id: str, module: str, modules: Collection[str]) -> bool:
@@ -78,7 +78,7 @@ def _place(story: pb.Story, task_id: str, module: str, modules: Collection[str])
     return len(stuck) < len(moving)
 
 
-async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.PromoteStoriesResponse:
+async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.StoryResults:
     tx, project_id = change.tx, change.project.id
     checks.amount("assignments in one request", request.assignments, MAX_AT_ONCE, least=1)
     modules = await story_store.module_names(tx, project_id)

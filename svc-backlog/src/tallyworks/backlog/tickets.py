@@ -12,7 +12,7 @@ from tallyworks.backlog.ticket_files import read_tickets, ticket_from_text
 from tallyworks.core.database import Database
 from tallyworks.core.names import new_id
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.tickets_pb2 import Ticket, TicketFile
+from tallyworks.v1.tickets_pb2 import ReadTickets, Ticket
 
 
 def is_free(task: pb.Task) -> bool:
@@ -68,7 +68,7 @@ def merged(
 
 async def take_in(db: Database, request: pb.ImportTicketsRequest) -> pb.ImportTicketsResponse:
     if request.HasField("text"):
-        found = TicketFile(tickets=[ticket_from_text(request.text)])
+        found = ReadTickets(tickets=[ticket_from_text(request.text)])
     else:
         file = request.file
         found = await asyncio.to_thread(

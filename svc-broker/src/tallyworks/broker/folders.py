@@ -40,7 +40,7 @@ def listing(path: str, base: Path) -> Folder:
     except OSError as error:
         raise Refusal(ERROR_CODE_FORBIDDEN, f"{folder} cannot be read: {error.strerror}.") from error
     found.exists, found.is_repository = True, is_repository(folder)
-    found.truncated = len(names) > MAX_FOLDERS
+    found.cut = len(names) > MAX_FOLDERS
     for name in names[:MAX_FOLDERS]:
         inner = folder / name
         found.folders.add(path=str(inner), parent=found.path, exists=True, is_repository=is_repository(inner))

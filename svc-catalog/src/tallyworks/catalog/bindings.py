@@ -11,6 +11,7 @@ from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 bindings = Records(pb.Binding, "bindings", key="workspace_id project_id level subject", columns="model")
@@ -25,7 +26,7 @@ _SUBJECTS = {
 }
 
 
-def _place(request: pb.BindRequest | pb.UnbindRequest) -> pb.Binding:
+def _place(request: rpc.BindRequest | rpc.UnbindRequest) -> pb.Binding:
     pattern, remedy = _SUBJECTS.get(request.level, ("", "This level takes no agent, area or session."))
     if not re.fullmatch(pattern, request.subject):
         raise Refusal(common.ERROR_CODE_INVALID, remedy)
@@ -73,7 +74,7 @@ def check_usable(known: Known, *, embedding: bool = False, needs_tools: bool = F
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
 
 
-def routing_for(request: pb.BindRequest, old: pb.Binding, provider: pb.Provider) -> pb.Routing.ValueType:
+def routing_for(request: rpc.BindRequest, old: pb.Binding, provider: pb.Provider) -> pb.Routing.ValueType:
     if not request.HasField("routing"):
         return old.routing if provider.routes else pb.ROUTING_UNSPECIFIED
     if request.routing and not provider.routes:
@@ -82,13 +83,12 @@ def routing_for(request: pb.BindRequest, old: pb.Binding, provider: pb.Provider)
     return request.routing
 
 
-async def bind(db: Database, request: pb.BindRequest) -> pb.Binding:
+async def bind(db: Database, request: rpc.BindRequest) -> pb.Binding:
     binding = _place(request)
     embedding = binding.level == pb.BINDING_LEVEL_EMBEDDING
     async with changing(db, binding.workspace_id) as tx:
         known = await models.get(tx, binding.workspace_id, request.model)
-        is_current_embedder = request.model == await embedding_model(tx, binding.workspace_id)
-        if is_current_embedder and not embedding:
+        if not embedding and request.model == await embedding_model(tx, binding.workspace_id):
             message = f"{request.model} is the workspace's embedding model. Choose another for chat."
             raise Refusal(common.ERROR_CODE_EMBEDDING_MODEL, message)
         check_usable(known, embedding=embedding, needs_tools=binding.level in TOOL_LEVELS)
@@ -101,18 +101,13 @@ async def bind(db: Database, request: pb.BindRequest) -> pb.Binding:
         if len(agents) > MAX_AGENTS:
             message = f"A project binds at most {MAX_AGENTS} agents. Unbind one, or bind their area."
             raise Refusal(common.ERROR_CODE_INVALID, message)
-        if embedding and not is_current_embedder:
-            await tx.publish(pb.EmbeddingModelChanged(workspace_id=binding.workspace_id, model=binding.model))
     return binding
 
 
-async def unbind(db: Database, request: pb.UnbindRequest) -> bool:
+async def unbind(db: Database, request: rpc.UnbindRequest) -> bool:
     place = _place(request)
     async with changing(db, place.workspace_id) as tx:
-        was_set = await bindings.delete(tx, *_at(place, covered=True)) > 0
-        if was_set and place.level == pb.BINDING_LEVEL_EMBEDDING:
-            await tx.publish(pb.EmbeddingModelChanged(workspace_id=place.workspace_id))
-    return was_set
+        return await bindings.delete(tx, *_at(place, covered=True)) > 0
 
 
 async def chain(

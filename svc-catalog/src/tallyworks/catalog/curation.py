@@ -6,6 +6,7 @@ from tallyworks.catalog.models import Known, curations
 from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 
@@ -78,7 +79,7 @@ async def add(db: Database, scope: common.Scope, said: pb.Model) -> pb.Model:
         return await _type(tx, known, said)
 
 
-async def update(db: Database, request: pb.UpdateModelRequest) -> pb.Model:
+async def update(db: Database, request: rpc.UpdateModelRequest) -> pb.Model:
     async with changing(db, request.scope.workspace_id) as tx:
         known = await models.get(tx, request.scope.workspace_id, facts.id_of(request.model))
         if request.HasField("uses"):

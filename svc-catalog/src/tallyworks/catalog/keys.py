@@ -12,6 +12,7 @@ from tallyworks.core.names import git_host, new_id
 from tallyworks.core.records import Condition, Records, now
 from tallyworks.core.sealing import Vault
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 # It has to fit in an HTTP header.
@@ -59,7 +60,7 @@ async def paying(db: Queries, scope: common.Scope, provider: pb.Provider) -> pb.
     return by_owner.get(person) or by_owner.get(scope.payer_id)
 
 
-async def save(db: Database, vault: Vault, request: pb.SaveKeyRequest) -> None:
+async def save(db: Database, vault: Vault, request: rpc.SaveKeyRequest) -> None:
     provider = await _taker(db, request.scope, request.provider)
     if provider.dialect == pb.DIALECT_LOCAL:
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, f"The provider {provider.name} takes no key.")
@@ -108,8 +109,8 @@ async def delete(db: Database, scope: common.Scope, name: str) -> None:
             raise Refusal(common.ERROR_CODE_NOT_FOUND, f"You have no key for {name}.")
 
 
-async def rewrap(db: Database, vault: Vault) -> pb.RewrapKeysResponse:
-    report = pb.RewrapKeysResponse()
+async def rewrap(db: Database, vault: Vault) -> rpc.RewrapKeysResponse:
+    report = rpc.RewrapKeysResponse()
     async with changing(db, GLOBAL) as tx:
         for key in await keys.fetch(tx, keys.select().with_for_update()):
             try:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from tallyworks.catalog.packaged import BUILT_INS
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 
 
 async def look_up(models: Iterable[pb.Model]) -> dict[tuple[str, str], pb.Model]:
@@ -21,7 +22,7 @@ async def look_up(models: Iterable[pb.Model]) -> dict[tuple[str, str], pb.Model]
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", "tallyworks.catalog.library_reader", stdin=pipe, stdout=pipe
     )
-    answer, _ = await process.communicate(pb.ListModelsResponse(models=asked).SerializeToString())
+    answer, _ = await process.communicate(rpc.ListModelsResponse(models=asked).SerializeToString())
     if process.returncode:
         raise RuntimeError(f"Reading genai-prices ended with status {process.returncode}")
-    return {(model.provider, model.name): model for model in pb.ListModelsResponse.FromString(answer).models}
+    return {(model.provider, model.name): model for model in rpc.ListModelsResponse.FromString(answer).models}

@@ -9,6 +9,7 @@ from genai_prices import data, types
 from tallyworks.catalog.packaged import BUILT_INS
 from tallyworks.core.money import to_micros
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 
 RATES = {
     "input_micros": "input_mtok",
@@ -71,6 +72,6 @@ def describe(model: pb.Model, today: datetime) -> bool:
 
 
 if __name__ == "__main__":
-    asked = pb.ListModelsResponse.FromString(sys.stdin.buffer.read())
+    asked = rpc.ListModelsResponse.FromString(sys.stdin.buffer.read())
     found = [model for model in asked.models if describe(model, datetime.now(UTC))]
-    sys.stdout.buffer.write(pb.ListModelsResponse(models=found).SerializeToString())
+    sys.stdout.buffer.write(rpc.ListModelsResponse(models=found).SerializeToString())

@@ -11,6 +11,7 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import MAX_PAGE, Condition, Records
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import ERROR_CODE_UNKNOWN_MODEL
 
 curations = Records(pb.Curation, "curations", key="workspace_id home id", columns="active")
@@ -82,7 +83,7 @@ async def get(db: Queries, workspace_id: str, model_id: str, *, private: bool = 
     return found[model_id]
 
 
-def _matches(model: pb.Model, request: pb.ListModelsRequest) -> bool:
+def _matches(model: pb.Model, request: rpc.ListModelsRequest) -> bool:
     wanted = [field.name for field, value in request.abilities.ListFields() if value]
     return (
         all(getattr(model.abilities, ability) for ability in wanted)
@@ -91,7 +92,7 @@ def _matches(model: pb.Model, request: pb.ListModelsRequest) -> bool:
     )
 
 
-async def search(db: Queries, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+async def search(db: Queries, request: rpc.ListModelsRequest) -> rpc.ListModelsResponse:
     where: list[Condition] = []
     if request.active_only:
         where.append(curations.c.active)
@@ -109,4 +110,4 @@ async def search(db: Queries, request: pb.ListModelsRequest) -> pb.ListModelsRes
             break
         after = next(reversed(batch))
     next_cursor = id_of(found[size - 1]) if len(found) > size else ""
-    return pb.ListModelsResponse(models=found[:size], next_cursor=next_cursor)
+    return rpc.ListModelsResponse(models=found[:size], next_cursor=next_cursor)

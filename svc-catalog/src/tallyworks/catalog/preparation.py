@@ -8,6 +8,7 @@ from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import replaced
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 MAX_NAMED = 8
@@ -74,12 +75,12 @@ async def _read_price(syncer: Syncer, scope: common.Scope, provider: pb.Provider
         raise Refusal(common.ERROR_CODE_NO_PRICE, message)
 
 
-async def prepare(db: Database, syncer: Syncer, request: pb.PrepareModelRequest) -> str:
+async def prepare(db: Database, syncer: Syncer, request: rpc.PrepareModelRequest) -> str:
     scope = replaced(request.scope, actor=replaced(request.scope.actor, kind=common.ACTOR_KIND_AGENT))
     model_id = request.wanted
     links = [] if model_id else await bindings.chain(db, scope, ANY_AGENT, needs_tools=True)
     if bound := cascade.in_effect(links):
-        await resolution.resolve(db, pb.ResolveRequest(scope=scope, choice=ANY_AGENT, needs_tools=True))
+        await resolution.resolve(db, rpc.ResolveRequest(scope=scope, choice=ANY_AGENT, needs_tools=True))
         return bound.model
     seen = await providers.visible(db, scope.workspace_id)
     model_id = model_id or await _default(db, scope, seen)
@@ -92,5 +93,5 @@ async def prepare(db: Database, syncer: Syncer, request: pb.PrepareModelRequest)
             await _read_price(syncer, scope, provider, model_id)
         if not await models.load(db, scope.workspace_id, entries.c.id == model_id, models.curations.c.active):
             await curation.switch_on_for_run(db, request.scope, provider, name)
-    await resolution.resolve(db, pb.ResolveRequest(scope=scope, choice=pb.ModelChoice(model=model_id)))
+    await resolution.resolve(db, rpc.ResolveRequest(scope=scope, choice=pb.ModelChoice(model=model_id)))
     return model_id

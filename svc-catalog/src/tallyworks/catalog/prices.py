@@ -7,6 +7,7 @@ from tallyworks.core.database import Queries
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import Page
 
 changes = Records(pb.PriceChange, "price_changes", columns="workspace_id home model")
@@ -37,9 +38,11 @@ async def record(
     await changes.save_all(db, changed)
 
 
-async def history(db: Queries, workspace_id: str, entry: pb.Entry, page: Page) -> pb.ListPriceChangesResponse:
+async def history(
+    db: Queries, workspace_id: str, entry: pb.Entry, page: Page
+) -> rpc.ListPriceChangesResponse:
     visible = changes.c.workspace_id.in_((GLOBAL, workspace_id))
     found, cursor = await changes.page(
         db, page, changes.c.model == entry.id, changes.c.home == entry.home, visible
     )
-    return pb.ListPriceChangesResponse(changes=found, next_cursor=cursor)
+    return rpc.ListPriceChangesResponse(changes=found, next_cursor=cursor)

@@ -9,6 +9,7 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.records import Records
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
 
 MAX_PER_WORKSPACE = 100
@@ -30,7 +31,7 @@ def base_url(text: str) -> str:
     return str(url).rstrip("/")
 
 
-def typed(request: pb.SaveProviderRequest) -> pb.Provider:
+def typed(request: rpc.SaveProviderRequest) -> pb.Provider:
     """What is stored: only what the person said."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,49}", request.name):
         message = "A provider's name has 1 to 50 letters, digits, dots, dashes or underscores."

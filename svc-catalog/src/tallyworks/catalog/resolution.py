@@ -4,10 +4,11 @@ from tallyworks.catalog import bindings, cascade, keys, models
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_MODEL
 
 
-async def _bound(db: Queries, request: pb.ResolveRequest) -> pb.Binding | None:
+async def _bound(db: Queries, request: rpc.ResolveRequest) -> pb.Binding | None:
     """None when the request's own model decides."""
     if request.choice.model and (request.embedding or not request.choice.fallback):
         return None
@@ -28,7 +29,7 @@ async def _bound(db: Queries, request: pb.ResolveRequest) -> pb.Binding | None:
     raise Refusal(ERROR_CODE_NO_MODEL, " ".join(["No usable model is set.", *reasons, remedy]))
 
 
-async def resolve(db: Queries, request: pb.ResolveRequest) -> pb.Resolution:
+async def resolve(db: Queries, request: rpc.ResolveRequest) -> pb.Resolution:
     binding = await _bound(db, request)
     known = await models.get(db, request.scope.workspace_id, (binding or request.choice).model)
     bindings.check_usable(known, embedding=request.embedding)

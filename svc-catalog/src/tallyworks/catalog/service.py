@@ -27,7 +27,8 @@ from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
 from tallyworks.core.settings import Environment
 from tallyworks.v1 import catalog_pb2 as pb
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceServicer
+from tallyworks.v1 import catalog_service_pb2 as rpc
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceServicer
 from tallyworks.v1.common_pb2 import Empty
 
 # How often a replica asks whether a sync is due. It first asks this long after it starts.
@@ -50,37 +51,37 @@ class Catalog(CatalogServiceServicer):
     async def _stock(self) -> None:
         await self._stocking.get("packaged", lambda: facts.stock(self.db))
 
-    async def SaveProvider(self, request: pb.SaveProviderRequest, context: Context) -> pb.Provider:
+    async def SaveProvider(self, request: rpc.SaveProviderRequest, context: Context) -> pb.Provider:
         typed = providers.typed(request)
         await outbound.check_url(self.settings, typed.url)
         async with changing(self.db, typed.workspace_id) as tx:
             await keys.drop(tx, typed.workspace_id, typed.name, except_for_url=typed.url)
             return await providers.save(tx, typed)
 
-    async def RemoveProvider(self, request: pb.RemoveProviderRequest, context: Context) -> Empty:
+    async def RemoveProvider(self, request: rpc.RemoveProviderRequest, context: Context) -> Empty:
         async with changing(self.db, request.scope.workspace_id) as tx:
             await providers.remove(tx, request.scope.workspace_id, request.name)
             await keys.drop(tx, request.scope.workspace_id, request.name)
         return Empty()
 
     async def ListProviders(
-        self, request: pb.ListProvidersRequest, context: Context
-    ) -> pb.ListProvidersResponse:
+        self, request: rpc.ListProvidersRequest, context: Context
+    ) -> rpc.ListProvidersResponse:
         workspace_id = request.scope.workspace_id
         if request.HasField("name"):
-            return pb.ListProvidersResponse(
+            return rpc.ListProvidersResponse(
                 providers=[await providers.get(self.db, workspace_id, request.name)]
             )
-        return pb.ListProvidersResponse(providers=(await providers.visible(self.db, workspace_id)).values())
+        return rpc.ListProvidersResponse(providers=(await providers.visible(self.db, workspace_id)).values())
 
-    async def SaveKey(self, request: pb.SaveKeyRequest, context: Context) -> Empty:
+    async def SaveKey(self, request: rpc.SaveKeyRequest, context: Context) -> Empty:
         await keys.save(self.db, self.vault, request)
         return Empty()
 
-    async def ListKeys(self, request: pb.ListKeysRequest, context: Context) -> pb.ListKeysResponse:
-        return pb.ListKeysResponse(keys=await keys.own(self.db, request.scope, *request.owner_ids))
+    async def ListKeys(self, request: rpc.ListKeysRequest, context: Context) -> rpc.ListKeysResponse:
+        return rpc.ListKeysResponse(keys=await keys.own(self.db, request.scope, *request.owner_ids))
 
-    async def TestKey(self, request: pb.TestKeyRequest, context: Context) -> Empty:
+    async def TestKey(self, request: rpc.TestKeyRequest, context: Context) -> Empty:
         provider = await providers.get(self.db, request.scope.workspace_id, request.provider)
         held = await keys.held(self.db, provider, request.scope.actor.id)
         if not held:
@@ -91,65 +92,67 @@ class Catalog(CatalogServiceServicer):
             await server.test_key()
         return Empty()
 
-    async def DeleteKey(self, request: pb.DeleteKeyRequest, context: Context) -> Empty:
+    async def DeleteKey(self, request: rpc.DeleteKeyRequest, context: Context) -> Empty:
         await keys.delete(self.db, request.scope, request.provider)
         return Empty()
 
-    async def GetGitKey(self, request: pb.GetGitKeyRequest, context: Context) -> pb.Key:
+    async def GetGitKey(self, request: rpc.GetGitKeyRequest, context: Context) -> pb.Key:
         return await keys.for_repository(self.db, request.scope, request.repository)
 
-    async def RewrapKeys(self, request: pb.RewrapKeysRequest, context: Context) -> pb.RewrapKeysResponse:
+    async def RewrapKeys(self, request: rpc.RewrapKeysRequest, context: Context) -> rpc.RewrapKeysResponse:
         return await keys.rewrap(self.db, self.vault)
 
-    async def AddModel(self, request: pb.AddModelRequest, context: Context) -> pb.Model:
+    async def AddModel(self, request: rpc.AddModelRequest, context: Context) -> pb.Model:
         return await curation.add(self.db, request.scope, request.model)
 
-    async def UpdateModel(self, request: pb.UpdateModelRequest, context: Context) -> pb.Model:
+    async def UpdateModel(self, request: rpc.UpdateModelRequest, context: Context) -> pb.Model:
         await self._stock()
         return await curation.update(self.db, request)
 
-    async def SwitchModels(self, request: pb.SwitchModelsRequest, context: Context) -> pb.ListModelsResponse:
+    async def SwitchModels(
+        self, request: rpc.SwitchModelsRequest, context: Context
+    ) -> rpc.ListModelsResponse:
         await self._stock()
         switched = await curation.switch(self.db, request.scope, list(request.ids), active=request.active)
-        return pb.ListModelsResponse(models=switched)
+        return rpc.ListModelsResponse(models=switched)
 
-    async def ListModels(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
+    async def ListModels(self, request: rpc.ListModelsRequest, context: Context) -> rpc.ListModelsResponse:
         if not request.active_only:
             await self._stock()
         return await models.search(self.db, request)
 
     async def ListPriceChanges(
-        self, request: pb.ListPriceChangesRequest, context: Context
-    ) -> pb.ListPriceChangesResponse:
+        self, request: rpc.ListPriceChangesRequest, context: Context
+    ) -> rpc.ListPriceChangesResponse:
         await self._stock()
         known = await models.get(self.db, request.scope.workspace_id, request.model)
         return await prices.history(self.db, request.scope.workspace_id, known.entry, request.page)
 
-    async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
-        return pb.SyncResponse(lines=await self.syncer.on_request(request.scope, request.provider))
+    async def Sync(self, request: rpc.SyncRequest, context: Context) -> rpc.SyncResponse:
+        return rpc.SyncResponse(lines=await self.syncer.on_request(request.scope, request.provider))
 
-    async def Bind(self, request: pb.BindRequest, context: Context) -> pb.Binding:
+    async def Bind(self, request: rpc.BindRequest, context: Context) -> pb.Binding:
         await self._stock()
         return await bindings.bind(self.db, request)
 
-    async def Unbind(self, request: pb.UnbindRequest, context: Context) -> pb.UnbindResponse:
-        return pb.UnbindResponse(was_set=await bindings.unbind(self.db, request))
+    async def Unbind(self, request: rpc.UnbindRequest, context: Context) -> rpc.UnbindResponse:
+        return rpc.UnbindResponse(was_set=await bindings.unbind(self.db, request))
 
     async def ListBindings(
-        self, request: pb.ListBindingsRequest, context: Context
-    ) -> pb.ListBindingsResponse:
-        return pb.ListBindingsResponse(bindings=await bindings.standing(self.db, request.scope))
+        self, request: rpc.ListBindingsRequest, context: Context
+    ) -> rpc.ListBindingsResponse:
+        return rpc.ListBindingsResponse(bindings=await bindings.standing(self.db, request.scope))
 
-    async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
+    async def Explain(self, request: rpc.ExplainRequest, context: Context) -> rpc.ExplainResponse:
         links = await bindings.chain(self.db, request.scope, request.choice, needs_tools=request.needs_tools)
-        return pb.ExplainResponse(links=links)
+        return rpc.ExplainResponse(links=links)
 
     async def PrepareModel(
-        self, request: pb.PrepareModelRequest, context: Context
-    ) -> pb.PrepareModelResponse:
-        return pb.PrepareModelResponse(model=await preparation.prepare(self.db, self.syncer, request))
+        self, request: rpc.PrepareModelRequest, context: Context
+    ) -> rpc.PrepareModelResponse:
+        return rpc.PrepareModelResponse(model=await preparation.prepare(self.db, self.syncer, request))
 
-    async def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.Resolution:
+    async def Resolve(self, request: rpc.ResolveRequest, context: Context) -> pb.Resolution:
         return await resolution.resolve(self.db, request)
 
 

@@ -95,7 +95,7 @@ class Syncer:
         for provider in [*(one.provider for one in packaged.BUILT_INS.values()), *own]:
             held = await keys.held(self.db, provider)
             line = await self._sync(provider, held, (provider.workspace_id, provider.name) in used)
-            if line.skipped == pb.SKIP_FAILED:
+            if line.skipped == pb.SYNC_SKIP_FAILED:
                 log.warning("A model list was not read: %s", line.failure.reason)
 
     async def _refresh_library_prices(self) -> None:
@@ -117,17 +117,17 @@ class Syncer:
             provider = known.provider
         line = pb.SyncLine(provider=provider.name)
         if not provider.lists_models:
-            line.skipped = pb.SKIP_CANNOT_LIST
+            line.skipped = pb.SYNC_SKIP_CANNOT_LIST
         elif not held and provider.needs_key and not (used and known and known.key_check):
-            line.skipped = pb.SKIP_NO_KEY
+            line.skipped = pb.SYNC_SKIP_NO_KEY
         elif not held and not used:
-            line.skipped = pb.SKIP_NOT_USED
+            line.skipped = pb.SYNC_SKIP_NOT_USED
         else:
             try:
                 return await self._apply(provider, await self._fetch(provider, held))
             except Refusal as refusal:
                 refused = refusal.code == common.ERROR_CODE_FORBIDDEN
-                line.skipped = pb.SKIP_FAILED
+                line.skipped = pb.SYNC_SKIP_FAILED
                 line.failure.origin = common.ORIGIN_POLICY if refused else common.ORIGIN_INFRA
                 line.failure.code = refusal.code
                 line.failure.reason = refusal.message

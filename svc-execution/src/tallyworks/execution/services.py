@@ -14,7 +14,7 @@ from tallyworks.execution.settings.work_settings import WorkSettingsStore
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, ListTasksRequest, Project, Task
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, Scope
 from tallyworks.v1.execution_pb2 import Session
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub

@@ -23,6 +23,7 @@ from tallyworks.metering.live import LiveCall
 from tallyworks.metering.meter import Attempt, Meter
 from tallyworks.metering.upstream import Exchange, Route
 from tallyworks.v1 import catalog_pb2 as catalog
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import chat_pb2 as chat
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
@@ -104,7 +105,7 @@ class Chat:
 
     async def _prepare(self) -> None:
         request, holds = self.request, self.meter.holds
-        wanted = catalog.ResolveRequest(
+        wanted = rpc.ResolveRequest(
             scope=request.scope, choice=request.choice, needs_tools=bool(request.tools)
         )
         self.route = route = await self.meter.resolve(wanted)

@@ -19,6 +19,7 @@ from tallyworks.metering.local import LocalModels
 from tallyworks.metering.meter import Attempt, Meter
 from tallyworks.metering.upstream import Exchange
 from tallyworks.v1 import catalog_pb2 as catalog
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
 
@@ -77,7 +78,7 @@ class Embedding:
         for place, text in enumerate(request.texts, 1):
             if not text.strip():
                 raise Refusal(common.ERROR_CODE_INVALID, f"Text {place} is empty, so it has no embedding.")
-        wanted = catalog.ResolveRequest(scope=request.scope, choice=request.choice, embedding=True)
+        wanted = rpc.ResolveRequest(scope=request.scope, choice=request.choice, embedding=True)
         self.route = route = await self.meter.resolve(wanted)
         self.response.model = route.model
         size = sizing.of_bytes(sum(len(text.encode()) for text in request.texts))

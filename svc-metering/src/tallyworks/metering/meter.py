@@ -23,8 +23,9 @@ from tallyworks.metering.settings import MeteringSettings
 from tallyworks.metering.upstream import Route, Upstream
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
-from tallyworks.v1.catalog_pb2 import CatalogChanged, ResolveRequest
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.catalog_pb2 import CatalogChanged
+from tallyworks.v1.catalog_service_pb2 import ResolveRequest
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 
 
 @dataclass

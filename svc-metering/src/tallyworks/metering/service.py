@@ -81,8 +81,8 @@ class Metering(MeteringServiceServicer):
     async def ReportSpend(self, request: reports.ReportSpendRequest, context: Context) -> reports.SpendReport:
         return await sums.report(self.db, request)
 
-    async def ReportOwnSpend(
-        self, request: reports.ReportOwnSpendRequest, context: Context
+    async def ReportMySpend(
+        self, request: reports.ReportMySpendRequest, context: Context
     ) -> reports.SpendReport:
         return await sums.report_own(self.db, request)
 

@@ -8,7 +8,7 @@ import { BudgetFacts } from "@/screens/spend/budgets";
 const Waiting = graphql(
   `query Waiting($projectId: ID!) {
     me(projectId: $projectId) { role }
-    pendingActions(projectId: $projectId) { id kind runId ticketId agent what why forMaintainer }
+    pendingActions(projectId: $projectId) { id kind sessionId ticketId agent what why forMaintainer }
     handoffs(projectId: $projectId) { id chatId agent target summary }
     questions(projectId: $projectId, first: 200) {
       nodes { id text suggestion kind options formId ticketId sessionId agent }
@@ -59,7 +59,7 @@ function* contents({
       action,
       key: action.id,
       ticketId: action.ticketId,
-      sessionId: action.runId,
+      sessionId: action.sessionId,
       least: action.forMaintainer ? "MAINTAINER" : "DEVELOPER",
     };
   }

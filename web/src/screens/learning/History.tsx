@@ -11,7 +11,7 @@ import { Time } from "@/ui/Time";
 const HistoryPage = graphql(`
   query History($projectId: ID!, $after: String) {
     history(projectId: $projectId, after: $after) {
-      nodes { runId number at actor text detail }
+      nodes { sessionId number at actor text detail }
       pageInfo { endCursor }
     }
   }
@@ -24,8 +24,8 @@ function Entries({ after }: { after: string | null }) {
     <Loaded from={useQuery(HistoryPage, { projectId: useProject().id, after })} what="the history">
       {({ history: { nodes, pageInfo } }) => (
         <>
-          {nodes.map(({ runId, number, at, actor, text, detail }) => (
-            <div key={`${runId}-${number}`} className="line">
+          {nodes.map(({ sessionId, number, at, actor, text, detail }) => (
+            <div key={`${sessionId}-${number}`} className="line">
               <div className="grow">
                 <p>{text}</p>
                 <p className="muted verbatim">{detail}</p>

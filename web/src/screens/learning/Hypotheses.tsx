@@ -13,12 +13,12 @@ import { toast } from "@/ui/Toasts";
 
 const Open = graphql(`
   query Hypotheses($projectId: ID!) {
-    hypotheses(projectId: $projectId) { id target observation suggestion confidence runId evidence }
+    hypotheses(projectId: $projectId) { id target observation suggestion confidence sessionId evidence }
   }
 `);
 const Cited = graphql(`
-  query CitedEvent($projectId: ID!, $runId: ID!, $after: String!) {
-    events(projectId: $projectId, runId: $runId, after: $after, first: 1) { nodes { text detail } }
+  query CitedEvent($projectId: ID!, $sessionId: ID!, $after: String!) {
+    events(projectId: $projectId, sessionId: $sessionId, after: $after, first: 1) { nodes { text detail } }
   }
 `);
 const Decide = graphql(`
@@ -30,8 +30,8 @@ const LookBack = graphql(`
   mutation RunRetrospective($projectId: ID!) { runRetrospective(projectId: $projectId) }
 `);
 
-function Evidence({ runId, number }: { runId: string; number: number }) {
-  const found = useQuery(Cited, { projectId: useProject().id, runId, after: String(number - 1) });
+function Evidence({ sessionId, number }: { sessionId: string; number: number }) {
+  const found = useQuery(Cited, { projectId: useProject().id, sessionId, after: String(number - 1) });
   return (
     <Loaded from={found} what="the event">
       {({ events }) =>
@@ -45,7 +45,7 @@ function Evidence({ runId, number }: { runId: string; number: number }) {
   );
 }
 
-function Hypothesis({ id, target, runId, ...said }: ResultOf<typeof Open>["hypotheses"][number]) {
+function Hypothesis({ id, target, sessionId, ...said }: ResultOf<typeof Open>["hypotheses"][number]) {
   const { projectId } = useProject();
 
   async function accept() {
@@ -65,7 +65,9 @@ function Hypothesis({ id, target, runId, ...said }: ResultOf<typeof Open>["hypot
       />
       <div className="row wrap hypothesis-buttons">
         <Opens label="Evidence" title="The events that support it" size="side">
-          {() => said.evidence.map((number) => <Evidence key={number} runId={runId} number={number} />)}
+          {() =>
+            said.evidence.map((number) => <Evidence key={number} sessionId={sessionId} number={number} />)
+          }
         </Opens>
         <Needs least="DEVELOPER" to="decide">
           <div className="row">

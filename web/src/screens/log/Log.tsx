@@ -12,7 +12,7 @@ import { useDrafts } from "./useDrafts";
 import { useLog } from "./useLog";
 
 interface LogProps {
-  runId: string;
+  sessionId: string;
   ticketId?: string;
   /** Given when the log is of several tickets, so that each entry can say which it is about. */
   titles?: Map<string, string>;
@@ -84,9 +84,9 @@ function Entries({
   );
 }
 
-export function Log({ runId, ticketId, titles, hidden }: LogProps) {
-  const log = useLog(runId, ticketId || null);
-  const drafts = useDrafts(runId, ticketId || null, log.data);
+export function Log({ sessionId, ticketId, titles, hidden }: LogProps) {
+  const log = useLog(sessionId, ticketId || null);
+  const drafts = useDrafts(sessionId, ticketId || null, log.data);
   const stored = useMemo(() => log.data && entriesOf(log.data), [log.data]);
   const entries = stored?.filter(({ event }) => !hidden?.includes(event.number)).concat(drafts);
   return (

@@ -7,7 +7,7 @@ import type { Event } from "./useLog";
 
 const Pieces = graphql(`
   subscription Pieces($projectId: ID!) {
-    projectEvents(projectId: $projectId) { type text number runId ticketId }
+    projectEvents(projectId: $projectId) { type text number sessionId ticketId }
   }
 `);
 
@@ -32,17 +32,18 @@ function unanswered(events: Event[]) {
 }
 
 /** The calls that have no answer yet, each with as much of it as has been streamed. */
-export function useDrafts(runId: string, ticketId: string | null, events: Event[] | undefined) {
+export function useDrafts(sessionId: string, ticketId: string | null, events: Event[] | undefined) {
   const { projectId } = useProject();
   const [texts, setTexts] = useState(new Map<number | null, string>());
 
   useEffect(
     () =>
       listen(Pieces, { projectId }, ({ projectEvents: { type, number, text, ...piece } }) => {
-        if (type !== "text" || piece.runId !== runId || (ticketId && piece.ticketId !== ticketId)) return;
+        if (type !== "text" || piece.sessionId !== sessionId || (ticketId && piece.ticketId !== ticketId))
+          return;
         setTexts((known) => new Map([...known].slice(-KEPT)).set(number, (known.get(number) ?? "") + text));
       }),
-    [projectId, runId, ticketId],
+    [projectId, sessionId, ticketId],
   );
 
   const calls = useMemo(() => unanswered(events ?? []), [events]);

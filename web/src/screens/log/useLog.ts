@@ -7,8 +7,8 @@ import { useProject } from "@/lib/viewer";
 import { toastRefusal } from "@/ui/Toasts";
 
 const Events = graphql(`
-  query Events($projectId: ID!, $runId: ID!, $ticketId: ID, $after: String, $latest: Boolean! = false) {
-    events(projectId: $projectId, runId: $runId, ticketId: $ticketId, first: 200, after: $after, latest: $latest) {
+  query Events($projectId: ID!, $sessionId: ID!, $ticketId: ID, $after: String, $latest: Boolean! = false) {
+    events(projectId: $projectId, sessionId: $sessionId, ticketId: $ticketId, first: 200, after: $after, latest: $latest) {
       nodes { number type text detail at actor ticketId agent model said callId failed cancels calls { id name arguments } }
       pageInfo { endCursor }
     }
@@ -23,13 +23,14 @@ const PAGE = 200;
  * A session's log from its latest page on, or the whole of one ticket's part. Events are numbered without
  * gaps and never change, so catching up, also after a break, is asking for those after the last one.
  */
-export function useLog(runId: string, ticketId: string | null) {
+export function useLog(sessionId: string, ticketId: string | null) {
   const { projectId } = useProject();
   const [older, setOlder] = useState<Event[]>([]);
   const asked = useRef<number>(undefined);
 
   async function load(_: unknown, known: Event[] | undefined) {
-    const read = async (more: object) => (await ask(Events, { projectId, runId, ticketId, ...more })).events;
+    const read = async (more: object) =>
+      (await ask(Events, { projectId, sessionId, ticketId, ...more })).events;
     if (!known && !ticketId) return (await read({ latest: true })).nodes;
     let events = known ?? [];
     let after: string | null = String(events.at(-1)?.number ?? 0);
@@ -41,7 +42,7 @@ export function useLog(runId: string, ticketId: string | null) {
     return events;
   }
 
-  const recent = useResource(resource(`log ${runId} ${ticketId}`, { load, projectId, follows: "steps" }));
+  const recent = useResource(resource(`log ${sessionId} ${ticketId}`, { load, projectId, follows: "steps" }));
   const data = useMemo(() => recent.data && older.concat(recent.data), [older, recent.data]);
 
   async function earlier() {
@@ -51,7 +52,7 @@ export function useLog(runId: string, ticketId: string | null) {
     try {
       const { events } = await ask(Events, {
         projectId,
-        runId,
+        sessionId,
         after: String(Math.max(0, first - 1 - PAGE)),
       });
       setOlder([...events.nodes.filter(({ number }) => (number ?? 0) < first), ...older]);

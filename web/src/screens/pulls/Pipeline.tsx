@@ -14,7 +14,7 @@ import type { Pull } from "./PullStatus";
 
 const TestLog = graphql(`
   query TestLog($projectId: ID!, $runId: ID!, $ticketId: ID!) {
-    events(projectId: $projectId, runId: $runId, ticketId: $ticketId, types: ["tests_ran"], latest: true, first: 1) {
+    events(projectId: $projectId, sessionId: $runId, ticketId: $ticketId, types: ["tests_ran"], latest: true, first: 1) {
       nodes { detail }
     }
   }

@@ -9,7 +9,7 @@ import { Form } from "@/ui/Form";
 import { Empty, Loaded } from "@/ui/States";
 
 const FolderFacts = graphql(`
-  fragment FolderFacts on Folder { path isRepository truncated folders { path isRepository } }
+  fragment FolderFacts on Folder { path isRepository cut folders { path isRepository } }
 `);
 const OnServer = graphql(
   `query MountedFolder($path: String!) { folder: mountedFolder(path: $path) { ...FolderFacts } }`,
@@ -39,7 +39,7 @@ function Subfolders({ of, open }: { of: ResultOf<typeof FolderFacts>; open(path:
           {isRepository && <Badge tone="good">Repository</Badge>}
         </button>
       ))}
-      {of.truncated && <small className="line">Only the first 1,000 are listed.</small>}
+      {of.cut && <small className="line">Only the first 1,000 are listed.</small>}
     </div>
   );
 }

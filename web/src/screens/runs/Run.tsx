@@ -90,7 +90,7 @@ export default function Run() {
             {tab === "activity" ? (
               <Log
                 key={ticketId}
-                runId={runId}
+                sessionId={runId}
                 ticketId={ticketId}
                 titles={titles.size > 1 && !ticketId ? titles : undefined}
               />

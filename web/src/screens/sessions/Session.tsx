@@ -140,7 +140,7 @@ export default function Session() {
       <Loaded from={found} what="the session">
         {({ chat }) => (
           <>
-            <Log runId={chatId} hidden={chat.queued.map(({ number }) => number)} />
+            <Log sessionId={chatId} hidden={chat.queued.map(({ number }) => number)} />
             <Decisions
               about={({ sessionId }) => !!sessionId && (sessionId === chatId || sessionId === chat.runId)}
             />

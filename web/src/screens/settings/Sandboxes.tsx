@@ -83,7 +83,7 @@ export function Sandboxes() {
         </Needs>
         {sessionId && (
           <div className="card short-log">
-            <Log key={sessionId} runId={sessionId} />
+            <Log key={sessionId} sessionId={sessionId} />
             <Decisions about={(item) => item.sessionId === sessionId} />
           </div>
         )}

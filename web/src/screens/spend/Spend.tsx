@@ -8,8 +8,8 @@ import { Page, Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
 import { Filter } from "@/ui/Tabs";
 import { BudgetUse, budgetName, useBudgets } from "./budgets";
+import { MySpend } from "./MySpend";
 import { Export, OwnerSpend } from "./OwnerSpend";
-import { OwnSpend } from "./OwnSpend";
 import { firstDay, PERIODS } from "./period";
 
 function Budgets() {
@@ -36,13 +36,13 @@ function Budgets() {
   );
 }
 
-function OwnSpendEverywhere({ since }: { since: string | null }) {
+function MySpendEverywhere({ since }: { since: string | null }) {
   return (
     <Loaded from={useProjects()} what="the projects" empty={<Empty title="You are in no project yet" />}>
       {(projects) =>
         projects.map(({ id, name }) => (
           <Section key={id} title={name}>
-            <OwnSpend projectId={id} since={since} />
+            <MySpend projectId={id} since={since} />
           </Section>
         ))
       }
@@ -78,9 +78,9 @@ export default function Spend() {
             the workspace's owners.
           </p>
           {projectId ? (
-            <OwnSpend projectId={projectId} since={since} chart />
+            <MySpend projectId={projectId} since={since} chart />
           ) : (
-            <OwnSpendEverywhere since={since} />
+            <MySpendEverywhere since={since} />
           )}
         </>
       )}

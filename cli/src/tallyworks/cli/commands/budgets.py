@@ -16,15 +16,8 @@ BUDGET = """
     kind subject policy state notice time_zone: timeZone renews_at: renewsAt
     amounts { limit_usd: limitUsd spent_usd: spentUsd held_usd: heldUsd }
 """
-# By the API's name, widest first.
-KINDS = {
-    "PROJECT": "project",
-    "AREA": "area",
-    "SESSION": "run",
-    "TASK": "ticket",
-    "GATES": "gates",
-    "ROUND": "round",
-}
+# Widest first.
+KINDS = ("PROJECT", "AREA", "RUN", "TICKET", "GATES", "ROUND")
 NOTICES = {
     None: "fine",
     "REACHED_70": "70% reached",
@@ -58,7 +51,7 @@ def _table(budgets: list[Any]) -> str:
     rows = (
         [
             each["project"],
-            "project" if each["kind"] == "PROJECT" else f"{KINDS[each['kind']]} {each['subject']}",
+            "project" if each["kind"] == "PROJECT" else f"{each['kind'].lower()} {each['subject']}",
             each["limit_usd"],
             each["spent_usd"],
             each["held_usd"],
@@ -80,7 +73,7 @@ def _budgets(client: Client, project_id: str, kinds: list[str] | None) -> list[A
         }}
     }}"""
     found = client.nodes(query, id=project_id, kinds=kinds)
-    return sorted(found, key=lambda each: list(KINDS).index(each["kind"]))
+    return sorted(found, key=lambda each: KINDS.index(each["kind"]))
 
 
 @budget.command("list")
@@ -124,7 +117,7 @@ def set_budget(
     as_json: Json = False,
 ) -> None:
     """Change the budget of a project, or set one on a part of it. What is not given stays."""
-    covered = _covered(area=area, session=run, task=ticket, gates=gates, round=round_id)
+    covered = _covered(area=area, run=run, ticket=ticket, gates=gates, round=round_id)
     terms = {"limit": limit, "policy": enum(policy), "monthly": monthly, "zone": time_zone}
     if all(term is None for term in terms.values()):
         raise Problem("Give a limit in US dollars, or --policy, --monthly, --no-monthly or --time-zone.")

@@ -24,9 +24,9 @@ def _versions(client: Client, project_id: str, name: str, prompt: bool) -> Any:
 
 
 def _propose(client: Client, project_id: str, name: str, prompt: bool, text: str, as_json: bool) -> None:
-    run_id = client.change(project_id, "proposeInstructions", "", name=name, isPrompt=prompt, text=text)
+    session_id = client.change(project_id, "proposeInstructions", "", name=name, isPrompt=prompt, text=text)
     said = "Proposed. `tallyworks inbox` shows the diff, and a maintainer approves it."
-    output.result(as_json, {"run_id": run_id}, said)
+    output.result(as_json, {"session_id": session_id}, said)
 
 
 @instructions.command("list")

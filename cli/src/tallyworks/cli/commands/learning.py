@@ -23,12 +23,12 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
     client = connect()
     project_id = project_here(client, project)
     after = following.cursor(client, project_id)
-    round_id = client.change(project_id, "runRetrospective", "", runId=run_id)
+    round_id = client.change(project_id, "runRetrospective", "", sessionId=run_id)
 
     def closing(event: Any) -> Any:
-        return event and (event["runId"], event["type"]) == (round_id, "session_closed") and event
+        return event and (event["sessionId"], event["type"]) == (round_id, "session_closed") and event
 
-    closed = following.watch(client, project_id, "type runId text", after, closing)
+    closed = following.watch(client, project_id, "type sessionId text", after, closing)
     output.result(as_json, {"id": round_id, "text": closed["text"]}, closed["text"].removeprefix("Closed. "))
 
 
@@ -36,13 +36,13 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
 def list_open(project: ProjectHere = None, as_json: Json = False) -> None:
     """List those that nobody has decided."""
     query = """query($project: ID!) { hypotheses(projectId: $project) {
-        id target observation suggestion confidence run_id: runId evidence
+        id target observation suggestion confidence session_id: sessionId evidence
     } }"""
     found = ask_here(project, query)
     entries = (
         f"{each['id']}  {each['target']}, {each['confidence']:.0%} sure\n"
         + textwrap.indent(f"{each['observation']}\nSuggested: {each['suggestion']}\n", "  ")
-        + f"  Events {', '.join(map(str, each['evidence']))} in `tallyworks log --run {each['run_id']}`"
+        + f"  Events {', '.join(map(str, each['evidence']))} in `tallyworks log --run {each['session_id']}`"
         for each in found
     )
     output.result(as_json, {"hypotheses": found}, "\n\n".join(entries) or "None is open.")
@@ -103,7 +103,9 @@ def history(
     """Show handoffs, how sessions ended, hypotheses and changed instructions, newest first."""
     client = connect()
     query = """query($project: ID!, $count: Int!) {
-        history(projectId: $project, first: $count) { nodes { at actor type run_id: runId text detail } }
+        history(projectId: $project, first: $count) {
+            nodes { at actor type session_id: sessionId text detail }
+        }
     }"""
     project_id = project_here(client, project)
     found = client.ask(query, project=project_id, count=count)["nodes"]

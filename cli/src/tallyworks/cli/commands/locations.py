@@ -26,7 +26,7 @@ _LOCATION = """query($project: ID!) { location(projectId: $project) { kind runne
 _SET_MIRROR = (
     "mutation($project: ID!, $path: String!) { setMirrorFolder(projectId: $project, path: $path) { path } }"
 )
-_FOLDER = "{ path exists is_repository: isRepository truncated folders { path is_repository: isRepository } }"
+_FOLDER = "{ path exists is_repository: isRepository cut folders { path is_repository: isRepository } }"
 
 
 def runner_of(client: Client, project_id: str) -> Any:
@@ -86,7 +86,7 @@ def folders(
     else:
         found = client.ask(f"query($path: String!) {{ mountedFolder(path: $path) {_FOLDER} }}", path=path)
     lines = [each["path"] + "  (repository)" * each["is_repository"] for each in (found, *found["folders"])]
-    lines += ["There are more."] * found["truncated"]
+    lines += ["There are more."] * found["cut"]
     output.result(as_json, found, "\n".join(lines) if found["exists"] else f"{found['path']} does not exist.")
 
 

@@ -220,7 +220,7 @@ def log(
         ticket_id, run_id = found["id"], run_id or found["runId"]
     query = """query($project: ID!, $run: ID, $ticket: ID, $types: [String!], $after: String) {
         events(
-            projectId: $project, runId: $run, ticketId: $ticket, types: $types, first: 200, after: $after
+            projectId: $project, sessionId: $run, ticketId: $ticket, types: $types, first: 200, after: $after
         ) {
             nodes { number at actor type ticket_id: ticketId text detail } pageInfo { endCursor }
         }

@@ -59,18 +59,18 @@ def sandbox(
     session_id = client.ask(query, project=project_id, operation=enum(operation))
 
     def take(event: Any) -> Any:
-        if not event or event["runId"] != session_id:
+        if not event or event["sessionId"] != session_id:
             return None
         if event["type"] == "action_proposed":
             for action in waiting.actions(client, project_id):
-                if action["run_id"] == session_id:
+                if action["session_id"] == session_id:
                     return {
                         "text": f"{action['why']}\n`tallyworks approve {action['id']}` does.",
                         "failed": False,
                     }
         return event["type"] in ("sandbox_changed", "failed") and event
 
-    ended = following.watch(client, project_id, "type runId text detail failed", after, take)
+    ended = following.watch(client, project_id, "type sessionId text detail failed", after, take)
     text = f"{ended['text']}\n{ended['detail']}".strip() if ended["failed"] else ended["text"]
     output.result(as_json, {"id": session_id, "failed": ended["failed"], "text": text}, text)
     if ended["failed"]:

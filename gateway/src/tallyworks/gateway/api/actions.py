@@ -32,7 +32,7 @@ class Decision:
 class PendingAction:
     id: strawberry.ID
     kind: str = about("Such as `command`, `push`, `plan`, `developer`, `sandbox` or `instructions`.")
-    run_id: strawberry.ID = about("The run or the chat that waits.")
+    session_id: strawberry.ID = about("The run or the chat that waits.")
     ticket_id: strawberry.ID | None = about("The ticket whose agent waits. Null in a chat.")
     agent: str | None = about("The agent that asks. Null for a step of the platform's own, or a person's.")
     what: str = about("Exactly what will happen.")
@@ -80,7 +80,7 @@ async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[Pending
         PendingAction(
             id=event_id(event),
             kind=event.action_proposed.proposal.WhichOneof("what") or "",
-            run_id=strawberry.ID(event.session_id),
+            session_id=strawberry.ID(event.session_id),
             ticket_id=strawberry.ID(event.task_id),
             agent=event.actor.id if event.actor.kind == ACTOR_KIND_AGENT else None,
             project_id=event.project_id,

@@ -64,7 +64,7 @@ class DeliveryMetrics:
     )
 
     @field(Money | None, TOTALS)
-    def cost_per_merged_usd(root: strawberry.Parent[pb.Metrics]) -> int | None:
+    def cost_per_merged_usd(root: strawberry.Parent[pb.DeliveryMetrics]) -> int | None:
         """All that agents and the platform spent, divided by the merged tasks. Null with no merge."""
         return root.cost_per_merged_micros if root.HasField("cost_per_merged_micros") else None
 
@@ -91,6 +91,6 @@ async def artifact_versions(
 
 
 @query(DeliveryMetrics, InProject(VIEWER))
-async def delivery_metrics(gateway: Gateway, scope: ProjectScope) -> pb.Metrics:
+async def delivery_metrics(gateway: Gateway, scope: ProjectScope) -> pb.DeliveryMetrics:
     """A project's delivery metrics. The product owner agent reads the same ones."""
     return await gateway.planning.GetMetrics(pb.GetMetricsRequest(scope=scope))

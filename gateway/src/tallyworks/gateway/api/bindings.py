@@ -20,6 +20,7 @@ from tallyworks.gateway.api.providers import REMOTE_TIMEOUT_S
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1.common_pb2 import Scope
 
 Level: Any = enum(pb.BindingLevel, "What a model is bound to. EMBEDDING is the workspace's embedding model.")
@@ -74,7 +75,7 @@ async def bindings(context: Context, project_id: strawberry.ID | None = None) ->
 
     At most 100 are of agents, and 6 of the other levels.
     """
-    request = pb.ListBindingsRequest(scope=await _scope(context, project_id))
+    request = rpc.ListBindingsRequest(scope=await _scope(context, project_id))
     return list((await context.gateway.catalog.ListBindings(request)).bindings)
 
 
@@ -91,7 +92,7 @@ async def model_chain(
     scope.session_id = session_id or ""
     scope.area, lead = _area_and_lead(agent)
     choice = pb.ModelChoice(agent=agent, lead=lead)
-    request = pb.ExplainRequest(scope=scope, choice=choice, needs_tools=needs_tools)
+    request = rpc.ExplainRequest(scope=scope, choice=choice, needs_tools=needs_tools)
     return list((await context.gateway.catalog.Explain(request)).links)
 
 
@@ -110,7 +111,7 @@ async def bind_model(
     one, and null clears it.
     """
     scope = await _scope(context, project_id, _WHO_BINDS[level])
-    request = pb.BindRequest(scope=scope, level=level, subject=subject, model=model)
+    request = rpc.BindRequest(scope=scope, level=level, subject=subject, model=model)
     if routing:
         request.routing = routing.value or pb.ROUTING_UNSPECIFIED
     return await context.gateway.catalog.Bind(request)
@@ -122,14 +123,14 @@ async def unbind_model(
 ) -> bool:
     """Goes back to inheriting, for those who may bind the level. False if nothing was bound there."""
     scope = await _scope(context, project_id, _WHO_BINDS[level])
-    request = pb.UnbindRequest(scope=scope, level=level, subject=subject)
+    request = rpc.UnbindRequest(scope=scope, level=level, subject=subject)
     return (await context.gateway.catalog.Unbind(request)).was_set
 
 
 @mutation(str, SignedIn())
 async def prepare_model(context: Context, project_id: strawberry.ID | None = None, wanted: str = "") -> str:
     """The model of a run in a project that you may view. An owner's call switches a built-in one on."""
-    request = pb.PrepareModelRequest(
+    request = rpc.PrepareModelRequest(
         scope=await _scope(context, project_id), wanted=wanted, may_switch=context.person.role_in("") >= OWNER
     )
     return (await context.gateway.catalog.PrepareModel(request, timeout=REMOTE_TIMEOUT_S)).model

@@ -22,7 +22,7 @@ AREAS = ("dev", "qa", "infra")
 # A run reads its own budget and those of its tasks to report what they cost.
 REMOVABLE = (pb.BUDGET_KIND_AREA, pb.BUDGET_KIND_GATES, pb.BUDGET_KIND_ROUND)
 
-BudgetKind: Any = enum(pb.BudgetKind, "What a budget covers. A run is a SESSION.")
+BudgetKind: Any = enum(pb.BudgetKind, "What a budget covers.", SESSION="RUN", TASK="TICKET")
 BudgetPolicy: Any = enum(pb.BudgetPolicy, "BLOCK refuses calls. ALLOW only records and notifies.")
 BudgetState: Any = enum(pb.BudgetState, "How near a budget is to its limit.")
 
@@ -73,7 +73,7 @@ async def _subject(gateway: Gateway, scope: Scope, kind: Any, name: str) -> pb.B
             raise Refusal(ERROR_CODE_INVALID, "A project's own budget takes no subject. Give its kind too.")
         name = scope.project_id
     elif not name:
-        raise Refusal(ERROR_CODE_INVALID, "Give the subject: an area, or the id of a run, task or round.")
+        raise Refusal(ERROR_CODE_INVALID, "Give the subject: an area, or the id of a run, ticket or round.")
     elif kind == pb.BUDGET_KIND_AREA:
         name = name.lower()
         if name not in AREAS:
@@ -104,7 +104,7 @@ async def set_budget(
     monthly: bool | None = None,
     time_zone: str | None = None,
 ) -> pb.Budget:
-    """Creates a budget, or changes what is given. A task may be named by its id, key, branch or title.
+    """Creates a budget, or changes what is given. A ticket may be named by its id, key, branch or title.
 
     A project's own budget can renew monthly, in UTC until it is given a time zone.
     """
@@ -132,9 +132,9 @@ async def set_budget(
 
 @mutation(bool, InProject(MAINTAINER))
 async def remove_budget(gateway: Gateway, scope: ProjectScope, kind: BudgetKind, subject: str = "") -> bool:
-    """Lifts the limit of an area, of a task's gates or of a round."""
+    """Lifts the limit of an area, of a ticket's gates or of a round."""
     if kind not in REMOVABLE:
-        message = "A project, a run and a task keep their budget. Raise it, or set its policy to allow."
+        message = "A project, a run and a ticket keep their budget. Raise it, or set its policy to allow."
         raise Refusal(ERROR_CODE_INVALID, message)
     covered = await _subject(gateway, scope, kind, subject.strip())
     await gateway.metering.RemoveBudget(pb.RemoveBudgetRequest(scope=scope, subject=covered))

@@ -149,7 +149,7 @@ async def cancel_message(
     gateway: Gateway, scope: ChatScope, number: Annotated[int, argument("What `sendMessage` returned.")]
 ) -> bool:
     """Takes back a message of yours that has not been read."""
-    await gateway.chats.TakeBackMessage(CancelMessageRequest(scope=scope, number=max(number, 0)))
+    await gateway.chats.CancelMessage(CancelMessageRequest(scope=scope, number=max(number, 0)))
     return True
 
 

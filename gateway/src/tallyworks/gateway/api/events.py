@@ -44,7 +44,7 @@ class Event:
     detail: str = about("The long text behind it: a message, an output, a log.", default="")
     at: Timestamp | None = about("When it happened. Null for a budget's notice and for `text`.", default=None)
     actor: str | None = about("`user:ID`, `agent:NAME` or `system:platform`.", default=None)
-    run_id: strawberry.ID | None = about("The run or the chat that it belongs to, if any.", default=None)
+    session_id: strawberry.ID | None = about("The run or the chat that it belongs to, if any.", default=None)
     ticket_id: strawberry.ID | None = about("The ticket that it is about, if any.", default=None)
     number: int | None = about(
         "Its place in its run's log, from 1. For `text`, that of the `model_asked` that is being answered.",
@@ -90,7 +90,7 @@ def logged(event: SessionEvent) -> Event:
         detail=detail,
         at=event.at,
         actor=named(event.actor),
-        run_id=strawberry.ID(event.session_id),
+        session_id=strawberry.ID(event.session_id),
         ticket_id=strawberry.ID(event.task_id),
         number=event.number,
         agent=getattr(getattr(event, kind), "agent", ""),
@@ -109,7 +109,7 @@ def _noticed(event: notices.Notice) -> Event:
     return Event(
         type=notices.TYPES[type(event)],
         text=notices.sentence(event),
-        run_id=strawberry.ID(run_id),
+        session_id=strawberry.ID(run_id),
         ticket_id=strawberry.ID(ticket_id),
     )
 
@@ -144,7 +144,7 @@ async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
                 type="text",
                 text=piece.text,
                 actor=named(piece.actor),
-                run_id=strawberry.ID(piece.session_id),
+                session_id=strawberry.ID(piece.session_id),
                 ticket_id=strawberry.ID(piece.task_id),
                 number=piece.asked,
             )
@@ -155,7 +155,7 @@ async def events(
     context: Context,
     page: Paging,
     project_id: ProjectId,
-    run_id: Annotated[
+    session_id: Annotated[
         strawberry.ID | None, argument("A run or a chat. The default is the latest run.")
     ] = None,
     ticket_id: Annotated[strawberry.ID | None, argument("Only this ticket's events.")] = None,
@@ -163,7 +163,7 @@ async def events(
     latest: Annotated[bool, argument("Takes the page from the log's end.")] = False,
 ) -> Connection[Event]:
     """A run's or a chat's log, in order. `after` also takes an event's number."""
-    scope = context.scope(project_id, run_id or "", ticket_id or "")
+    scope = context.scope(project_id, session_id or "", ticket_id or "")
     request = ListEventsRequest(scope=scope, page=page, types=types, latest=latest)
     found = await context.gateway.execution.ListEvents(request)
     return connection([logged(event) for event in found.events], found.next_cursor)

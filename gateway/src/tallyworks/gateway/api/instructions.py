@@ -50,7 +50,7 @@ async def propose_instructions(
     text: Annotated[str, argument("The whole text. Empty goes back to what the product comes with.")],
     is_prompt: IsPrompt = False,
 ) -> str:
-    """Makes a pending action with the diff, for a maintainer. Returns its `runId`."""
+    """Makes a pending action with the diff, for a maintainer. Returns its `sessionId`."""
     request = pb.InstructionsRequest(scope=scope, role=role, name=name, is_prompt=is_prompt, text=text)
     return (await gateway.learning.ProposeInstructions(request)).id
 

@@ -23,7 +23,7 @@ class Hypothesis:
     observation: str = about("What happened.")
     suggestion: str = about("The sentence to add to its instructions.")
     confidence: float = about("The model's own, from 0 to 1.")
-    run_id: strawberry.ID = about("The run or the chat that it is about.")
+    session_id: strawberry.ID = about("The run or the chat that it is about.")
     evidence: list[int] = about("The numbers of that session's events which support it.")
 
 
@@ -58,7 +58,7 @@ async def hypotheses(gateway: Gateway, request: Request) -> list[Hypothesis]:
             observation=event.hypothesis.observation,
             suggestion=event.hypothesis.suggestion,
             confidence=event.hypothesis.confidence,
-            run_id=strawberry.ID(event.hypothesis.session_id),
+            session_id=strawberry.ID(event.hypothesis.session_id),
             evidence=list(event.hypothesis.evidence),
         )
         for event in (await gateway.learning.ListHypotheses(request)).events
@@ -82,10 +82,12 @@ async def my_profile(gateway: Gateway, request: Request) -> pb.Profile:
 async def run_retrospective(
     gateway: Gateway,
     request: Request,
-    run_id: Annotated[strawberry.ID | None, argument("A run or a chat. The default is the latest.")] = None,
+    session_id: Annotated[
+        strawberry.ID | None, argument("A run or a chat. The default is the latest.")
+    ] = None,
 ) -> str:
     """Looks at what no retrospective has yet. Returns the id of a session whose `events` tell the outcome."""
-    request.scope.session_id = run_id or ""
+    request.scope.session_id = session_id or ""
     return (await gateway.learning.RunRetrospective(request)).id
 
 

@@ -26,7 +26,7 @@ FolderPath = Annotated[str, argument("An absolute path.")]
 
 @strawberry.enum(description="Where a project's repository lives.")
 class LocationKind(enums.Enum):
-    MANAGED = strawberry.enum_value("managed", description="The platform keeps it.")
+    KEPT = strawberry.enum_value("kept", description="The platform keeps it.")
     MOUNTED = strawberry.enum_value("mounted", description="In a folder on the platform's machine.")
     REMOTE = strawberry.enum_value("remote", description="On a git host.")
     RUNNER = strawberry.enum_value(
@@ -72,7 +72,7 @@ class Folder:
     exists: bool = about("A project may name a mounted folder that does not exist yet.")
     is_repository: bool = about("Whether it is the top of a git repository.")
     folders: list[Subfolder] = about("At most 1,000, by name, without hidden ones and links.")
-    truncated: bool = about("Whether it has more than that.")
+    cut: bool = about("Whether it has more than that.")
 
 
 @strawberry.type(description="One use of the terminal.")
@@ -91,7 +91,7 @@ async def location(gateway: Gateway, scope: ProjectScope) -> Location | None:
         runner: Any = await gateway.locations.GetRunner(pb.RunnerRequest(scope=scope))
         return Location(kind=LocationKind.RUNNER, runner=runner)
     if repository == KEPT:
-        return Location(kind=LocationKind.MANAGED, runner=None)
+        return Location(kind=LocationKind.KEPT, runner=None)
     kind = LocationKind.MOUNTED if repository.startswith(("/", "file:")) else LocationKind.REMOTE
     return Location(kind=kind, runner=None) if repository else None
 

@@ -15,11 +15,12 @@ from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import WorkspaceScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
 
 PriceSource: Any = enum(pb.PriceSource, "Who gave a price: a person, the provider's list, or genai-prices.")
-Use: Any = enum(pb.Use, "What a workspace finds a model good for.", name="ModelUse")
-Skip: Any = enum(pb.Skip, "Why a provider's list was not read.", name="SyncSkip")
+ModelUse: Any = enum(pb.ModelUse, "What a workspace finds a model good for.")
+SyncSkip: Any = enum(pb.SyncSkip, "Why a provider's list was not read.")
 
 
 @strawberry.type(description="US dollars per million tokens.")
@@ -82,7 +83,7 @@ class Model:
     active: bool = about("Whether the workspace has switched it on.")
     switched_by: strawberry.ID | None = about("The account that last switched it on or off.")
     switched_at: Timestamp | None = about("When it was last switched on or off.")
-    uses: list[Use] = about("What the workspace finds it good for.")
+    uses: list[ModelUse] = about("What the workspace finds it good for.")
 
 
 @strawberry.type(description="One change of a model's price.")
@@ -100,7 +101,7 @@ class SyncLine:
     added: int = about("New models, which arrive switched off.")
     returned: int = about("Models that are available again.")
     made_unavailable: int = about("Models that have left its list.")
-    skipped: Skip | None = about("Null if its list was read.")
+    skipped: SyncSkip | None = about("Null if its list was read.")
     failure: Failure | None = about("Why it failed.")
 
 
@@ -157,17 +158,17 @@ async def models(
     provider: str = "",
     search: str = "",
     abilities: AbilitiesInput | None = None,
-    use: Use | None = None,
+    use: ModelUse | None = None,
 ) -> Connection[Model]:
     """Models, by id. `activeOnly` keeps those that are on and available; `abilities`, those that are true."""
-    request = pb.ListModelsRequest(
+    request = rpc.ListModelsRequest(
         scope=scope,
         page=page,
         active_only=active_only,
         provider=provider,
         search=search,
         abilities=pb.Abilities(**vars(abilities)) if abilities else None,
-        use=use or pb.USE_UNSPECIFIED,
+        use=use or pb.MODEL_USE_UNSPECIFIED,
     )
     found = await gateway.catalog.ListModels(request)
     return connection(found.models, found.next_cursor)
@@ -178,7 +179,7 @@ async def price_history(
     gateway: Gateway, scope: WorkspaceScope, page: Paging, model: str
 ) -> Connection[PriceChange]:
     """The changes of a model's price, oldest first: those of the catalog, and your workspace's own."""
-    request = pb.ListPriceChangesRequest(scope=scope, model=model, page=page)
+    request = rpc.ListPriceChangesRequest(scope=scope, model=model, page=page)
     found = await gateway.catalog.ListPriceChanges(request)
     return connection(found.changes, found.next_cursor)
 
@@ -188,7 +189,7 @@ async def add_model(
     gateway: Gateway, scope: WorkspaceScope, model: str, facts: FactsInput | None = None
 ) -> pb.Model:
     """Adds PROVIDER/NAME and switches it on. It has tool calling, unless it is an embedding model."""
-    return await gateway.catalog.AddModel(pb.AddModelRequest(scope=scope, model=_typed(model, facts)))
+    return await gateway.catalog.AddModel(rpc.AddModelRequest(scope=scope, model=_typed(model, facts)))
 
 
 @mutation(Model, InWorkspace(OWNER))
@@ -198,14 +199,14 @@ async def update_model(
     model: str,
     facts: FactsInput | None = None,
     clear_price: bool = False,
-    uses: list[Use] | None = None,
+    uses: list[ModelUse] | None = None,
 ) -> pb.Model:
     """Changes a model's facts or replaces its uses. `clearPrice` goes back to the catalog's price."""
-    request = pb.UpdateModelRequest(
+    request = rpc.UpdateModelRequest(
         scope=scope,
         model=_typed(model, facts),
         clear_price=clear_price,
-        uses=None if uses is None else pb.Uses(uses=uses),
+        uses=None if uses is None else rpc.Uses(uses=uses),
     )
     return await gateway.catalog.UpdateModel(request)
 
@@ -215,12 +216,12 @@ async def switch_models(
     gateway: Gateway, scope: WorkspaceScope, models: list[str], active: bool
 ) -> list[pb.Model]:
     """Switches up to 1,000 models on or off: all of them, or none."""
-    request = pb.SwitchModelsRequest(scope=scope, ids=models, active=active)
+    request = rpc.SwitchModelsRequest(scope=scope, ids=models, active=active)
     return list((await gateway.catalog.SwitchModels(request)).models)
 
 
 @mutation(list[SyncLine], InWorkspace(OWNER))
 async def sync_models(gateway: Gateway, scope: WorkspaceScope, provider: str = "") -> list[pb.SyncLine]:
     """Reads the model list of one provider, or of each that the workspace has a key for or uses."""
-    request = pb.SyncRequest(scope=scope, provider=provider)
+    request = rpc.SyncRequest(scope=scope, provider=provider)
     return list((await gateway.catalog.Sync(request, timeout=REMOTE_TIMEOUT_S)).lines)

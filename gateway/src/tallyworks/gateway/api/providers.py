@@ -13,6 +13,7 @@ from tallyworks.gateway.api.scopes import WorkspaceScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.gateway.webhooks import endpoints
 from tallyworks.v1 import catalog_pb2 as pb
+from tallyworks.v1 import catalog_service_pb2 as rpc
 
 # For requests that wait for a provider.
 REMOTE_TIMEOUT_S = 100
@@ -57,7 +58,7 @@ class Rewrapped:
 @query(list[Provider], InWorkspace(VIEWER))
 async def providers(gateway: Gateway, scope: WorkspaceScope) -> list[pb.Provider]:
     """The built-in providers, then the workspace's own, of which there are at most 100."""
-    return list((await gateway.catalog.ListProviders(pb.ListProvidersRequest(scope=scope))).providers)
+    return list((await gateway.catalog.ListProviders(rpc.ListProvidersRequest(scope=scope))).providers)
 
 
 @mutation(Provider, InWorkspace(OWNER))
@@ -72,7 +73,7 @@ async def save_provider(
     bills_cancelled: bool = False,
 ) -> pb.Provider:
     """Adds a provider, or replaces the one of that name. A change of URL deletes the keys for the old one."""
-    request = pb.SaveProviderRequest(
+    request = rpc.SaveProviderRequest(
         scope=scope,
         name=name,
         dialect=dialect,
@@ -87,44 +88,46 @@ async def save_provider(
 @mutation(bool, InWorkspace(OWNER))
 async def remove_provider(gateway: Gateway, scope: WorkspaceScope, name: str) -> bool:
     """Removes a provider that the workspace added, and everyone's keys for it."""
-    await gateway.catalog.RemoveProvider(pb.RemoveProviderRequest(scope=scope, name=name))
+    await gateway.catalog.RemoveProvider(rpc.RemoveProviderRequest(scope=scope, name=name))
     return True
 
 
 @query(list[Key], InWorkspace(VIEWER))
 async def keys(gateway: Gateway, scope: WorkspaceScope) -> list[pb.Key]:
     """Your keys, at most one for each provider."""
-    return list((await gateway.catalog.ListKeys(pb.ListKeysRequest(scope=scope))).keys)
+    return list((await gateway.catalog.ListKeys(rpc.ListKeysRequest(scope=scope))).keys)
 
 
 @mutation(bool, InWorkspace(DEVELOPER))
 async def save_key(gateway: Gateway, scope: WorkspaceScope, provider: str, key: str) -> bool:
     """Stores your key for a provider, in place of any other. For a git host's token, give its URL."""
     if not (url := git_host(provider)):
-        found = await gateway.catalog.ListProviders(pb.ListProvidersRequest(scope=scope, name=provider))
+        found = await gateway.catalog.ListProviders(rpc.ListProvidersRequest(scope=scope, name=provider))
         url = found.providers[0].url
     sealed = gateway.vault.seal(key.strip(), url)
-    await gateway.catalog.SaveKey(pb.SaveKeyRequest(scope=scope, provider=provider, key=sealed))
+    await gateway.catalog.SaveKey(rpc.SaveKeyRequest(scope=scope, provider=provider, key=sealed))
     return True
 
 
 @mutation(bool, InWorkspace(DEVELOPER))
 async def test_key(gateway: Gateway, scope: WorkspaceScope, provider: str) -> bool:
     """Asks the provider whether your key is valid, at no cost. Anything but yes is an error with a code."""
-    await gateway.catalog.TestKey(pb.TestKeyRequest(scope=scope, provider=provider), timeout=REMOTE_TIMEOUT_S)
+    await gateway.catalog.TestKey(
+        rpc.TestKeyRequest(scope=scope, provider=provider), timeout=REMOTE_TIMEOUT_S
+    )
     return True
 
 
 @mutation(bool, InWorkspace(VIEWER))
 async def delete_key(gateway: Gateway, scope: WorkspaceScope, provider: str) -> bool:
     """Deletes your key for a provider."""
-    await gateway.catalog.DeleteKey(pb.DeleteKeyRequest(scope=scope, provider=provider))
+    await gateway.catalog.DeleteKey(rpc.DeleteKeyRequest(scope=scope, provider=provider))
     return True
 
 
 @mutation(Rewrapped, ServiceToken())
-async def rewrap_keys(gateway: Gateway) -> pb.RewrapKeysResponse:
+async def rewrap_keys(gateway: Gateway) -> rpc.RewrapKeysResponse:
     """Moves every key and webhook secret under the current master key, so that the previous one can go."""
-    report = await gateway.catalog.RewrapKeys(pb.RewrapKeysRequest())
+    report = await gateway.catalog.RewrapKeys(rpc.RewrapKeysRequest())
     await endpoints.rewrap(gateway.db, gateway.vault, report)
     return report

@@ -16,7 +16,7 @@ from tallyworks.gateway.api.resolvers import query
 from tallyworks.gateway.api.scopes import ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend import reports
-from tallyworks.gateway.spend.visibility import BREAKDOWNS, OWN_SPEND
+from tallyworks.gateway.spend.visibility import BREAKDOWNS, MY_SPEND
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as metering
 from tallyworks.v1 import reports_pb2 as pb
@@ -26,9 +26,7 @@ CostSource: Any = enum(metering.CostSource, "Where a call's cost comes from.")
 SpendDimension: Any = enum(
     pb.SpendDimension, "What a report groups by. PERSON and AGENT are two views of ACTOR."
 )
-MySpendDimension: Any = enum(
-    pb.OwnSpendDimension, "What your own spend is grouped by.", name="MySpendDimension"
-)
+MySpendDimension: Any = enum(pb.MySpendDimension, "What your own spend is grouped by.")
 
 
 @strawberry.type(description="Sums over some calls. Input and output are totals, and the others their parts.")
@@ -106,7 +104,7 @@ class Call:
     latency_ms: Count | None = about("Null if the process that made the call was lost.")
     error: ErrorCode | None = about("Why the attempt failed.")
     session_id: strawberry.ID | None = about("Null for calls through /v1.")
-    task_id: strawberry.ID | None = about("The task that it was for.")
+    task_id: strawberry.ID | None = about("The ticket that it was for.", name="ticketId")
     for_gates: bool = about("Whether a gate's agent made it.")
     area: str | None = about("The agent's area.")
     actor_kind: ActorKind = about("Whether a person, an agent or the platform made it.")
@@ -155,7 +153,7 @@ async def spend(
     return connection_with(SpendReport, found.rows, found.next_cursor, total=found.total)
 
 
-@query(MySpend, OWN_SPEND)
+@query(MySpend, MY_SPEND)
 async def my_spend(
     gateway: Gateway,
     scope: ProjectScope,
@@ -165,8 +163,8 @@ async def my_spend(
     until: date | None = None,
 ) -> MySpend:
     """What your own calls in a project have used. The agents that you started are not in it."""
-    request = pb.ReportOwnSpendRequest(scope=scope, by=by, period=_period(since, until), page=page)
-    found = await gateway.metering.ReportOwnSpend(request)
+    request = pb.ReportMySpendRequest(scope=scope, by=by, period=_period(since, until), page=page)
+    found = await gateway.metering.ReportMySpend(request)
     return connection_with(MySpend, found.rows, found.next_cursor, total=found.total)
 
 
@@ -194,11 +192,11 @@ async def calls(
     scope: ProjectScope,
     page: Paging,
     session_id: strawberry.ID | None = None,
-    task_id: strawberry.ID | None = None,
+    ticket_id: strawberry.ID | None = None,
 ) -> Connection[Call]:
     """A project's ledger, oldest first."""
     request = metering.ListCallsRequest(
-        scope=scope, page=page, session_id=session_id or "", task_id=task_id or ""
+        scope=scope, page=page, session_id=session_id or "", task_id=ticket_id or ""
     )
     found = await gateway.metering.ListCalls(request)
     return connection(found.calls, found.next_cursor)

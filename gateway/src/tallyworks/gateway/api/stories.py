@@ -140,7 +140,7 @@ async def save_story(
 @mutation(StoryResults, InProject(DEVELOPER))
 async def assign_modules(
     gateway: Gateway, scope: ProjectScope, assignments: list[AssignmentInput]
-) -> pb.PromoteStoriesResponse:
+) -> pb.StoryResults:
     """Gives modules to stories or to single tasks, in order. It promotes nothing."""
     request = pb.AssignModulesRequest(
         scope=scope, assignments=[pb.Assignment(**vars(each)) for each in assignments]
@@ -153,10 +153,10 @@ async def promote_stories(
     gateway: Gateway,
     scope: ProjectScope,
     stories: Annotated[list[str] | None, argument("Ids, keys or titles. Null means every draft.")] = None,
-) -> pb.PromoteStoriesResponse:
+) -> pb.StoryResults:
     """Makes complete drafts ready, so that a plan can cover them."""
     if stories == []:
-        return pb.PromoteStoriesResponse()
+        return pb.StoryResults()
     return await gateway.planning.PromoteStories(pb.PromoteStoriesRequest(scope=scope, stories=stories))
 
 

@@ -154,7 +154,7 @@ async def import_tickets(
     """Makes one ticket of a text, or many of a file. Importing a file again makes no duplicates."""
     request = pb.ImportTicketsRequest(scope=scope)
     if file and text is None:
-        request.file.CopyFrom(pb.TicketUpload(**vars(file)))
+        request.file.CopyFrom(pb.TicketFile(**vars(file)))
     elif text is not None and not file:
         request.text = text
     else:

@@ -8,7 +8,7 @@ from tallyworks.gateway.accounts import accounts
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import reports_pb2 as pb
 from tallyworks.v1.backlog_pb2 import ListProjectsRequest
-from tallyworks.v1.catalog_pb2 import ListKeysRequest
+from tallyworks.v1.catalog_service_pb2 import ListKeysRequest
 from tallyworks.v1.common_pb2 import Page
 
 

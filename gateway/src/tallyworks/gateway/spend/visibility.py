@@ -4,7 +4,7 @@ from tallyworks.gateway.access import MAINTAINER, OWNER, VIEWER, InProject, InWo
 from tallyworks.gateway.accounts import Person
 from tallyworks.v1 import metering_pb2 as pb
 
-OWN_SPEND = InProject(VIEWER)
+MY_SPEND = InProject(VIEWER)
 BUDGET_STATE = InProject(VIEWER)
 # The limit and the total used of a project, and of its areas, runs and tasks, and what a plan can cost.
 TOTALS = InProject(MAINTAINER)
@@ -14,7 +14,7 @@ BREAKDOWNS = InWorkspace(OWNER)
 BUDGET_AMOUNTS = InProject(VIEWER)
 
 # The gateway does not start if an amount can be reached without passing one of these very objects.
-SHOW_MONEY = (OWN_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS)
+SHOW_MONEY = (MY_SPEND, TOTALS, BREAKDOWNS, BUDGET_AMOUNTS)
 # Types whose amounts are nobody's spend.
 PRICES = ("Rates",)
 

@@ -16,7 +16,8 @@ from tallyworks.gateway.v1 import requests
 from tallyworks.gateway.v1.answers import Answer, Json, json_response, refuse
 from tallyworks.gateway.v1.relay import Relay
 from tallyworks.v1 import common_pb2 as common
-from tallyworks.v1.catalog_pb2 import ListModelsRequest, ModelChoice
+from tallyworks.v1.catalog_pb2 import ModelChoice
+from tallyworks.v1.catalog_service_pb2 import ListModelsRequest
 from tallyworks.v1.metering_pb2 import EmbedRequest, Vector
 
 MAX_BODY_BYTES = 16 * 2**20

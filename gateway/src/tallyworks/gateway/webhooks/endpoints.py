@@ -11,7 +11,7 @@ from tallyworks.core.records import Records, now
 from tallyworks.core.sealing import Vault
 from tallyworks.gateway.webhooks import messages
 from tallyworks.v1 import webhooks_pb2 as pb
-from tallyworks.v1.catalog_pb2 import RewrapKeysResponse
+from tallyworks.v1.catalog_service_pb2 import RewrapKeysResponse
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID
 
 MAX_PER_PROJECT = 20

@@ -13,10 +13,10 @@ from tallyworks.backlog.ticket_files.limits import (
 )
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.tickets import fold, new_ticket, title_key
-from tallyworks.v1.tickets_pb2 import TicketFile
+from tallyworks.v1.tickets_pb2 import ReadTickets
 
 
-def link(read: Iterable[Row], notes: Notes) -> TicketFile:
+def link(read: Iterable[Row], notes: Notes) -> ReadTickets:
     titled = _titled(read, notes)
     if not titled:
         advice = "Give each one a heading, a list item, a line, or a row with a title."
@@ -31,10 +31,9 @@ def link(read: Iterable[Row], notes: Notes) -> TicketFile:
     refuse_cycle(needs, rows)
     for ticket in tickets:
         ticket.depends_on.extend(needs[ticket.key])
-    return TicketFile(
+    return ReadTickets(
         tickets=tickets,
         finished=sum(row.finished for row in titled),
-        finished_keys=[key for key, row in rows.items() if row.finished],
         notes=notes.sentences(),
     )
 

@@ -12,7 +12,7 @@ from tallyworks.backlog.ticket_files.markdown import read_markdown
 from tallyworks.backlog.ticket_files.rows import Notes, Row
 from tallyworks.backlog.ticket_files.tables import looks_like_table, read_table
 from tallyworks.backlog.ticket_files.tickets import clean
-from tallyworks.v1.tickets_pb2 import TicketFile
+from tallyworks.v1.tickets_pb2 import ReadTickets
 
 UNREAD_SUFFIX = re.compile(r"\.(xls[xm]?|ods|numbers|docx?|odt|rtf|pdf|zip|xml|html?|ya?ml|toml)")
 JSON_START = re.compile(r'(?:\s++|//[^\n]*+){0,50}+(\{\s*"|\[\s*[{"]|\[\]\s*$)')
@@ -23,7 +23,7 @@ HOST_NAME_CODECS = ("idna", "punycode")
 
 def read_tickets(
     content: bytes, *, filename: str = "", title_column: str = "", encoding: str = ""
-) -> TicketFile:
+) -> ReadTickets:
     suffix = PurePath(filename).suffix.lower()
     if UNREAD_SUFFIX.fullmatch(suffix):
         raise invalid(f"A {suffix} file cannot be read. Save it as CSV, Markdown or JSON.")

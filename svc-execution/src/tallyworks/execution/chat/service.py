@@ -75,7 +75,7 @@ class Chats(ChatServiceServicer):
         async with talk.floor(self.services, request.scope) as chat:
             return await talk.send(chat, request.agent, request.text)
 
-    async def TakeBackMessage(self, request: CancelMessageRequest, context: Context) -> Empty:
+    async def CancelMessage(self, request: CancelMessageRequest, context: Context) -> Empty:
         async with talk.floor(self.services, request.scope) as chat:
             await talk.take_back(chat, request.number)
         return Empty()

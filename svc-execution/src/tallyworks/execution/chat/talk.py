@@ -16,7 +16,7 @@ from tallyworks.execution.run.steering import check_room, taken_back
 from tallyworks.execution.services import Services
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
-from tallyworks.v1.catalog_pb2 import ResolveRequest
+from tallyworks.v1.catalog_service_pb2 import ResolveRequest
 from tallyworks.v1.chats_pb2 import StartChatRequest
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import PURPOSE_CHAT, Session

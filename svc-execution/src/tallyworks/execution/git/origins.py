@@ -18,8 +18,8 @@ from tallyworks.execution.hosts.base import Host
 from tallyworks.execution.jobs import Outage
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import repositories_pb2 as pb
-from tallyworks.v1.catalog_pb2 import GetGitKeyRequest
-from tallyworks.v1.catalog_pb2_grpc import CatalogServiceStub
+from tallyworks.v1.catalog_service_pb2 import GetGitKeyRequest
+from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 
 DEVELOPMENT = "dev"
 

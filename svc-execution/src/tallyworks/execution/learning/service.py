@@ -11,7 +11,8 @@ from tallyworks.execution.services import Services
 from tallyworks.execution.settings import instructions
 from tallyworks.v1 import learning_pb2 as pb
 from tallyworks.v1.actions_pb2 import Proposal
-from tallyworks.v1.catalog_pb2 import ModelChoice, ResolveRequest
+from tallyworks.v1.catalog_pb2 import ModelChoice
+from tallyworks.v1.catalog_service_pb2 import ResolveRequest
 from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2 import ListEventsResponse, Session
 from tallyworks.v1.learning_pb2_grpc import LearningServiceServicer

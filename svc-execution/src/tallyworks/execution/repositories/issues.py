@@ -5,7 +5,7 @@ import json
 from tallyworks.core.errors import Refusal
 from tallyworks.execution.hosts.base import Host, Issue
 from tallyworks.execution.services import Services
-from tallyworks.v1.backlog_pb2 import ImportTicketsRequest, ImportTicketsResponse, TicketUpload
+from tallyworks.v1.backlog_pb2 import ImportTicketsRequest, ImportTicketsResponse, TicketFile
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 from tallyworks.v1.repositories_pb2 import ImportIssuesRequest
 
@@ -39,7 +39,7 @@ async def take_in(services: Services, request: ImportIssuesRequest) -> ImportTic
     if not found:
         return ImportTicketsResponse()
     content = json.dumps([_row(host, issue) for issue in found], ensure_ascii=False).encode(errors="replace")
-    file = TicketUpload(content=content, filename="issues.json")
+    file = TicketFile(content=content, filename="issues.json")
     imported = await services.backlog.ImportTickets(ImportTicketsRequest(scope=request.scope, file=file))
     imported.notes.extend(
         f"#{issue.number} is long. Its first {MAX_BODY_BYTES:,} bytes were taken."

@@ -10,7 +10,7 @@ from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
-from tallyworks.v1.catalog_pb2 import ResolveRequest
+from tallyworks.v1.catalog_service_pb2 import ResolveRequest
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, Budget
 
 

@@ -51,8 +51,8 @@ GROUPINGS = {
     pb.SPEND_DIMENSION_KEY: Grouping("month provider key_id key_owner_id actor_kind", "key"),
 }
 OWN_GROUPINGS = {
-    pb.OWN_SPEND_DIMENSION_SESSION: Grouping("session_id", "detail"),
-    pb.OWN_SPEND_DIMENSION_DAY: Grouping("day", "detail"),
+    pb.MY_SPEND_DIMENSION_SESSION: Grouping("session_id", "detail"),
+    pb.MY_SPEND_DIMENSION_DAY: Grouping("day", "detail"),
 }
 
 
@@ -60,7 +60,7 @@ async def report(db: Queries, request: pb.ReportSpendRequest) -> pb.SpendReport:
     return await _report(db, request, GROUPINGS[request.by])
 
 
-async def report_own(db: Queries, request: pb.ReportOwnSpendRequest) -> pb.SpendReport:
+async def report_own(db: Queries, request: pb.ReportMySpendRequest) -> pb.SpendReport:
     is_person = rollup.c.actor_kind == sa.literal_column("'user'")
     own = rollup.c.actor_id == request.scope.actor.id
     return await _report(db, request, OWN_GROUPINGS[request.by], is_person, own)
@@ -68,7 +68,7 @@ async def report_own(db: Queries, request: pb.ReportOwnSpendRequest) -> pb.Spend
 
 async def _report(
     db: Queries,
-    request: pb.ReportSpendRequest | pb.ReportOwnSpendRequest,
+    request: pb.ReportSpendRequest | pb.ReportMySpendRequest,
     grouping: Grouping,
     *where: Condition,
 ) -> pb.SpendReport:

@@ -15,7 +15,7 @@ MAX_BATCH = 30
 EXCERPT_CHARACTERS = 300
 
 
-def results(answer: pb.PromoteStoriesResponse) -> ToolReturned:
+def results(answer: pb.StoryResults) -> ToolReturned:
     """A story that was touched several times is shown once, as it now stands."""
     lines = {
         each.reference if each.HasField("error") else each.story.id: (

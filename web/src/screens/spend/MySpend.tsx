@@ -22,7 +22,7 @@ const OwnDays = graphql(
 );
 
 /** What a participant has used in one project. */
-export function OwnSpend({
+export function MySpend({
   chart,
   ...selection
 }: {
