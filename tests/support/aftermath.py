@@ -6,7 +6,7 @@ from tallyworks.cli.local.processes import wait_until
 from tallyworks.core.money import parse_usd
 
 _EVENTS = """query($project: ID!, $run: ID, $after: String) {
-    events(projectId: $project, runId: $run, first: 200, after: $after) {
+    events(projectId: $project, sessionId: $run, first: 200, after: $after) {
         nodes { number type actor ticketId text detail failed } pageInfo { endCursor }
     }
 }"""

@@ -30,7 +30,7 @@ MAX_PAUSE_S = 0.7
 SYSTEM = Actor(kind=ACTOR_KIND_SYSTEM)
 
 _LATEST = """query($project: ID!, $run: ID, $count: Int!) {
-    events(projectId: $project, runId: $run, latest: true, first: $count) {
+    events(projectId: $project, sessionId: $run, latest: true, first: $count) {
         nodes { number type actor ticketId text }
     }
 }"""

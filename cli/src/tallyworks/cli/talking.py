@@ -139,7 +139,7 @@ class Talk:
         """Gets one thing from the person. Returns whether an agent starts because of it."""
         client, project_id = self.client, self.project_id
         for action in waiting.actions(client, project_id):
-            if action["run_id"] == self.chat_id:
+            if action["session_id"] == self.chat_id:
                 return self._decide(action)
         questions = waiting.questions(client, project_id) if self.form_id else []
         if form := [each for each in questions if each["form_id"] == self.form_id]:
