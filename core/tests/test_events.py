@@ -4,6 +4,7 @@ from contextlib import aclosing, suppress
 import pytest
 
 from support.metering import eventually
+from tallyworks.core.bus import STREAM, Bus
 from tallyworks.core.database import OUTBOX
 from tallyworks.core.names import new_id
 from tallyworks.v1.common_pb2 import Error
@@ -25,6 +26,15 @@ async def first(runtime, project_id, count, after=0):
     async with aclosing(runtime.bus.follow(project_id, after)) as events, asyncio.timeout(20):
         found = [await anext(events) for _ in range(count)]
     return [(sequence, Error.FromString(payload).message) for sequence, _, payload in found]
+
+
+async def test_a_stream_that_an_operator_has_changed_is_left_as_it_is(runtime, nats_url):
+    config = (await runtime.bus.jetstream.stream_info(STREAM)).config
+    await runtime.bus.jetstream.update_stream(config, max_msgs=5000)
+    restarted = Bus()
+    await restarted.connect(nats_url)
+    assert (await restarted.jetstream.stream_info(STREAM)).config.max_msgs == 5000
+    await restarted.close()
 
 
 async def test_only_committed_events_go_out_and_in_order(runtime):

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
+from nats.js.errors import APIError
 
 from tallyworks.core import telemetry
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 STREAM = "events"
 RETENTION_S = 7 * 24 * 3600
 RETENTION_EVENTS = 1_000_000
+STREAM_DIFFERS = 10058
 RETRY_S = 2
 # How far a listener to broadcasts may fall behind before it misses some.
 BROADCAST_BACKLOG = 256
@@ -59,7 +61,12 @@ class Bus:
         stream = StreamConfig(
             name=STREAM, subjects=[f"{STREAM}.>"], max_age=RETENTION_S, max_msgs=RETENTION_EVENTS
         )
-        await self.jetstream.add_stream(stream)
+        try:
+            await self.jetstream.add_stream(stream)
+        except APIError as error:
+            # An operator may have given it replicas, or other limits.
+            if error.err_code != STREAM_DIFFERS:
+                raise
 
     async def listen(self, kind: type[M], handler: Callable[[M], object]) -> None:
         """Tells every replica, at most once. For dropping caches and waking what also wakes by itself."""
