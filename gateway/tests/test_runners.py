@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import time
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import psutil
 import pytest
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from support.fixtures import Stack
+from support.gateway import start_gateway
 from support.installation import COMMAND
 from support.metering import eventually
 from support.repositories import DONE, Repository, shell, team, write
@@ -200,6 +202,22 @@ async def test_a_runner_with_a_token_ends_idle_sandboxes_and_ends_with_the_token
         assert await box.states() == (pb.SANDBOX_STATE_RUNNING, pb.SANDBOX_STATE_STOPPED)
         await shop.owner.ask("mutation($id: ID!) { revokeToken(id: $id) }", id=token["id"])
         assert await runner.ended() == 1
+
+
+async def test_a_runner_needs_a_sandbox_and_ends_its_processes_when_the_platform_stops(shop, stack, scope):
+    unable = runner_for(shop, "--path", shop.repository.path, TALLYWORKS_BWRAP="false")
+    unable.start()
+    assert await unable.ended() == 1
+    assert "No sandbox can start" in unable.said
+    assert "Connected" not in unable.said
+
+    async with AsyncExitStack() as cleanup:
+        leaving = await start_gateway(Stack(stack.settings, cleanup))
+        async with runner_for(shop, "--path", shop.repository.path, url=leaving.url) as runner:
+            await main_box(shop, scope).start()
+            assert psutil.Process(runner.process.pid).children()
+            await cleanup.aclose()
+            await eventually(lambda: not psutil.Process(runner.process.pid).children(), 60)
 
 
 async def once(chunk):

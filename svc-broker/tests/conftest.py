@@ -20,7 +20,7 @@ BACKENDS = ["bubblewrap", "podman", "runner", *["kubernetes"] * bool(os.environ.
 NOT_FOR_PODS = {
     "package_cache": "Each pod has a cache of its own",
     "a_restart_keeps": "A pod's processes outlive the broker",
-    "too_much_memory|limits_bite|makes_room|egress": "The stand-in for a node has no limits and no network",
+    "too_much_memory|egress": "The stand-in for a node has no cgroups and no network",
 }
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiodocker import Docker
@@ -14,7 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.podman import IMAGE
+from support.sandboxes import provide_programs
 from tallyworks.broker.backend import Job
+from tallyworks.broker.choice import choose
 from tallyworks.broker.docker.backend import Containers
 from tallyworks.broker.docker.lanes import before_mark
 from tallyworks.broker.spec import effective
@@ -76,6 +79,35 @@ async def test_volumes_that_belong_to_root_are_handed_over_and_only_own_leftover
             "1000\n1000\nSandbox"
         )
     assert [len(await containers_of(engine, each)) for each in (ours, theirs)] == [0, 1]
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "podman"])
+async def test_an_old_package_cache_goes_once_its_project_has_no_sandbox(
+    kind, tmp_path, monkeypatch, request
+):
+    provide_programs()
+    for name, value in (request.getfixturevalue("podman").variables if kind == "podman" else {}).items():
+        monkeypatch.setenv(name, value)
+    backend, record = choose(tmp_path, new_id()), pb.SandboxRecord(id="project-task-1", project_id="project")
+    tomorrow = datetime.now(UTC) + timedelta(1)
+
+    async def was_there():
+        await backend.start(record, effective(SandboxSpec()))
+        job = Job(pb.Command(script="mkdir /cache/pip"), 20, Excerpt(0, 0).write)
+        return bool((await backend.run(record.id, job)).exit_code)
+
+    try:
+        await was_there()
+        await backend.stop(record.id)
+        await backend.drop_caches(tomorrow)
+        await backend.remove(record.id)
+        await backend.expire_caches()
+        assert await was_there()
+        await backend.remove(record.id)
+        await backend.drop_caches(tomorrow)
+        assert not await was_there()
+    finally:
+        await backend.close()
 
 
 async def test_egress_reaches_the_outside_and_not_the_host(engine, podman, monkeypatch):

@@ -2,7 +2,8 @@
 
 It runs that namespace's pods under bubblewrap, with this machine's /usr for any image, and serves the
 kubelet's exec protocol to the real API server. It applies no limits. It reads no network policy either: a pod
-has no network, unless it is the broker's control or a file in FOLDER says otherwise.
+has no network, unless it is the broker's control or a file in FOLDER says otherwise. With the file `starved`,
+a container that ends is reported as killed for memory.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ class Node:
     def __init__(self, api, namespace, folder, bubblewrap):
         self.api, self.name, self.folder, self.bubblewrap = api, namespace, Path(folder), bubblewrap
         self.base = f"/api/v1/namespaces/{namespace}"
-        self.seen, self.running = set(), {}
+        self.seen, self.running, self.reports = set(), {}, set()
 
     async def ask(self, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -66,6 +67,22 @@ class Node:
                 "POST", f"{path}/binding", {"metadata": {"name": name}, "target": {"name": self.name}}
             )
             await self.ask("PATCH", f"{path}/status", {"status": await self.start(pod)})
+            if name in self.running:
+                self.reports.add(
+                    asyncio.create_task(self.report_end(name, uid, self.running[name]["process"]))
+                )
+
+    async def report_end(self, name, uid, process):
+        while process.poll() is None:
+            await asyncio.sleep(0.2)
+        ended = {"exitCode": 137, "reason": "OOMKilled" if (self.folder / "starved").exists() else "Error"}
+        status = {
+            "phase": "Failed",
+            "containerStatuses": [{"name": "sandbox", "state": {"terminated": ended}}],
+        }
+        await self.ask(
+            "PATCH", f"{self.base}/pods/{name}/status", {"metadata": {"uid": uid}, "status": status}
+        )
 
     async def start(self, pod):
         (container,) = pod["spec"]["containers"]

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Awaitable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from tallyworks.broker.streams import Excerpt, Sink
 from tallyworks.core.errors import Refusal
@@ -13,6 +14,7 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_UNAVAILABLE
 
 ERRORS_KEPT_BYTES = 4096
 KILL_GRACE_S = 5
+CACHES_KEPT = timedelta(days=30)
 # Undoes what keeps an agent's commands from waiting for a person.
 INTERACTIVE = pb.Command(
     script="unset CI NO_COLOR PAGER GIT_PAGER MANPAGER EDITOR VISUAL GIT_EDITOR GIT_TERMINAL_PROMPT; "
@@ -100,7 +102,14 @@ class LocalBackend(Backend):
 
     @abstractmethod
     async def checks(self) -> list[Check]:
-        """How sandboxes and their egress are made, if they work, and which limits hold."""
+        """How sandboxes and their egress are made, and which limits hold. Refuses if none can be."""
+
+    @abstractmethod
+    async def drop_caches(self, before: datetime) -> None:
+        """Deletes the package caches that are older, of projects with no sandbox that could depend on one."""
+
+    async def expire_caches(self) -> None:
+        await self.drop_caches(datetime.now(UTC) - CACHES_KEPT)
 
     @abstractmethod
     async def close(self) -> None:
@@ -134,6 +143,10 @@ class LocalBackend(Backend):
         result.head, result.tail = (head, tail) if keep else (head + tail, b"")
         result.total_bytes = kept.total_bytes if keep else streamed_bytes
         return result
+
+
+def project_of(sandbox_id: str) -> str:
+    return sandbox_id.partition("-")[0]
 
 
 def preamble(command: pb.Command) -> bytes:

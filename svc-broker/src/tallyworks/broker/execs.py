@@ -6,14 +6,13 @@ from weakref import WeakSet, WeakValueDictionary
 
 from tallyworks.broker import journal
 from tallyworks.broker.sandboxes import Sandboxes, id_of
-from tallyworks.broker.streams import Conduit
+from tallyworks.broker.streams import UNREAD_INPUT_GRACE_S, Conduit
 from tallyworks.core.database import is_outage
 from tallyworks.core.errors import Refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
-UNREAD_INPUT_GRACE_S = 5
 RETRY_S = 0.25
 
 
@@ -73,7 +72,6 @@ class Execs:
                 raise result
             yield pb.ExecResponse(result=result)
             if receiving:
-                # A client that is still writing when its call ends may see a failure in place of the result.
                 call.output.abandon()
                 call.heard.set()
                 await asyncio.wait([receiving], timeout=UNREAD_INPUT_GRACE_S)

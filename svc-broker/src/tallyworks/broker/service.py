@@ -55,6 +55,7 @@ async def start(runtime: Runtime) -> None:
     broker = Broker(runtime, backend, runners)
     runtime.every(SWEEP_EVERY_S, broker.sandboxes.sweep)
     runtime.every(PRUNE_EVERY_S, lambda: journal.prune(runtime.db))
+    runtime.every(PRUNE_EVERY_S, backend.expire_caches)
     locations = Locations(runtime, runners, broker.sandboxes)
     if backend.outlives_broker:
         runtime.cleanup.push_async_callback(backend.close)

@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self, TypeVar
 
+# A client that is still writing when its call ends may see a failure in place of the result.
+UNREAD_INPUT_GRACE_S = 5
+
 T = TypeVar("T")
 Sink = Callable[[bytes], Awaitable[None]]
 

@@ -5,16 +5,18 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 
-from tallyworks.broker.backend import Check, Job, LocalBackend
+from tallyworks.broker.backend import Check, Job, LocalBackend, project_of
 from tallyworks.broker.bubblewrap.instance import CannotStart, Instance
 from tallyworks.broker.bubblewrap.limits import Limits, counts_processes_per_sandbox
 from tallyworks.broker.bubblewrap.view import View
 from tallyworks.broker.environment import HOME_FILES
 from tallyworks.broker.phases import NoEgress, set_up
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import new_id
 from tallyworks.core.settings import Environment
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
@@ -119,11 +121,21 @@ class Bubblewrap(LocalBackend):
     async def existing(self) -> set[str]:
         return {folder.name for folder in self._root.glob("sandboxes/*")}
 
+    async def drop_caches(self, before: datetime) -> None:
+        for cache in list(self._root.glob("caches/*")):
+            used = cache.name in map(project_of, await self.existing() | set(self._running))
+            if not used and cache.stat().st_mtime < before.timestamp():
+                # Moved first, so that no sandbox gets half of it. What a crash leaves there is swept away.
+                spare = cache.rename(self._folder(f"spare-{new_id()}"))
+                await asyncio.to_thread(_delete, spare)
+
     async def close(self) -> None:
         self._closed = True
         await asyncio.gather(*map(self.stop, await self.existing() | set(self._running)))
 
     async def checks(self) -> list[Check]:
+        if not await asyncio.to_thread(is_usable):
+            raise Refusal(common.ERROR_CODE_NO_SANDBOX, f"No sandbox can start. {BWRAP_REMEDY}")
         without_cgroup = {
             "cpu": ("CPU", False, "Only by CPU affinity, which a command can undo."),
             "memory": ("memory", False, "Only for each process, not for a sandbox as a whole."),

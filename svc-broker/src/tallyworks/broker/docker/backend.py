@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,18 @@ from aiodocker.containers import DockerContainer
 from aiodocker.volumes import DockerVolume
 
 from tallyworks.broker import environment
-from tallyworks.broker.backend import Check, Job, LocalBackend, Unresponsive
+from tallyworks.broker.backend import Check, Job, LocalBackend, Unresponsive, project_of
 from tallyworks.broker.docker import firewall
-from tallyworks.broker.docker.container import INIT, START_TIMEOUT_S, Attached, Container, discard
+from tallyworks.broker.docker.container import (
+    FOLDERS,
+    INIT,
+    NEEDS,
+    START_TIMEOUT_S,
+    Attached,
+    Container,
+    discard,
+    furnishing,
+)
 from tallyworks.broker.docker.engine import Engine, NoEngine, unless
 from tallyworks.broker.environment import USER_ID
 from tallyworks.broker.phases import NoEgress, set_up
@@ -29,12 +39,8 @@ from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, SandboxSpec
 
 INSTALLATION, SANDBOX = "tallyworks.installation", "tallyworks.sandbox"
-FOLDERS = {"/project": "project", "/home/sandbox": "home", "/tmp": "tmp", "/cache": "cache"}
 CERTIFICATES = "/home/sandbox/.config/certificates"
 MIB = 1024 * 1024
-NEEDS = "It needs bash 4.4 or later, GNU coreutils, awk, sed and git."
-# Its arguments are pairs of a path and a text.
-FURNISH = 'while (($#)); do [[ -e $1 ]] || { mkdir -p "${1%/*}" && printf %s "$2" >"$1"; }; shift 2; done; :'
 
 EGRESS_REMEDY = (
     "Egress needs an engine with a bridge network, and the image in TALLYWORKS_GUARD_IMAGE, whose iptables "
@@ -111,12 +117,29 @@ class Containers(LocalBackend):
     async def existing(self) -> set[str]:
         with suppress(NoEngine), self._engine.refusing("The sandboxes cannot be listed"):
             await self._tidy()
-            listed = await self._engine.api.volumes.list(filters={"label": [self._own_label]})
-            return {volume["Labels"].get(SANDBOX, "") for volume in listed["Volumes"] or ()} - {""}
+            return {volume["Labels"].get(SANDBOX, "") for volume in await self._volumes()} - {""}
         return set()
 
+    async def drop_caches(self, before: datetime) -> None:
+        with suppress(NoEngine), self._engine.refusing("Old package caches cannot be removed"):
+            volumes = await self._volumes()
+            sandboxes = {volume["Labels"].get(SANDBOX, "") for volume in volumes}
+            used = {self._name(project_of(sandbox_id), "cache") for sandbox_id in sandboxes}
+            for volume in volumes:
+                is_spare = not volume["Labels"].get(SANDBOX) and volume["Name"] not in used
+                if is_spare and datetime.fromisoformat(volume["CreatedAt"]) < before:
+                    # The engine refuses if a container has taken it meanwhile.
+                    with unless(404, 409):
+                        await DockerVolume(self._engine.api, volume["Name"]).delete()
+
+    async def _volumes(self) -> list[dict[str, Any]]:
+        listed = await self._engine.api.volumes.list(filters={"label": [self._own_label]})
+        return listed["Volumes"] or []
+
     async def checks(self) -> list[Check]:
-        version = await self._engine.api.version()
+        with self._engine.refusing("The engine does not give its version"):
+            version = await self._engine.api.version()
+            await self._tidy()
         name = "Podman" if "Podman" in json.dumps(version.get("Components")) else "Docker"
         options = self._engine.options
         limits = {"CPU": "CpuCfsQuota", "memory": "MemoryLimit", "process": "PidsLimit"}
@@ -264,10 +287,7 @@ class Containers(LocalBackend):
         return container
 
     async def _furnish(self, running: Running, container: Container) -> None:
-        files = environment.HOME_FILES | {".config/git/config": environment.GIT_IDENTITY}
-        texts = {f"/home/sandbox/{name}": text for name, text in files.items()}
-        texts |= {f"{CERTIFICATES}/{name}": text for name, text in self._certificates.items()}
-        command = pb.Command(script=FURNISH, arguments=[word for pair in texts.items() for word in pair])
+        command = furnishing({f"{CERTIFICATES}/{name}": text for name, text in self._certificates.items()})
         said = Excerpt(400, 0)
         with suppress(Unresponsive):
             if not await container.ask("own_folders", *FOLDERS, timeout_s=START_TIMEOUT_S):

@@ -1,7 +1,6 @@
 """One running container, with `init.sh` as process 1."""
 
 import asyncio
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -12,6 +11,7 @@ from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 from aiodocker.execs import Exec
 
+from tallyworks.broker import environment
 from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive
 from tallyworks.broker.docker import lanes
 from tallyworks.broker.docker.engine import Engine, unless
@@ -20,6 +20,10 @@ from tallyworks.broker.streams import InputLost
 from tallyworks.v1 import broker_pb2 as pb
 
 INIT = Path(__file__).with_name("init.sh").read_text()
+FOLDERS = {"/project": "project", "/home/sandbox": "home", "/tmp": "tmp", "/cache": "cache"}
+NEEDS = "It needs bash 4.4 or later, GNU coreutils, awk, sed and git."
+# Its arguments are pairs of a path and a text.
+FURNISH = 'while (($#)); do [[ -e $1 ]] || { mkdir -p "${1%/*}" && printf %s "$2" >"$1"; }; shift 2; done; :'
 IDLE_LANES = 2
 # What the engine's runtime and a lane need to start a command.
 ROOM_NEEDED = 12
@@ -28,6 +32,17 @@ KILLED = 137
 FULL = b"[The sandbox was at its process limit, so all its processes were killed.]\n"
 # The engine's own keys for leaving a terminal would take Ctrl-P from the shell.
 DETACH_KEYS = "ctrl-^,ctrl-],ctrl-^,ctrl-]"
+
+
+def furnishing(more: Mapping[str, str]) -> pb.Command:
+    """Writes the home folder's files, and more by their paths, where there are none yet."""
+    files = environment.HOME_FILES | {".config/git/config": environment.GIT_IDENTITY}
+    texts = {**{f"/home/sandbox/{name}": text for name, text in files.items()}, **more}
+    return pb.Command(script=FURNISH, arguments=[word for pair in texts.items() for word in pair])
+
+
+def request_line(words: tuple[object, ...]) -> bytes:
+    return f"{' '.join(map(str, words))}\n".encode()
 
 
 class Attached:
@@ -209,9 +224,9 @@ class Shells(ABC):
     async def _in_terminal(self, job: Job, window: pb.Window) -> pb.ExecResult:
         if job.claimed and not await job.claimed:
             return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-        label = secrets.token_hex(12)
+        label = lanes.new_label()
         # The shell waits for a line, so that it starts at the right size.
-        script = f"echo {label} $$; read -rs; cd /project; {job.command.script}"
+        script = f"echo {label} $$; read -rs; ulimit -x {label}; cd /project; {job.command.script}"
         with self._refusing("The terminal cannot be opened"):
             shell, wire = await self._exec(
                 script, tty=True, environment={"SANDBOX_COMMAND": label}, detach_keys=DETACH_KEYS
@@ -259,7 +274,7 @@ class Container(Attached, Shells):
     async def ask(self, *request: object, timeout_s: float = KILL_GRACE_S) -> bool:
         async with self._asking:
             with suppress(Closed):
-                await self._wire.send(f"{' '.join(map(str, request))}\n".encode())
+                await self._wire.send(request_line(request))
             return await self.answer(timeout_s) == b"0"
 
     async def stop(self) -> None:

@@ -52,6 +52,7 @@ while read -r mark label script_bytes errors_apart; do
     (
         exec <&9 >&6 2>&8 4>&- 5<&- 6>&- 7<&- 8>&- 9<&-
         echo "$mark $BASHPID"
+        ulimit -x "$label" 2>/dev/null
         SANDBOX_COMMAND=$label exec bash -c "eval \"\$($take bs=$script_bytes)\"; eval \"\$__script\"; exit" bash
     )
     code=$?

@@ -83,6 +83,11 @@ def before_mark(data: bytes, mark: bytes) -> int:
     return last if last >= 0 and mark.startswith(data[last:]) else len(data)
 
 
+def new_label() -> str:
+    """Marks a command's processes for `init.sh`. It is a number, larger than any real limit."""
+    return str(2**60 + secrets.randbits(60))
+
+
 class Turn:
     """One command on a lane."""
 
@@ -90,7 +95,7 @@ class Turn:
         self.lane = lane
         self.mark = f"~{secrets.token_hex(12)}"
         # Unlike the mark, it is in the command's environment, and so may be in its output.
-        self.label = secrets.token_hex(8)
+        self.label = new_label()
         self.pid = 0
         self._job = job
         self._script = b"cd /project; " + preamble(job.command) + (b"" if job.input else b"; exec </dev/null")

@@ -5,17 +5,25 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from tallyworks.broker import environment
 from tallyworks.broker.backend import Check, Input, Job, LocalBackend, Unresponsive
 from tallyworks.broker.docker import engine
-from tallyworks.broker.docker.backend import FURNISH
+from tallyworks.broker.docker.container import START_TIMEOUT_S, furnishing
 from tallyworks.broker.kubernetes import manifests
 from tallyworks.broker.kubernetes.canary import Canary
 from tallyworks.broker.kubernetes.cluster import CLAIMS, PODS, Cluster, Object, Options
 from tallyworks.broker.kubernetes.manifests import BOX, CHECKED, DIGEST, INSTALLATION, MARKS, SANDBOX
-from tallyworks.broker.kubernetes.pod import COMING_UP_S, Pod, discard, is_leaving, is_over, name_of, running
+from tallyworks.broker.kubernetes.pod import (
+    COMING_UP_S,
+    Pod,
+    discard,
+    is_leaving,
+    is_over,
+    is_same,
+    launch,
+    name_of,
+)
 from tallyworks.broker.spec import effective
-from tallyworks.broker.streams import Sink
+from tallyworks.broker.streams import Excerpt, Sink
 from tallyworks.core.names import new_id
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, SandboxSpec
@@ -71,17 +79,13 @@ class Pods(LocalBackend):
                 return
         await self._cluster.create(CLAIMS, self._manifests.claim(sandbox.id))
         started = await self._launch(wanted)
-        files = environment.HOME_FILES | {".config/git/config": environment.GIT_IDENTITY}
-        await started.say(
-            FURNISH, *(word for name in files for word in (f"/home/sandbox/{name}", files[name]))
-        )
+        await started.run(Job(furnishing({}), START_TIMEOUT_S, Excerpt(0, 0).write))
         await self._cluster.annotate(started.found, CHECKED)
         await self._forget(sandbox.id)
         self._pods[sandbox.id] = started
 
     async def _launch(self, manifest: Object) -> Pod:
-        await self._cluster.create(PODS, manifest)
-        pod = Pod(self._cluster, await running(self._cluster, name_of(manifest)))
+        pod = await launch(self._cluster, manifest)
         try:
             await self._canary.require_closed(pod)
         except BaseException:
@@ -96,9 +100,7 @@ class Pods(LocalBackend):
                 return
             await self._canary.listen()
             spec = effective(SandboxSpec(image=self._default_image))
-            manifest = self._manifests.pod(f"control-{new_id()}", spec, "control")
-            await self._cluster.create(PODS, manifest)
-            control = Pod(self._cluster, await running(self._cluster, name_of(manifest)))
+            control = await launch(self._cluster, self._manifests.pod(f"control-{new_id()}", spec, "control"))
             try:
                 await self._canary.require_open(control)
             finally:
@@ -126,7 +128,7 @@ class Pods(LocalBackend):
         found = await self._cluster.get(PODS, name)
         if found and not is_over(found) and CHECKED in found["metadata"]["annotations"]:
             known = self._pods.get(sandbox_id)
-            if not (known and known.alive and known.found["metadata"]["uid"] == found["metadata"]["uid"]):
+            if not (known and known.alive and is_same(known.found, found)):
                 await self._forget(sandbox_id)
                 self._pods[sandbox_id] = Pod(self._cluster, found)
             return pb.SANDBOX_STATE_RUNNING
@@ -188,8 +190,11 @@ class Pods(LocalBackend):
             Check("sandbox", True, f"a pod, by default with {self._default_image}"),
             Check("egress", True, "under network policy, which is checked for each pod"),
             *(Check(f"{title} limit", True, "by the kubelet") for title in ("CPU", "memory")),
-            Check("process limit", False, "A pod cannot ask for one. Set the kubelet's podPidsLimit."),
+            Check("process limit", True, "by RLIMIT_NPROC"),
         ]
+
+    async def drop_caches(self, before: datetime) -> None:
+        """Each sandbox's goes with it."""
 
     async def close(self) -> None:
         """The pods stay, for the other replicas."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tallyworks.broker import environment
-from tallyworks.broker.docker.backend import FOLDERS
+from tallyworks.broker.docker.container import FOLDERS
 from tallyworks.broker.kubernetes.cluster import CONTAINER, Object, Options
 from tallyworks.v1.backlog_pb2 import SandboxSpec
 
@@ -16,11 +16,15 @@ from tallyworks.v1.backlog_pb2 import SandboxSpec
 INSTALLATION, BOX, NETWORK = "tallyworks/installation", "tallyworks/box", "tallyworks/network"
 # Annotations.
 SANDBOX, DIGEST, CHECKED = "tallyworks/sandbox", "tallyworks/digest", "tallyworks/checked"
+PROCESSES = "tallyworks/processes"
 
 MARKS = "/run/commands"
 # Process 1 collects orphans, and otherwise waits to be told to end.
 IDLE = "trap exit TERM; exec 3<> <(:); while :; do read -ru 3; done"
 REQUESTED_MIB = 256
+# A pod cannot ask for a limit on processes, and RLIMIT_NPROC counts a user's on the whole node. So each
+# sandbox has a user of its own, below the 65,536 ids of a node that is itself in a user namespace.
+USERS = range(20_000, 60_000)
 
 Network = Literal["none", "egress", "control"]
 
@@ -52,7 +56,8 @@ class Manifests:
         return {"metadata": self._metadata(sandbox_id), "spec": spec}
 
     def pod(self, sandbox_id: str, spec: SandboxSpec, network: Network) -> Object:
-        metadata, user = self._metadata(sandbox_id), int(environment.USER_ID)
+        metadata = self._metadata(sandbox_id)
+        user = USERS[int(digest(metadata["name"]), 16) % len(USERS)]
         common = {
             "image": spec.image,
             "resources": {
@@ -109,13 +114,14 @@ class Manifests:
             ],
         }
         metadata["labels"][NETWORK] = network
-        metadata["annotations"][DIGEST] = digest(json.dumps([network, made]))
+        metadata["annotations"][PROCESSES] = str(spec.processes)
+        metadata["annotations"][DIGEST] = digest(json.dumps([network, spec.processes, made]))
         return {"metadata": metadata, "spec": made}
 
     def setup_pod(self, main: Object, timeout_s: float) -> Object:
         """A running pod's twin with egress, on the node where its volume is attached."""
-        sandbox_id = main["metadata"]["annotations"][SANDBOX]
-        twin = self.pod(sandbox_id, SandboxSpec(), "egress")
+        notes = main["metadata"]["annotations"]
+        twin = self.pod(notes[SANDBOX], SandboxSpec(processes=int(notes[PROCESSES])), "egress")
         twin["metadata"]["name"] += "-setup"
         (model,) = (each for each in main["spec"]["containers"] if each["name"] == CONTAINER)
         for container in (*twin["spec"]["initContainers"], *twin["spec"]["containers"]):

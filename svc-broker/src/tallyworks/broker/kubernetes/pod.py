@@ -10,9 +10,10 @@ from typing import Any
 import aiohttp
 
 from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive
-from tallyworks.broker.docker.container import INIT, START_TIMEOUT_S, Shells
+from tallyworks.broker.docker.container import INIT, KILLED, START_TIMEOUT_S, Shells, request_line
 from tallyworks.broker.docker.lanes import Closed, Wire
 from tallyworks.broker.kubernetes.cluster import PODS, Cluster, Object
+from tallyworks.broker.kubernetes.manifests import PROCESSES
 from tallyworks.broker.streams import Excerpt
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import broker_pb2 as pb
@@ -20,6 +21,8 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_NO_SANDBOX, ERROR_CODE_UNAVAILAB
 
 # For a node to be found or added, a volume to be attached and an image to be pulled.
 COMING_UP_S = 300
+# For the kubelet to report a container's end.
+REPORT_S = 10
 _HOPELESS = {"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "ErrImageNeverPull"}
 # The first byte of each message names its stream.
 _INPUT, _STATUS, _RESIZE = b"\0", 3, b"\4"
@@ -63,10 +66,13 @@ class Exec(Wire):
 
 class Pod(Shells):
     def __init__(self, cluster: Cluster, found: Object) -> None:
-        super().__init__(cluster.refusing, processes=0)
+        super().__init__(cluster.refusing, int(found["metadata"]["annotations"][PROCESSES]))
         self.found = found
         self._cluster = cluster
         self._alive = True
+        self._starved = False
+        self._own_shell: Exec | None = None
+        self._asking = asyncio.Lock()
 
     @property
     def alive(self) -> bool:
@@ -74,29 +80,61 @@ class Pod(Shells):
 
     async def _exec(self, script: str, **options: Any) -> tuple[Exec, Exec]:
         variables = [f"{name}={value}" for name, value in options.get("environment", {}).items()]
-        command = ["env", *variables, "bash", "-c", script]
+        command = ["env", *variables, "bash", "-c", f"ulimit -u {self._processes}; {script}"]
         try:
             opened = Exec(await self._cluster.execute(name_of(self.found), command, tty="tty" in options))
         except (OSError, aiohttp.ClientError) as error:
             raise Closed from error
         return opened, opened
 
+    async def run(self, job: Job) -> pb.ExecResult:
+        result = await super().run(job)
+        if result.ending == pb.ENDING_UNKNOWN and self._starved:
+            return pb.ExecResult(ending=pb.ENDING_OUT_OF_MEMORY, exit_code=KILLED)
+        return result
+
     async def ask(self, *request: object, timeout_s: float = KILL_GRACE_S) -> bool:
-        """Replicas share a pod, so none holds its process 1: each request gets a shell of its own."""
-        if request[0] == "make_room":
-            # The kubelet sets the limit on processes. A pod in which no shell starts is replaced.
-            return False
-        try:
-            async with asyncio.timeout(START_TIMEOUT_S):
-                _, shell = await self._exec(INIT)
+        """Replicas share a pod, so none holds its process 1. Each keeps a shell, which a command may kill."""
+        async with self._asking:
+            for wait_s in (KILL_GRACE_S, START_TIMEOUT_S)[not self._own_shell :]:
                 try:
-                    await shell.send(f"{' '.join(map(str, request))}\n".encode())
-                    return await shell.line() == b"0"
-                finally:
-                    await shell.close()
-        except (Closed, TimeoutError) as error:
-            self._alive = False
-            raise Unresponsive from error
+                    async with asyncio.timeout(wait_s):
+                        shell = self._own_shell = self._own_shell or (await self._exec(INIT))[1]
+                        await shell.send(request_line(request))
+                        return await shell.line() == b"0"
+                except BaseException as error:
+                    # Its late answer would be taken for the next one's.
+                    await self._close_own_shell()
+                    if not isinstance(error, Closed | TimeoutError):
+                        raise
+            if self._alive:
+                self._starved = await self._ended_for_memory()
+                self._alive = False
+            raise Unresponsive
+
+    async def _ended_for_memory(self) -> bool:
+        """With cgroup v2 the kernel kills the whole container, and only the kubelet is left to say why."""
+        with suppress(Refusal, TimeoutError):
+            async with asyncio.timeout(REPORT_S):
+                while (pod := await self._cluster.get(PODS, name_of(self.found))) and is_same(
+                    pod, self.found
+                ):
+                    for container in pod["status"].get("containerStatuses", ()):
+                        if ended := container["state"].get("terminated"):
+                            return bool(ended.get("reason") == "OOMKilled")
+                    if is_over(pod):
+                        break
+                    await asyncio.sleep(0.2)
+        return False
+
+    async def _close_own_shell(self) -> None:
+        shell, self._own_shell = self._own_shell, None
+        if shell:
+            await shell.close()
+
+    async def close_lanes(self) -> None:
+        await super().close_lanes()
+        await self._close_own_shell()
 
     async def say(self, script: str, *arguments: str, timeout_s: float = START_TIMEOUT_S) -> str | None:
         """The output of a script of the broker's own, if it succeeds."""
@@ -113,6 +151,11 @@ class Pod(Shells):
 
 def name_of(found: Object) -> str:
     return str(found["metadata"]["name"])
+
+
+def is_same(one: Object | None, other: Object) -> bool:
+    """Not a successor of the same name."""
+    return one is not None and one["metadata"]["uid"] == other["metadata"]["uid"]
 
 
 def is_leaving(found: Object) -> bool:
@@ -142,18 +185,17 @@ async def discard(cluster: Cluster, kind: str, found: Object) -> None:
     """Returns when it is gone, and with a pod its processes."""
     await cluster.delete(kind, found)
     patience = Patience()
-    while (left := await cluster.get(kind, name_of(found))) and left["metadata"]["uid"] == found["metadata"][
-        "uid"
-    ]:
+    while is_same(await cluster.get(kind, name_of(found)), found):
         await patience.pause(f"the end of {kind}/{name_of(found)}")
 
 
-async def running(cluster: Cluster, name: str) -> Object:
+async def launch(cluster: Cluster, manifest: Object) -> Pod:
+    await cluster.create(PODS, manifest)
     patience = Patience()
-    while (pod := await cluster.get(PODS, name)) and not is_leaving(pod):
+    while (pod := await cluster.get(PODS, name_of(manifest))) and not is_leaving(pod):
         status = pod["status"]
         if status["phase"] == "Running":
-            return pod
+            return Pod(cluster, pod)
         containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
         states = [state for each in containers for state in each["state"].values()]
         said = (each.get("message") for each in (status, *states, *status.get("conditions", ())))

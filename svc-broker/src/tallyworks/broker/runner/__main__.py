@@ -10,12 +10,13 @@ import random
 import signal
 import sys
 import tempfile
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
 
 from tallyworks.broker import tunnel
+from tallyworks.broker.backend import LocalBackend
 from tallyworks.broker.choice import choose
 from tallyworks.broker.runner import dialling, mirror, repository
 from tallyworks.broker.runner.options import Options
@@ -26,6 +27,9 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INTERNAL
 
 FIRST_DELAY_S, LAST_DELAY_S = 0.25, 10
 REQUEST_TIMEOUT_S = 30
+# For another replica to take the place of a gateway that stops. If none does, the platform is down.
+HANDOVER_S = 5
+EXPIRE_EVERY_S = 3600
 
 
 class Teller:
@@ -41,14 +45,15 @@ class Teller:
 
 
 async def stay_connected(options: Options, machine: Machine, socket_path: str, tell: Teller) -> None:
-    delay_s, last_seen = FIRST_DELAY_S, time.monotonic()
+    delay_s = FIRST_DELAY_S
     timeout = aiohttp.ClientTimeout(REQUEST_TIMEOUT_S)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as http:
         while True:
-            greetings = machine.greetings
+            greetings, linger_s = machine.greetings, options.linger_s
             try:
-                await dialling.connect(http, options, socket_path)
                 cause = "The connection was closed."
+                if await dialling.connect(http, options, socket_path):
+                    cause, linger_s = "The platform is stopping.", min(linger_s, HANDOVER_S)
             except Refusal as refusal:
                 if not refusal.passing and refusal.code != ERROR_CODE_INTERNAL:
                     raise
@@ -57,11 +62,17 @@ async def stay_connected(options: Options, machine: Machine, socket_path: str, t
                 cause = f"{options.url} does not answer."
             tell(f"{cause} Trying again.")
             if machine.greetings > greetings:
-                delay_s, last_seen = FIRST_DELAY_S, time.monotonic()
-            elif time.monotonic() - last_seen > options.linger_s:
-                await machine.stop_all()
+                delay_s = FIRST_DELAY_S
+                machine.stop_all_unless_greeted(linger_s)
             await asyncio.sleep(delay_s * random.uniform(0.5, 1))
             delay_s = min(2 * delay_s, LAST_DELAY_S)
+
+
+async def expire_caches(backend: LocalBackend) -> None:
+    while True:
+        with suppress(Refusal):
+            await backend.expire_caches()
+        await asyncio.sleep(EXPIRE_EVERY_S)
 
 
 def check_folders(options: Options) -> None:
@@ -87,9 +98,14 @@ async def main(options: Options, tell: Teller) -> None:
         socket_path = str(Path(scratch, "runner"))
         settings = tunnel.settings(socket_path)
         async with serving(settings, settings.broker_address, machine):
+            expiring = asyncio.create_task(expire_caches(backend))
             try:
+                for check in await backend.checks():
+                    if not check.ok:
+                        tell(f"The {check.name}: {check.detail}")
                 await stay_connected(options, machine, socket_path, tell)
             finally:
+                expiring.cancel()
                 await backend.close()
 
 

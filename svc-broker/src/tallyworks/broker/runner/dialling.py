@@ -50,8 +50,8 @@ async def ticket(http: aiohttp.ClientSession, options: Options) -> str:
     return str(answer["data"]["ticket"])
 
 
-async def connect(http: aiohttp.ClientSession, options: Options, socket_path: str) -> None:
-    """Joins the gateway to the runner's own gRPC server, until either hangs up."""
+async def connect(http: aiohttp.ClientSession, options: Options, socket_path: str) -> bool:
+    """Joins the gateway to the runner's own gRPC server, until either hangs up. True if the gateway stops."""
     headers = {"Authorization": f"Bearer {await ticket(http, options)}"}
     async with http.ws_connect(f"{options.url}/runner", headers=headers, heartbeat=HEARTBEAT_S) as gateway:
         reader, writer = await asyncio.open_unix_connection(socket_path)
@@ -74,3 +74,4 @@ async def connect(http: aiohttp.ClientSession, options: Options, socket_path: st
         finally:
             sending.cancel()
             writer.transport.abort()
+    return gateway.close_code == aiohttp.WSCloseCode.SERVICE_RESTART

@@ -11,7 +11,7 @@ from tallyworks.broker.backend import LocalBackend
 from tallyworks.broker.runner import mirror, repository
 from tallyworks.broker.runner.options import Options
 from tallyworks.broker.sandboxes import id_of
-from tallyworks.broker.streams import Conduit
+from tallyworks.broker.streams import UNREAD_INPUT_GRACE_S, Conduit
 from tallyworks.core.errors import Refusal
 from tallyworks.core.folders import below, real
 from tallyworks.core.rpc.server import Context
@@ -21,7 +21,6 @@ from tallyworks.v1 import runner_pb2 as pb
 from tallyworks.v1.runner_pb2_grpc import RunnerServiceServicer
 
 RESULTS_KEPT = 100
-UNREAD_INPUT_GRACE_S = 5
 
 
 class Machine(RunnerServiceServicer):
@@ -31,6 +30,7 @@ class Machine(RunnerServiceServicer):
         self._tell = tell
         # How often the broker has had its folder confirmed, which it does on each connection.
         self.greetings = 0
+        self._stopping: asyncio.Task[None] | None = None
         self._path: Path | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._copying = asyncio.Lock()
@@ -42,6 +42,8 @@ class Machine(RunnerServiceServicer):
     async def Confirm(self, request: pb.FolderPath, context: Context) -> pb.FolderPath:
         options = self._options
         self.greetings += 1
+        if self._stopping:
+            self._stopping.cancel()
         if options.path:
             self._path = repository.usable_repository(options.path, options.home)
         else:
@@ -112,7 +114,6 @@ class Machine(RunnerServiceServicer):
             async for chunk in output:
                 yield broker.ExecResponse(output=chunk)
             yield broker.ExecResponse(result=await asyncio.shield(command))
-            # A client that is still writing when its call ends may see a failure in place of the result.
             await asyncio.wait([receiving], timeout=UNREAD_INPUT_GRACE_S)
         finally:
             output.abandon()
@@ -124,9 +125,13 @@ class Machine(RunnerServiceServicer):
                 return await asyncio.shield(command)
         return broker.ExecResult(ending=broker.ENDING_UNKNOWN)
 
-    async def stop_all(self) -> None:
-        for sandbox_id in await self._backend.existing():
-            await self._in_turn(sandbox_id, self._backend.stop)
+    def stop_all_unless_greeted(self, within_s: float) -> None:
+        async def stop_all() -> None:
+            await asyncio.sleep(within_s)
+            for sandbox_id in await self._backend.existing():
+                await self._in_turn(sandbox_id, self._backend.stop)
+
+        self._stopping = asyncio.create_task(stop_all())
 
     @property
     def _base(self) -> Path:
