@@ -12,6 +12,7 @@ from support.gateway import start_gateway
 from support.planning import Plan
 from support.spend import book, new_project, scope_of
 from support.workshop import literal
+from tallyworks.backlog import versions
 from tallyworks.cli import main, remote
 from tallyworks.cli.local import Connection
 from tallyworks.cli.output import Problem
@@ -58,7 +59,7 @@ async def whole(owner, plan, field, **known):
     return await owner.ask(query)
 
 
-async def test_a_person_writes_promotes_returns_and_archives_a_story(owner, plan, ask):
+async def test_a_person_writes_promotes_returns_and_archives_a_story(stack, owner, plan, ask):
     saved = await ask(
         "saveRule", "{ rule { key sources { excerpt sessionId } } }", title="Clicks", description="Count them"
     )
@@ -94,6 +95,10 @@ async def test_a_person_writes_promotes_returns_and_archives_a_story(owner, plan
     history = (await whole(owner, plan, "artifactVersions", artifact="S2"))["nodes"]
     assert [each["story"]["modules"] for each in history] == [[], ["web"]]
     assert history[0]["provenance"]["author"] == f"user:{owner.account_id}"
+
+    for days, kept in ((1, history), (0, history[1:])):
+        await versions.forget_replaced(stack.runtimes["backlog"].db, days)
+        assert (await whole(owner, plan, "artifactVersions", artifact="S2"))["nodes"] == kept
 
 
 async def test_a_person_reads_the_architecture_and_answers_a_form(owner, plan, ask):

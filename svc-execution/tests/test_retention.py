@@ -1,11 +1,13 @@
+import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 
 from support.metering import eventually
-from support.repositories import DONE, team, write
+from support.repositories import DONE, Repository, team, write
 from tallyworks.execution import log, retention
+from tallyworks.execution.git.mirror import Mirror, kept_on
 
 
 async def test_an_old_log_goes_once_nothing_needs_it_and_its_ticket_and_cost_stay(shop, stack):
@@ -27,3 +29,25 @@ async def test_an_old_log_goes_once_nothing_needs_it_and_its_ticket_and_cost_sta
     assert (await shop.run(team(write("more.txt"), DONE), "Add more"))["outcome"] == "READY"
     with pytest.raises(sa.exc.DBAPIError, match="append-only"):
         await db.execute(log.events.delete())
+
+
+async def test_a_mirror_loses_old_scratch_commits_and_keeps_branches_and_checkpoints(tmp_path):
+    mirror = Mirror(tmp_path / "mirror.git", str(Repository.make(tmp_path / "origin").path))
+    base, now = await mirror.fetch("main"), datetime.now(UTC)
+    checkpoint, scratch = [await mirror.commit(f"{base}^{{tree}}", [base], name) for name in "ab"]
+    await mirror.move("refs/work/ticket", checkpoint, seen="")
+    await mirror.keep(scratch)
+    (mirror.path / "tmpleft").mkdir()
+
+    await retention.tidy(mirror.path, now)
+    assert (mirror.path / "tmpleft").exists()
+    await retention.tidy(mirror.path, now + timedelta(89))
+    assert not (mirror.path / "tmpleft").exists()
+    assert await mirror.text("for-each-ref", "--points-at", scratch)
+
+    await retention.tidy(mirror.path, now + timedelta(92))
+    await mirror.move(f"{kept_on(now)}/later", base, seen="")
+    for file in mirror.path.glob("objects/*/*"):
+        os.utime(file, (0, 0))
+    await retention.tidy(mirror.path, now + timedelta(92))
+    assert [await mirror.has(each) for each in (base, checkpoint, scratch)] == [True, True, False]

@@ -15,7 +15,12 @@ RUNNER = "runner"
 
 def new_id() -> str:
     """Ids sort by time of creation. Their end is random, so a short form takes the last characters."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(7)}"
+    return id_at(time.time_ns()) + secrets.token_hex(7)
+
+
+def id_at(time_ns: int) -> str:
+    """Sorts after the ids that were made before that time, and before the others."""
+    return f"{time_ns // 1000:014x}"
 
 
 def path_name(title: str, record_id: str) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, IPvAnyNetwork, NonNegativeFloat, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, NonNegativeFloat, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIN_SECRET_LENGTH = 16
@@ -40,6 +40,13 @@ class HostUrls(Environment):
     github_url: str = "https://github.com"
     # A self-hosted GitLab, for signing in and for repositories.
     gitlab_url: str = "https://gitlab.com"
+
+
+class Retention(Environment):
+    # How long the log of a run or a chat is kept after its last event. Without it, for good.
+    keep_logs_days: float | None = Field(None, gt=0, le=10_000)
+    # How long a version of a brief, rule, story or design is kept once it is replaced. Without it, for good.
+    keep_versions_days: float | None = Field(None, gt=0, le=10_000)
 
 
 class Settings(Environment):
@@ -92,6 +99,8 @@ class Settings(Environment):
     tls_key: Path | None = None
     # The certificate of the authority that signed it.
     tls_authority: Path | None = None
+    # The name on every service's certificate, if that is not the host by which it is called.
+    tls_name: str | None = None
 
     @property
     def kept_dir(self) -> Path:

@@ -1,10 +1,11 @@
 """The backlog's gRPC surface."""
 
-from tallyworks.backlog import changes, claims, gates, projects, questions, replies, tasks, tickets
+from tallyworks.backlog import changes, claims, gates, projects, questions, replies, tasks, tickets, versions
 from tallyworks.backlog.planning import Planning
 from tallyworks.backlog.search.service import Index
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
+from tallyworks.core.settings import Retention
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceServicer
 from tallyworks.v1.common_pb2 import Empty
@@ -68,4 +69,6 @@ class Backlog(BacklogServiceServicer):
 
 async def start(runtime: Runtime) -> None:
     runtime.every(3600, lambda: replies.forget_old(runtime.db))
+    if days := Retention().keep_versions_days:
+        runtime.every(3600, lambda: versions.forget_replaced(runtime.db, days))
     await runtime.serve(Backlog(runtime), Planning(runtime), Index(runtime))

@@ -1,10 +1,14 @@
-"""The history of artifacts. Rows are only ever added, and an artifact's highest number is its current one."""
+"""The history of artifacts. Rows are never changed, and an artifact's highest number is its current one."""
+
+import time
+
+import sqlalchemy as sa
 
 from tallyworks.backlog import checks
 from tallyworks.backlog.changes import Change
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
-from tallyworks.core.names import new_id
+from tallyworks.core.names import id_at, new_id
 from tallyworks.core.records import Records, now
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
@@ -39,6 +43,18 @@ async def latest(db: Queries, project_id: str, artifact: str) -> pb.Version:
     )
     found = await versions.fetch(db, history.order_by(versions.c.number.desc()).limit(1))
     return found[0] if found else pb.Version()
+
+
+async def forget_replaced(db: Queries, days: float) -> None:
+    """Those that have had a successor for so long."""
+    later, old = versions.table.alias().c, versions.c
+    successor = sa.exists().where(
+        later.project_id == old.project_id,
+        later.artifact == old.artifact,
+        later.number == old.number + 1,
+        later.id < id_at(time.time_ns() - round(days * 86400e9)),
+    )
+    await versions.delete(db, successor)
 
 
 async def search(db: Queries, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:

@@ -1,58 +1,81 @@
-"""Deletes the logs of runs and chats that have long been idle, if the operator has set a limit."""
+"""Deletes what mirrors no longer need, and long idle logs if the operator has set a limit."""
 
+import asyncio
+import logging
+import shutil
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import sqlalchemy as sa
-from pydantic import PositiveFloat
 
 from tallyworks.core.database import Database
 from tallyworks.core.runtime import Runtime
-from tallyworks.core.settings import Environment
+from tallyworks.core.settings import Retention
 from tallyworks.execution import log
+from tallyworks.execution.git.mirror import kept_on
+from tallyworks.execution.git.process import GitError, git
 from tallyworks.execution.pull_requests import store
 from tallyworks.execution.run.state import load
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
-from tallyworks.v1.log_pb2 import OUTCOME_WAITING, SessionEvent
+from tallyworks.v1.log_pb2 import OUTCOME_WAITING
+
+logger = logging.getLogger(__name__)
 
 EVERY_S = 3600
-_LAST_EVENTS = sa.text(
-    "SELECT events.body FROM sessions JOIN events ON session_id = id AND number = last_number"
-)
+FIRST_AFTER_S = 300
+COMMITS_KEPT = timedelta(days=90)
+SCRATCH_KEPT = timedelta(days=1)
+_IDLE = sa.text("""
+    SELECT id, last_number FROM sessions JOIN events ON session_id = id AND number = last_number
+    WHERE at < :before
+""")
 _STILL_IDLE = sa.text("""
     SELECT id FROM sessions WHERE id = :id AND last_number = :number
         AND NOT EXISTS (SELECT FROM jobs WHERE session_id = :id AND due_at IS NOT NULL) FOR UPDATE
 """)
 
 
-class Retention(Environment):
-    # How long the log of a run or a chat is kept after its last event. Without it, for good.
-    keep_logs_days: PositiveFloat | None = None
-
-
 def start(runtime: Runtime) -> None:
+    async def tidy_mirrors() -> None:
+        await asyncio.sleep(FIRST_AFTER_S)
+        for mirror in sorted(runtime.settings.mirrors_dir.glob("*.git")):
+            try:
+                await tidy(mirror, datetime.now(UTC))
+            except GitError as error:
+                logger.warning(error.message, extra={"mirror": mirror.name})
+
+    runtime.every(EVERY_S, tidy_mirrors)
     if days := Retention().keep_logs_days:
         runtime.every(EVERY_S, lambda: forget_idle(runtime.db, datetime.now(UTC) - timedelta(days)))
+
+
+async def tidy(mirror: Path, now: datetime) -> None:
+    """The origin's branches, what was pushed, and each ticket's last checkpoint have refs that stay."""
+    # What a crash left, such as a bundle of the whole repository.
+    for scratch in mirror.glob("tmp*"):
+        with suppress(FileNotFoundError):
+            if scratch.stat().st_mtime < (now - SCRATCH_KEPT).timestamp():
+                await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+    refs = (await git(mirror, "for-each-ref", "--format=%(refname)", "refs/kept")).decode().split()
+    if old := [ref for ref in refs if ref < kept_on(now - COMMITS_KEPT)]:
+        # The objects go a round later than their refs, since a backup may have read those a moment ago.
+        await git(mirror, "gc", "--quiet")
+        await git(mirror, "update-ref", "--stdin", feed="".join(f"delete {ref}\n" for ref in old).encode())
 
 
 async def forget_idle(db: Database, before: datetime) -> None:
     table = store.table
     needed = {each.session_id for each in await table.all(db, table.c.state == PULL_REQUEST_STATE_OPEN)}
-    for body in (await db.execute(_LAST_EVENTS)).scalars():
-        last = SessionEvent.FromString(body)
-        if last.at.ToDatetime(UTC) < before and last.session_id not in needed:
-            await _forget(db, last)
+    for session in await db.execute(_IDLE, {"before": before}):
+        if session.id not in needed:
+            await _forget(db, session.id, session.last_number)
 
 
-async def _forget(db: Database, last: SessionEvent) -> None:
-    """A whole log or nothing, so that none ever has a gap."""
+async def _forget(db: Database, session_id: str, last_number: int) -> None:
     async with db.transaction() as tx:
-        if not (await tx.execute(_STILL_IDLE, {"id": last.session_id, "number": last.number})).all():
+        if not (await tx.execute(_STILL_IDLE, {"id": session_id, "number": last_number})).all():
             return
-        runs = await log.sessions.all(tx, log.sessions.c.id == last.session_id, log.IS_RUN)
-        if runs and (await load(tx, last.session_id)).having(OUTCOME_WAITING):
-            return
-        # No other transaction sees the trigger off. Appends wait until this one ends.
-        await tx.execute(sa.text("ALTER TABLE events DISABLE TRIGGER append_only"))
-        for rows in ("events WHERE session_id", "jobs WHERE session_id", "sessions WHERE id"):
-            await tx.execute(sa.text(f"DELETE FROM {rows} = :id"), {"id": last.session_id})
-        await tx.execute(sa.text("ALTER TABLE events ENABLE TRIGGER append_only"))
+        runs = await log.sessions.all(tx, log.sessions.c.id == session_id, log.IS_RUN)
+        if not (runs and (await load(tx, session_id)).having(OUTCOME_WAITING)):
+            await log.erase(tx, [session_id])

@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -24,6 +25,11 @@ _NETWORK_TROUBLE = re.compile(
 _SHUT_OUT = re.compile(r"Authentication failed|could not read (Username|Password)|error: 40[13]")
 _REDIRECTED = re.compile(r"returned error: 30[1278]")
 _fetching: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+def kept_on(day: datetime) -> str:
+    """The refs under it sort by that day, which is how they expire."""
+    return f"refs/kept/{day:%Y-%m-%d}"
 
 
 def is_path(origin: str) -> bool:
@@ -174,8 +180,8 @@ class Mirror:
         return await self.has(commit)
 
     async def keep(self, commit: str) -> str:
-        """Gives a commit a ref, which protects it from collection and lets it go in a bundle."""
-        ref = f"refs/kept/{commit}"
+        """Gives a commit a ref, which protects it from collection for months and lets it go in a bundle."""
+        ref = f"{kept_on(datetime.now(UTC))}/{commit}"
         await git(self.path, "update-ref", ref, commit)
         return ref
 
