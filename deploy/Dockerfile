@@ -11,6 +11,9 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/tallyworks UV_COMPILE_BYTECODE=1 UV_LINK_MODE=co
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
 RUN uv sync --frozen --no-dev --no-install-project
+# pg_dump and pg_restore, for backups. Debian's are too old for the server.
+COPY cli/src/tallyworks/cli/local/conda.py /tmp/
+RUN /opt/tallyworks/bin/python -P /tmp/conda.py /opt/postgresql /tmp/downloads "postgresql 18.*"
 COPY . .
 RUN uv sync --frozen --no-dev --no-editable
 
@@ -20,7 +23,8 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home tallyworks
 COPY --from=build /opt/tallyworks /opt/tallyworks
-ENV PATH=/opt/tallyworks/bin:$PATH
+COPY --from=build /opt/postgresql /opt/postgresql
+ENV PATH=/opt/tallyworks/bin:$PATH:/opt/postgresql/bin
 USER 10001:10001
 # git leaves processes behind, which Python would not reap.
 ENTRYPOINT ["tini", "--"]

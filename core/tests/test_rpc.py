@@ -1,15 +1,11 @@
 import asyncio
 import logging
-from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pydantic import SecretStr, ValidationError
 
+from support.certificates import self_signed
 from tallyworks.cli.local.system import free_port
 from tallyworks.core import telemetry
 from tallyworks.core.errors import Refusal
@@ -119,11 +115,8 @@ def test_a_weak_secret_stops_the_service_and_is_not_repeated(settings, secret):
 
 async def test_tls_between_services_is_a_setting(settings, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    private = ec.generate_private_key(ec.SECP256R1())
-    name, start = x509.Name.from_rfc4514_string("CN=localhost"), datetime.now(UTC) - timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, private.public_key(), 1, start, start + timedelta(days=2))
-    certificate.write_bytes(builder.sign(private, hashes.SHA256()).public_bytes(Encoding.PEM))
-    key.write_bytes(private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    for file, text in zip((certificate, key), self_signed("localhost"), strict=True):
+        file.write_text(text)
     plain = settings.model_copy(update={"broker_address": f"localhost:{free_port(0)}"})
     tls = plain.model_copy(
         update={"tls_certificate": certificate, "tls_key": key, "tls_authority": certificate}

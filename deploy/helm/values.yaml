@@ -41,6 +41,13 @@ data:
   # A claim of yours, whose access mode is the one above.
   existingClaim: ""
 
+# Runs no service, and one idle execution pod for `tallyworks cluster restore`.
+restoring: false
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for the DNS name `tallyworks`. It encrypts calls between services.
+  secret: ""
+
 # For every service. Each entry of `services` takes the same keys, which win.
 defaults:
   replicas: 1

@@ -49,6 +49,8 @@ def variables(objects, name):
         ({"ingress": {"enabled": True}}, "https"),
         ({"sandboxes": {"namespace": "default"}}, "of their own"),
         ({"services": {"gateway": {"replica": 2}}}, "replica"),
+        ({"services": {"backlog": {"env": {"TALLYWORKS_LOCAL": True}}}}, "allowedNetworks"),
+        ({"allowedNetworks": ["intranet"]}, "allowedNetworks"),
     ],
 )
 def test_a_harmful_or_misspelt_setting_is_refused(values, complaint):

@@ -4,26 +4,32 @@ CLUSTER_FULL=1 gives every service two replicas, a run ten tickets, and each out
 """
 
 import asyncio
+import io
 import json
 import os
 import re
 import signal
 import socket
+import ssl
+import tarfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support import aftermath, traces
+from support.certificates import self_signed
 from support.cluster import CHART, IMAGE
 from support.fixtures import new_scope
 from support.installation import installed
 from support.release import SERVICES, Release
 from support.repositories import DONE, Repository, shell, team, title_of
+from support.runners import signed_in
 from support.sandboxes import Box, BrokerProcess
 from tallyworks.backlog.projects import projects
 from tallyworks.broker import service as broker
@@ -84,6 +90,18 @@ def test_install_upgrade_and_rollback_keep_the_secrets_and_grant_only_the_broker
     cluster.ask(secret, {"stringData": rotated}, "PATCH")
     assert change("rollback", "tw", "1") == {IMAGE}
     assert cluster.secret("life", "tw-secrets") == first | rotated
+
+    for values, complaint in (
+        ({"data": {"accessMode": "ReadWriteMany"}, "defaults": {"replicas": 2}}, "cannot become so"),
+        ({"data": {"existingClaim": "other"}}, "claim tw-data"),
+        ({"postgres": {"urlSecret": "other"}}, "own database behind"),
+        ({"nats": {"size": "6Gi"}}, "stay as installed"),
+        ({"secrets": {"existing": "other"}}, "lacks the master key"),
+    ):
+        assert (
+            complaint
+            in cluster.helm("life", "upgrade", "tw", CHART, values={"image": IMAGE, **values}).stderr
+        )
 
     cluster.ask(secret, method="DELETE")
     assert "Restore it" in cluster.helm("life", "upgrade", "tw", CHART, values=more).stderr
@@ -151,6 +169,11 @@ async def test_any_replica_serves_a_pod_and_a_repeat_gets_the_first_ones_result(
     await there.say("sleep 0.5; touch go")
     assert await first == await repeat == "ended"
 
+    (pods.node / "starved").touch()
+    assert (await here.run("kill 1; sleep 600")).ending == pb.ENDING_OUT_OF_MEMORY
+    (pods.node / "starved").unlink()
+    assert await there.say("ulimit -Hu") == "512"
+
     await there.stop()
     assert await here.states() == (pb.SANDBOX_STATE_STOPPED, pb.SANDBOX_STATE_STOPPED)
     assert await here.say("cat log") == "once"
@@ -170,7 +193,7 @@ async def test_a_command_whose_broker_dies_runs_once_and_still_ends_at_its_timeo
         await doomed.end(signal.SIGKILL)
     await asyncio.gather(flying, return_exceptions=True)
     assert (await box.run(script, **options)).ending == pb.ENDING_UNKNOWN
-    assert (await box.say("cat log; cat /proc/*/comm | grep -cx sleep")).split() == ["once", "1"]
+    assert (await box.say("cat log; cat /proc/*/comm 2>/dev/null | grep -cx sleep")).split() == ["once", "1"]
     await box.remove()
 
 
@@ -208,8 +231,11 @@ def product(cluster):
             "TALLYWORKS_MOUNT_BASE": str(cluster.folder / "repositories"),
             "OTEL_BSP_SCHEDULE_DELAY": 500,
         }
+        certificate, key = self_signed("tallyworks")
         sandboxes = cluster.install(
             "work",
+            {"own-tls": {"tls.crt": certificate, "tls.key": key, "ca.crt": certificate}},
+            tls={"secret": "own-tls"},
             publicUrl=url,
             allowedNetworks=["127.0.0.1"],
             data={"accessMode": "ReadWriteMany"},
@@ -232,6 +258,10 @@ def product(cluster):
         user.team = Team()
         user.provider = stack.enter_context(ScriptedProvider(user.team))
         user.model = user.add_provider("acme", user.provider)
+        catalog, trusting = release.replicas["catalog"][0], ssl.create_default_context(cadata=certificate)
+        trusting.set_alpn_protocols(["h2"])
+        with socket.create_connection((catalog.address, 7421)) as link:
+            trusting.wrap_socket(link, server_hostname="tallyworks").close()
         yield user
 
 
@@ -350,3 +380,65 @@ def test_the_metrics_have_the_bill_and_all_that_the_dashboard_and_alerts_ask_for
     assert sum(sample.value for sample in samples if sample.name == "tallyworks_step_seconds_count") > 0
     for file in ("dashboard.json", "alerts.yaml"):
         assert set(re.findall(r"tallyworks_\w+", (CHART / "files" / file).read_text())) <= values.keys()
+
+
+@pytest.mark.long
+def test_a_backup_during_a_run_restores_into_a_new_release(product, cluster):
+    """The last test, since it ends the first release."""
+    product.team.may_finish.clear()
+    project, release = ("--project", "kept"), product.release
+    project_id = product.json("project", "create", "kept")["id"]
+    product.run("repo", "create", *project)
+    work = ("Count saved", *project, "--budget", "5", "--model", product.model, "--test", "true")
+    with product.start("run", *work) as run:
+        wait_until(lambda: len(product.team.marks.get("Count saved", ())) > 1 or run.poll() is not None, 180)
+        assert run.poll() is None, run.communicate()
+        log, ledger = aftermath.log_of(product, project_id), aftermath.ledger_of(product, project_id)
+        assert b"in an execution pod" in release.exec("gateway", "cluster", "backup").stderr
+        taken = release.exec("execution", "cluster", "backup")
+        assert not taken.returncode, taken.stderr
+        backup = taken.stdout
+        assert (
+            b"Restore into a new one" in release.exec("execution", "cluster", "restore", input=backup).stderr
+        )
+        run.kill()
+    release.stop_all()
+
+    with tarfile.open(fileobj=io.BytesIO(backup)) as archive, ExitStack() as stack:
+        keys = {
+            name.replace("_", "-"): key
+            for name, key in json.load(archive.extractfile("secrets.json")).items()
+        }
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        values = {"image": IMAGE, "publicUrl": url, "allowedNetworks": ["127.0.0.1"]}
+        sandboxes = cluster.install(
+            "again", {"tw-secrets": keys | {"master-key": "k" * 20}}, restoring=True, **values
+        )
+        stack.enter_context(cluster.node(sandboxes))
+        again = stack.enter_context(Release(cluster, "again", listener))
+        assert again.workloads.keys() == {"execution", "postgres", "nats"}
+        again.replicas["postgres"] = [again.start("postgres")]
+        assert wait_until(lambda: "ready to accept" in again.replicas["postgres"][0].log.read_text(), 60)
+        restore = partial(again.exec, "execution", "cluster", "restore")
+        assert b"master key" in restore(input=backup).stderr
+        cluster.ask("/api/v1/namespaces/again/secrets/tw-secrets", {"stringData": keys}, "PATCH")
+        assert b"not a whole backup" in restore(input=backup[:-20_000]).stderr
+        assert b"Restored" in restore(input=backup).stderr
+
+        assert not cluster.helm("again", "upgrade", "tw", CHART, values=values).returncode
+        product.team.marks.clear()
+        again.start_all()
+        # The provider answers only to its key, which the restored services must have opened.
+        assert wait_until(lambda: len(product.team.marks.get("Count saved", ())) > 2, 180)
+        product.team.may_finish.set()
+        signed_in(product.home, url, product.api.token)
+        product.api = Client(url, product.api.token)
+        (ticket,) = product.json("follow", *project)["tickets"]
+
+        assert aftermath.log_of(product, project_id)[: len(log)] == log
+        assert all(row in aftermath.ledger_of(product, project_id) for row in ledger)
+        assert ticket["outcome"] == "ready"
+        kept = Repository(again.folder / f"execution-data-kept/repositories/{project_id}.git")
+        kept.git("fsck", "--strict")
+        assert kept.read(ticket["branch"], "marks-saved.txt")

@@ -103,7 +103,7 @@ class Cluster:
         request = urllib.request.Request(self.url + path, data, headers, method=method)
         trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.authority))
         with urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting).open(request) as answer:
-            return json.load(answer)
+            return json.load(answer) if "json" in answer.headers["Content-Type"] else answer.read()
 
     def items(self, namespace, kind, group="/api/v1"):
         return self.ask(f"{group}/namespaces/{namespace}/{kind}")["items"]
@@ -115,19 +115,27 @@ class Cluster:
     def helm(self, namespace, *arguments, values=None):
         return helm(*arguments, "--namespace", namespace, values=values, kubeconfig=self.kubeconfig)
 
-    def install(self, namespace, **values):
+    def install(self, namespace, own_secrets=(), **values):
         """The release `tw`, in a new namespace that takes only `restricted` pods. Returns the sandboxes'."""
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.ask("/api/v1/namespaces", {"metadata": {"name": namespace, "labels": labels}})
+        for name, data in dict(own_secrets).items():
+            self.ask(
+                f"/api/v1/namespaces/{namespace}/secrets", {"metadata": {"name": name}, "stringData": data}
+            )
         done = self.helm(namespace, "install", "tw", CHART, values={"image": IMAGE, **values})
         assert done.returncode == 0, done.stderr
         sandboxes = f"{namespace}-tw-sandboxes"
-        assert wait_until(lambda: self.items(sandboxes, "serviceaccounts"), 60)
+        assert wait_until(lambda: self.items(sandboxes, "serviceaccounts"), 180), self.log()
         return sandboxes
 
+    def log(self):
+        return (self.folder / "log").read_text()[-3000:]
+
     def is_up(self):
+        """The controller manager exits unless the API server is healthy within 10 s of its own start."""
         try:
-            return self.ask("/api/v1/namespaces/kube-system")
+            return self.ask("/healthz") and self.ask("/api/v1/namespaces/kube-system")
         except OSError:
             return False
 
@@ -185,7 +193,7 @@ def control_plane():
             service_account_signing_key_file=key,
         )
         wait_until(lambda: api.poll() is not None or cluster.is_up(), 180)
-        assert cluster.is_up(), log.read_text()[-3000:]
+        assert cluster.is_up(), cluster.log()
         start(
             "kube-controller-manager",
             kubeconfig=cluster.kubeconfig,

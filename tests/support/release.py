@@ -17,6 +17,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.installation import COMMAND
 from tallyworks.cli.local import postgres, programs
 from tallyworks.cli.local.processes import wait_until
 
@@ -52,18 +53,21 @@ class Release:
         self.cluster, self.namespace, self.listener = cluster, namespace, listener
         self.folder = cluster.folder / f"{namespace}-pods"
         self.folder.mkdir()
-        self.workloads = {
-            each["metadata"]["name"].removeprefix("tw-"): each["spec"]
-            for kind in ("deployments", "statefulsets")
-            for each in cluster.items(namespace, kind, "/apis/apps/v1")
-        }
         network = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
         self.addresses = {
             name: [f"{network}.{10 * number + place}" for place in range(PLACES)]
-            for number, name in enumerate(self.workloads, 1)
+            for number, name in enumerate((*SERVICES, "postgres", "nats"), 1)
         }
-        self.replicas = {name: [] for name in self.workloads}
+        self.replicas = {name: [] for name in self.addresses}
         self.started = []
+
+    @property
+    def workloads(self):
+        return {
+            each["metadata"]["name"].removeprefix("tw-"): each["spec"]
+            for kind in ("deployments", "statefulsets")
+            for each in self.cluster.items(self.namespace, kind, "/apis/apps/v1")
+        }
 
     def __enter__(self):
         threading.Thread(target=self._balance, daemon=True).start()
@@ -71,13 +75,18 @@ class Release:
 
     def __exit__(self, *_):
         self.listener.shutdown(socket.SHUT_RDWR)
+        self.stop_all()
+
+    def stop_all(self):
         for replica in self.started:
             replica.process.send_signal(signal.SIGQUIT if "postgres" in replica.log.name else signal.SIGKILL)
             replica.process.wait()
 
     def start_all(self):
         for name, workload in self.workloads.items():
-            self.replicas[name] = [self.start(name) for _ in range(workload["replicas"])]
+            self.replicas[name] = self.replicas[name] or [
+                self.start(name) for _ in range(workload["replicas"])
+            ]
         self.await_ready()
 
     def await_ready(self):
@@ -95,9 +104,14 @@ class Release:
             # Far less than it is allowed, so that a stream which holds it up is noticed.
             assert old.process.wait(100) == 0
 
-    def start(self, name):
-        taken = {each.address for each in self.started if each.process.poll() is None}
-        address = next(each for each in self.addresses[name] if each not in taken)
+    def exec(self, name, *arguments, **options):
+        """As `kubectl exec` would run `tallyworks` there, where pg_dump is of the server's version."""
+        _, variables = self._placed(name, self.addresses[name][0])
+        variables["PATH"] = f"{programs.obtain(programs.POSTGRES).parent}:{variables['PATH']}"
+        return subprocess.run([COMMAND, *arguments], env=variables, cwd="/", capture_output=True, **options)
+
+    def _placed(self, name, address):
+        """Its container's command and variables."""
         pod = self.workloads[name]["template"]["spec"]
         (container,) = pod["containers"]
         mounts = {
@@ -117,7 +131,16 @@ class Release:
             return text.replace("0.0.0.0", address)
 
         variables = {key: placed(value) for key, value in self._variables(container, address).items()}
-        program, *arguments = map(placed, container.get("command") or container["args"])
+        if pod["automountServiceAccountToken"]:
+            kubeconfig = self.cluster.kubeconfig_of(self.namespace, pod["serviceAccountName"])
+            variables["TALLYWORKS_KUBERNETES_CONFIG"] = str(kubeconfig)
+        command = map(placed, container.get("command") or container["args"])
+        return command, variables | {"PATH": "/usr/bin:/bin"}
+
+    def start(self, name):
+        taken = {each.address for each in self.started if each.process.poll() is None}
+        address = next(each for each in self.addresses[name] if each not in taken)
+        (program, *arguments), variables = self._placed(name, address)
         if name == "postgres":
             binary, data = programs.obtain(programs.POSTGRES), Path(variables["PGDATA"])
             postgres.prepare(binary, data, variables["POSTGRES_PASSWORD"], durable=False)
@@ -126,12 +149,8 @@ class Release:
         else:
             found = {"python": sys.executable, "nats-server": programs.obtain(programs.NATS)}
             command = [found[program], *arguments]
-        if pod["automountServiceAccountToken"]:
-            kubeconfig = self.cluster.kubeconfig_of(self.namespace, pod["serviceAccountName"])
-            variables["TALLYWORKS_KUBERNETES_CONFIG"] = str(kubeconfig)
         log = self.folder / f"{name}-{len(self.started)}.log"
         with log.open("wb") as out:
-            variables["PATH"] = "/usr/bin:/bin"
             process = subprocess.Popen(command, env=variables, cwd="/", stdout=out, stderr=out)
         self.started.append(Replica(address, process, log))
         if name == "nats":
@@ -158,6 +177,9 @@ class Release:
         volume = next((each for each in pod.get("volumes", ()) if each["name"] == name), {})
         folder = self.folder / f"{owner}-{name}-{len(self.started) if 'emptyDir' in volume else 'kept'}"
         folder.mkdir(exist_ok=True)
+        if source := volume.get("secret"):
+            for file, text in self.cluster.secret(self.namespace, source["secretName"]).items():
+                (folder / file).write_text(text)
         if source := volume.get("configMap"):
             found = self.cluster.ask(f"/api/v1/namespaces/{self.namespace}/configmaps/{source['name']}")
             for file, text in found["data"].items():

@@ -1,6 +1,15 @@
 groups:
   - name: tallyworks
     rules:
+      # The other rules say nothing of a service that is not there.
+      - alert: TallyworksServiceGone
+        expr: >-
+          group by (namespace, container) (max_over_time(tallyworks_postgres_up[1d]))
+          unless group by (namespace, container) (tallyworks_postgres_up)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.container }} answers. Look at its pods."
       - alert: TallyworksPostgresOutOfReach
         expr: min by (namespace, container) (tallyworks_postgres_up) == 0
         for: 2m

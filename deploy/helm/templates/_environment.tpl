@@ -23,6 +23,17 @@
 {{- else }}
 {{- $_ := set $plain "TALLYWORKS_LISTEN_ADDRESS" "0.0.0.0:7421" }}
 {{- end }}
+{{- if $.Values.tls.secret }}
+{{- $plain = merge $plain (dict
+  "TALLYWORKS_TLS_CERTIFICATE" "/etc/tallyworks/tls.crt"
+  "TALLYWORKS_TLS_KEY" "/etc/tallyworks/tls.key"
+  "TALLYWORKS_TLS_AUTHORITY" "/etc/tallyworks/ca.crt"
+  "TALLYWORKS_TLS_NAME" "tallyworks"
+) }}
+{{- end }}
+{{- if eq $name "execution" }}
+{{- $_ := set $plain "TALLYWORKS_HOLDS_REPOSITORIES" true }}
+{{- end }}
 {{- if eq $name "metering" }}
 {{- $_ := set $plain "TALLYWORKS_METERING_DRAIN_S" $.Values.drain.seconds }}
 {{- end }}

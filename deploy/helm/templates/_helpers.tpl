@@ -2,6 +2,10 @@
 {{ .Values.secrets.existing | default (printf "%s-secrets" .Release.Name) }}
 {{- end }}
 
+{{- define "tallyworks.dataClaim" -}}
+{{ .Values.data.existingClaim | default (printf "%s-data" .Release.Name) }}
+{{- end }}
+
 {{- define "tallyworks.sandboxNamespace" -}}
 {{ .Values.sandboxes.namespace | default (printf "%s-%s-sandboxes" .Release.Namespace .Release.Name) }}
 {{- end }}

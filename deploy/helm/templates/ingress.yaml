@@ -3,6 +3,9 @@
 {{- if ne $url.scheme "https" }}
 {{- fail "An ingress needs publicUrl, and it must be https: tokens and passwords go through it." }}
 {{- end }}
+{{- if regexMatch "^[0-9.]+$|:" $url.hostname }}
+{{- fail "An ingress needs a host name in publicUrl, not an address." }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

@@ -53,7 +53,10 @@ spec:
             - {name: data, mountPath: /data}
             - {name: scratch, mountPath: /tmp, subPath: tmp}
             - {name: scratch, mountPath: /var/run/postgresql, subPath: run}
+            # Parallel queries need more than the 64 MiB that a container has there.
+            - {name: memory, mountPath: /dev/shm}
       volumes:
+        - {name: memory, emptyDir: {medium: Memory, sizeLimit: 512Mi}}
         - {name: scratch, emptyDir: {}}
           {{- else }}
           command: [nats-server, --addr, 0.0.0.0, --jetstream, --store_dir, /data, --config, /etc/nats/nats.conf]

@@ -1,6 +1,9 @@
-{{- range $name := include "tallyworks.services" . | fromJsonArray }}
+{{- range $name := .Values.restoring | ternary (list "execution") (include "tallyworks.services" . | fromJsonArray) }}
 {{- $this := list $ $name }}
 {{- $service := include "tallyworks.service" $this | fromJson }}
+{{- if $.Values.restoring }}
+{{- $_ := mergeOverwrite $service (dict "replicas" 1 "maxReplicas" 1) }}
+{{- end }}
 {{- $labels := include "tallyworks.labels" $this }}
 {{- $scales := gt (int $service.maxReplicas) (int $service.replicas) }}
 {{- $several := or $scales (gt (int $service.replicas) 1) }}
@@ -49,12 +52,15 @@ spec:
       containers:
         - name: {{ $name }}
           image: {{ required "Set `image`. None is published: build deploy/Dockerfile and push it." $.Values.image | quote }}
-          args: [python, -m, tallyworks.{{ $name }}]
           env: {{- include "tallyworks.environment" $this | trim | nindent 12 }}
           envFrom: [{{ range $service.envSecrets }}{secretRef: {name: {{ quote . }}}}, {{ end }}]
           ports:
             - {name: main, containerPort: {{ $port }}}
             - {name: probes, containerPort: 7422}
+          {{- if $.Values.restoring }}
+          args: [sleep, infinity]
+          {{- else }}
+          args: [python, -m, tallyworks.{{ $name }}]
           startupProbe:
             httpGet: {path: /livez, port: probes}
             periodSeconds: 2
@@ -67,17 +73,24 @@ spec:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 3
             timeoutSeconds: 3
+          {{- end }}
           resources: {{ toJson $service.resources }}
           securityContext: {{ include "tallyworks.containerSecurity" $ }}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            {{- if $.Values.tls.secret }}
+            - {name: tls, mountPath: /etc/tallyworks, readOnly: true}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
+        {{- with $.Values.tls.secret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- if eq $name "execution" }}
         - name: data
           persistentVolumeClaim:
-            claimName: {{ $.Values.data.existingClaim | default (printf "%s-data" $.Release.Name) }}
+            claimName: {{ include "tallyworks.dataClaim" $ }}
         {{- else }}
         - {name: data, emptyDir: {}}
         {{- end }}

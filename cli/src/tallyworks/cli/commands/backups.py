@@ -1,6 +1,7 @@
 """`backup` and `restore`."""
 
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from tallyworks.cli.local import Home
 from tallyworks.cli.output import Json
 
 app = typer.Typer()
+in_pod = typer.Typer(help="For operators, inside an execution pod on Kubernetes.", no_args_is_help=True)
+app.add_typer(in_pod, name="cluster")
 
 
 @app.command()
@@ -43,3 +46,22 @@ def restore(
         "Stop the original first, or both will work on them."
     )
     output.result(as_json, {"home": str(home.path)}, text)
+
+
+@in_pod.command("backup")
+def back_up_cluster() -> None:
+    """Write a backup of the installation to standard output, also while it works."""
+    from tallyworks.cli import cluster
+
+    if sys.stdout.isatty():
+        raise output.Problem("A terminal would spoil it. Leave out kubectl's -t, and redirect it to a file.")
+    cluster.back_up(sys.stdout.buffer)
+
+
+@in_pod.command("restore")
+def restore_cluster() -> None:
+    """Fill a release that was installed with restoring=true, from a backup on standard input."""
+    from tallyworks.cli import cluster
+
+    cluster.restore(sys.stdin.buffer)
+    output.note("Restored. Stop the original, and then upgrade this release with restoring=false.")

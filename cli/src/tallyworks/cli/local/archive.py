@@ -9,22 +9,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO
 
 from tallyworks.cli.output import Problem
 
 FORMAT = 1
 MANIFEST, SECRETS, DUMP = "tallyworks-backup.json", "secrets.json", "database.dump"
-GIT_FOLDERS = ("data/repositories", "data/mirrors")
+GIT_FOLDERS = ("repositories", "mirrors")
+
+Refs = dict[Path, dict[Path, bytes]]
 
 
-def _repositories(home: Path) -> list[Path]:
-    return sorted(path for folder in GIT_FOLDERS for path in (home / folder).glob("*.git"))
+def repositories(data: Path) -> list[Path]:
+    return sorted(path for folder in GIT_FOLDERS for path in (data / folder).glob("*.git"))
 
 
-def read_refs(home: Path) -> dict[Path, dict[Path, bytes]]:
+def read_refs(data: Path) -> Refs:
     """Each repository's small files, which say where its branches are. git replaces them whole."""
-    found: dict[Path, dict[Path, bytes]] = {}
-    for repository in _repositories(home):
+    found: Refs = {}
+    for repository in repositories(data):
         files = found[repository] = {}
         # Loose refs first: git packs one before it deletes it.
         named = (repository / name for name in ("packed-refs", "HEAD", "config", "shallow"))
@@ -44,9 +47,9 @@ def _objects(repository: Path) -> Iterator[Path]:
         yield from new
 
 
-def write(target: Path, home: Path, dump: Path, refs: dict[Path, dict[Path, bytes]]) -> None:
+def write(target: IO[bytes], data: Path, secrets: bytes, dump: Path, refs: Refs) -> None:
     """The refs were read first, so the objects that are copied now include all that they name."""
-    with tarfile.open(target, "w", dereference=True) as archive:
+    with tarfile.open(fileobj=target, mode="w|", dereference=True) as archive:
 
         def add(name: str, content: bytes | None) -> None:
             entry = tarfile.TarInfo(name)
@@ -54,16 +57,19 @@ def write(target: Path, home: Path, dump: Path, refs: dict[Path, dict[Path, byte
             entry.type = tarfile.DIRTYPE if content is None else tarfile.REGTYPE
             archive.addfile(entry, io.BytesIO(content or b""))
 
+        def name_of(path: Path) -> str:
+            return f"data/{path.relative_to(data)}"
+
         add(MANIFEST, json.dumps({"format": FORMAT, "version": version("tallyworks")}).encode())
-        archive.add(home / SECRETS, SECRETS)
+        add(SECRETS, secrets)
         for repository, files in refs.items():
             for folder in ("refs/heads", "objects/pack"):
-                add(str(repository.relative_to(home) / folder), None)
+                add(name_of(repository / folder), None)
             for path, content in files.items():
-                add(str(path.relative_to(home)), content)
+                add(name_of(path), content)
             for path in _objects(repository):
                 with suppress(FileNotFoundError):
-                    archive.add(path, str(path.relative_to(home)))
+                    archive.add(path, name_of(path))
         # Last, so that a file which was cut short anywhere is noticed.
         archive.add(dump, DUMP)
 
@@ -73,15 +79,15 @@ def unpack(source: Path, folder: Path) -> None:
         with tarfile.open(source) as archive:
             manifest = json.load(archive.extractfile(MANIFEST) or io.BytesIO())
             if manifest["format"] != FORMAT:
-                raise Problem(f"{source} is from Tallyworks {manifest['version']}. Upgrade, then restore it.")
-            within = tuple(f"{name}/" for name in GIT_FOLDERS)
+                raise Problem(f"That is from Tallyworks {manifest['version']}. Upgrade, then restore it.")
+            within = tuple(f"data/{name}/" for name in GIT_FOLDERS)
             of_git = [
                 each for each in archive if each.name.startswith(within) and ".." not in each.name.split("/")
             ]
             for member in (archive.getmember(SECRETS), archive.getmember(DUMP), *of_git):
                 _extract(archive, member, folder / member.name)
     except (tarfile.TarError, EOFError, KeyError, ValueError) as error:
-        raise Problem(f"{source} is not a whole backup from `tallyworks backup`.") from error
+        raise Problem("That is not a whole backup of Tallyworks.") from error
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> None:

@@ -42,7 +42,8 @@ class Channel:
         options = _OPTIONS + (_LOCAL_OPTIONS if settings.local else _CLUSTER_OPTIONS)
         if settings.tls_authority:
             credentials = grpc.ssl_channel_credentials(settings.tls_authority.read_bytes())
-            self._channel = grpc.aio.secure_channel(address, credentials, options)
+            named = [("grpc.ssl_target_name_override", settings.tls_name)] if settings.tls_name else []
+            self._channel = grpc.aio.secure_channel(address, credentials, [*options, *named])
         else:
             self._channel = grpc.aio.insecure_channel(address, options)
 
