@@ -6,7 +6,7 @@ CONTRACTS := $(wildcard proto/tallyworks/v1/*.proto)
 # Tests start the command hundreds of times, and it would compile itself each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install up down test test-all lint format schema bench
+.PHONY: install up down test test-all lint format schema reference bench
 
 install: .venv/installed proto/src/generated
 	@$(BIN)/python web/build.py
@@ -42,6 +42,9 @@ format: install
 
 schema: install
 	$(BIN)/python -m tallyworks.gateway.api.schema > gateway/schema.graphql
+
+reference: install
+	$(BIN)/python docs/generate.py
 
 bench: install
 	$(BIN)/python bench/agents.py

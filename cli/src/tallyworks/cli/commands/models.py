@@ -52,7 +52,7 @@ Price = Annotated[
 ]
 Context = Annotated[int | None, typer.Option(min=1, metavar="N", help="Its context window, in tokens.")]
 MaxOutput = Annotated[int | None, typer.Option(min=1, metavar="N", help="Its output limit, in tokens.")]
-ModelIds = Annotated[list[str], typer.Argument(metavar="PROVIDER/NAME...")]
+ModelIds = Annotated[list[str], typer.Argument(metavar="PROVIDER/NAME")]
 
 
 def prepare_model(client: Client, wanted: str | None, project_id: str | None = None) -> str:

@@ -74,7 +74,7 @@ def show(name: Story, project: ProjectHere = None, as_json: Json = False) -> Non
 
 @story.command()
 def promote(
-    names: Annotated[list[str] | None, typer.Argument(metavar="STORY...", help="Keys or titles.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="STORY", help="Keys or titles.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Every draft.")] = False,
     project: ProjectHere = None,
     as_json: Json = False,
