@@ -21,8 +21,8 @@ COMMANDS = """# Commands
 `make reference` writes this page from the commands themselves, and `tallyworks COMMAND --help` says the same.
 
 - A command that needs the platform starts it. After `login`, it goes to that installation instead.
-- Results go to stdout, and progress to stderr. With `--json`, stdout is one JSON document, which after a refusal is
-  `{"error"}`. Money is a decimal string in US dollars, and times are in UTC.
+- Results go to stdout, and progress to stderr. With `--json`, stdout is one JSON document, which after a
+  refusal is `{"error"}`. Money is a decimal string in US dollars, and times are in UTC.
 - The exit status is 0 when it is done, 1 when it ran and fell short, and 2 for wrong usage or set-up.
 - `--project NAME` defaults to this folder's project, or else to the only one, unless its row says otherwise.
 """
@@ -31,9 +31,10 @@ SETTINGS = """# Settings
 `make reference` writes this page from the settings in the code.
 
 A process reads these variables when it starts. On one machine, export them and run `tallyworks down` and
-`tallyworks up`. The launcher sets the required ones itself, and so does [the chart](kubernetes.md), whose `env` values
-set any other. A name that ends in `_S` is in seconds, a default in brackets shows that the value is JSON, and an empty
-variable counts as unset. A project's own settings are `tallyworks project set` and `tallyworks policy set`.
+`tallyworks up`. The launcher sets the required ones itself, and so does [the chart](kubernetes.md), whose `env`
+values set any other. A name that ends in `_S` is in seconds, a default in brackets shows that the value is
+JSON, and an empty variable counts as unset. A project's own settings are changed with
+`tallyworks project set` and `tallyworks policy set`.
 
 ## The command
 

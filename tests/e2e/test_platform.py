@@ -8,7 +8,6 @@ import socket
 import stat
 import subprocess
 import sys
-import time
 import urllib.request
 from pathlib import Path
 
@@ -57,13 +56,6 @@ def installation(tmp_path_factory):
     installation = Installation(tmp_path_factory.mktemp("platform") / ("a long name " * 8 + "home"))
     yield installation
     installation.run("down")
-
-
-def eventually(condition, timeout_s=90):
-    deadline = time.monotonic() + timeout_s
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def alive(processes):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager
 
 from pydantic import SecretStr
@@ -28,3 +29,10 @@ async def service_process(stack, service, **variables):
         finally:
             process.kill()
             await channel.close()
+
+
+def eventually(condition, timeout_s=90):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
