@@ -31,9 +31,9 @@ SETTINGS = """# Settings
 `make reference` writes this page from the settings in the code.
 
 A process reads these variables when it starts. On one machine, export them and run `tallyworks down` and
-`tallyworks up`. The launcher sets the required ones itself, and so does [the chart](kubernetes.md), whose `env`
-values set any other. A name that ends in `_S` is in seconds, a default in brackets shows that the value is
-JSON, and an empty variable counts as unset. A project's own settings are changed with
+`tallyworks up`. The launcher sets the required ones itself, and so does [the chart](kubernetes.md),
+whose `env` values set any other. A name that ends in `_S` is in seconds, a default in brackets shows that the
+value is JSON, and an empty variable counts as unset. A project's own settings are changed with
 `tallyworks project set` and `tallyworks policy set`.
 
 ## The command

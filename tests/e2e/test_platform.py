@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.processes import eventually
+
 COMMAND = Path(sys.executable).with_name("tallyworks")
 NAMES = {"gateway", "execution", "broker", "backlog", "metering", "catalog", "postgres", "nats"}
 USERS_KEY = "sk-the-users-own-key"

@@ -20,7 +20,7 @@ from support.processes import eventually
 from support.repositories import DONE, Repository, shell, team, title_of, write
 from support.webhooks import receiving
 from tallyworks.cli import main
-from tallyworks.scripted import Model, Reply, ScriptedProvider
+from tallyworks.scripted import Model, Reply, ScriptedProvider, call
 
 # These are only parsed, by `test_pages.py`.
 NOT_RUN = {
@@ -33,6 +33,15 @@ NOT_RUN = {
     r"^curl -N|-m tallyworks\.scripted": "It stays until it is interrupted, or talks to one that does",
 }
 MODEL = "lab/scripted"
+# By a ticket's title: one that needs an approval in ask mode, and one that the scanner blocks.
+DEVELOPER = {
+    "Tidy up": [shell("rm -rf build"), DONE],
+    "Use a shell": [
+        write("go.py", "import subprocess, sys\nsubprocess.call(sys.argv[1], shell=True)\n"),
+        DONE,
+        call("report_blocked", reason="The shell is meant."),
+    ],
+}
 PASSWORD = "a long enough password\n"
 # What stands for something that an earlier command has printed.
 PRINTED = {"ID": r"\b[0-9a-f]{28}\b[\w-]*", "LINK": r"http://\S+", "THE_TOKEN": r"tw_\S+"}
@@ -47,7 +56,7 @@ def is_run(language, text):
 def script(request):
     if not {"report_done", "submit_verdict"} & set(request.tools):
         return Reply("Tell me more.")
-    return team(shell("rm -rf build") if title_of(request) == "Tidy up" else write(), DONE)(request)
+    return team(*DEVELOPER.get(title_of(request), [write(), DONE]))(request)
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +101,7 @@ class Reader:
             "https://ops.example.com": receiver.url,
             "http://127.0.0.1:7420": tallyworks.url,
             "PROVIDER/NAME": MODEL,
+            "waive TICKET": "waive 'Use a shell'",
         }
         for name in ("backlog.csv", "Jira.csv", "tickets.md"):
             (self.folder / name).write_text("Summary\nAdd a note\n")
@@ -140,6 +150,8 @@ class Reader:
             eventually(lambda: "tallyworks approve" in self.type("tallyworks inbox"))
         elif text.startswith("tallyworks model use"):
             self.type(f"tallyworks model on {words(text)[3]}")
+        elif text.startswith("tallyworks waive"):
+            self.type("tallyworks run 'Use a shell' --budget 1", status=1)
         elif "reset-password" in text:
             self.type("tallyworks logout")
         elif "Webhook(secret)" in text:

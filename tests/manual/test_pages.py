@@ -57,12 +57,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(file.stem), f"{target}#{anchor}"
 
 
-@every_page
+# The policy's page quotes what agents run, in repositories of their own.
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "policy"])
 def test_the_files_and_make_targets_that_are_named_exist(page):
     text = PAGES[page].read_text()
     assert [name for name in FILE.findall(text) if not (ROOT / name).exists()] == []
-    # On that page, make is a command of an agent.
-    targets = [] if page == "policy" else re.findall(r"(?:^|`)make\s([\w-]+)(?:`|$)", text, re.MULTILINE)
+    targets = re.findall(r"(?:^|`)make\s([\w-]+)(?:`|$)", text, re.MULTILINE)
     assert [name for name in targets if f"\n{name}:" not in (ROOT / "Makefile").read_text()] == []
 
 
@@ -86,7 +86,7 @@ def is_unknown(mention):
 def test_commands_in_sentences_exist(page):
     quoted = re.findall(r"`([^`]+)`", prose(page))
     meant = [each for each in quoted if each.split()[0] in ("tallyworks", *COMMAND.commands)]
-    assert [each for each in meant if is_unknown(re.sub(r"^tallyworks\s", "", each))] == []
+    assert [each for each in meant if is_unknown(re.sub(r"^tallyworks\s*", "", each))] == []
 
 
 def test_commands_that_the_product_suggests_exist():
