@@ -39,7 +39,7 @@ class LocalModels:
         try:
             fastembed = importlib.import_module("fastembed")
         except ImportError:
-            message = "Local embeddings are an extra. Install tallyworks[embeddings], then restart."
+            message = "Local embeddings are an extra. Install Tallyworks with `embeddings`, then restart."
             raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message) from None
         if name not in (model["model"] for model in fastembed.TextEmbedding.list_supported_models()):
             message = f"fastembed has no model named {name}. Name one from its list of supported models."
