@@ -25,7 +25,7 @@ async def embed(project):
 
 async def test_without_the_extra_the_error_says_what_to_install(project, embed, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
-    with pytest.raises(Refusal, match=r"tallyworks\[embeddings\]"):
+    with pytest.raises(Refusal, match="with `embeddings`"):
         await embed("one")
     assert await project.settled() == []
 

@@ -202,7 +202,7 @@ def switch_on(names: ModelIds, as_json: Json = False) -> None:
 
 @model.command("off")
 def switch_off(names: ModelIds, as_json: Json = False) -> None:
-    """Switch models off. A binding that already names one goes on using it until it is cleared."""
+    """Switch models off. A binding that names one stays, and is passed over meanwhile."""
     _switch(names, as_json, active=False)
 
 
