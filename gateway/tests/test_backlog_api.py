@@ -175,7 +175,7 @@ def run(gateway, owner, tmp_path, monkeypatch):
 
     async def run(words, status=0):
         arguments = [*words.split(), "--project", "Links"]
-        ran = await asyncio.to_thread(CliRunner().invoke, main.app, arguments, catch_exceptions=False)
+        ran = await asyncio.to_thread(CliRunner().invoke, main.build(), arguments, catch_exceptions=False)
         assert ran.exit_code == status, ran.output
         return ran.stdout
 

@@ -1,55 +1,44 @@
 """The `tallyworks` command."""
 
 import sys
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from tallyworks.cli import output
-from tallyworks.cli.commands import (
-    backlog,
-    backups,
-    budgets,
-    chat,
-    demo,
-    instructions,
-    learning,
-    locations,
-    models,
-    platform,
-    policy,
-    projects,
-    providers,
-    repo,
-    run,
-    sandboxes,
-    search,
-    spend,
-    steer,
-    stories,
-    team,
-    tickets,
-    webhooks,
-)
 
-# By the heading that the help and the reference list their commands under.
+# The modules of `commands`, by the heading that the help and the reference list them under.
 FEATURES = {
-    "Work": [demo, run, chat],
-    "Steering": [steer],
-    "The backlog": [tickets, backlog, stories, search],
-    "Projects": [projects, repo, sandboxes, locations, webhooks],
-    "Agents": [policy, instructions, learning],
-    "Models and money": [providers, models, spend, budgets],
-    "People": [team],
-    "This machine": [platform, backups],
+    "Work": "demo run chat",
+    "Steering": "steer",
+    "The backlog": "tickets backlog stories search",
+    "Projects": "projects repo sandboxes locations webhooks",
+    "Agents": "policy instructions learning",
+    "Models and money": "providers models spend budgets",
+    "People": "team",
+    "This machine": "platform backups",
 }
+
+
+def _load(modules: str) -> Iterator[typer.Typer]:
+    return (import_module(f"tallyworks.cli.commands.{name}").app for name in modules.split())
+
+
+def _offers(feature: typer.Typer, command: str) -> bool:
+    named = [each.name for each in feature.registered_groups] + [
+        each.name or typer.main.get_command_name(getattr(each.callback, "__name__", ""))
+        for each in feature.registered_commands
+    ]
+    return command in named
 
 
 def sections() -> dict[str, list[Any]]:
     return {
-        heading: [each for one in features for each in typer.main.get_group(one.app).commands.values()]
-        for heading, features in FEATURES.items()
+        heading: [each for one in _load(modules) for each in typer.main.get_group(one).commands.values()]
+        for heading, modules in FEATURES.items()
     }
 
 
@@ -60,20 +49,6 @@ class Sectioned(TyperGroup):
                 formatter.write_dl([(each.name, each.get_short_help_str(200)) for each in commands])
 
 
-app = typer.Typer(
-    cls=Sectioned,
-    help="Turns tickets, or an idea, into tested pull requests, under a spending cap that holds.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for features in FEATURES.values():
-    for feature in features:
-        app.add_typer(feature.app)
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -82,7 +57,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
@@ -91,9 +65,28 @@ def _options(
     pass
 
 
+def build(command: str = "") -> typer.Typer:
+    """With only the feature that has `command`, if one has it: to load them all takes a third of a start."""
+    app = typer.Typer(
+        cls=Sectioned,
+        callback=_options,
+        help="Turns tickets, or an idea, into tested pull requests, under a spending cap that holds.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    modules = " ".join(FEATURES.values())
+    wanted = next((feature for feature in _load(modules) if _offers(feature, command)), None)
+    for feature in [wanted] if wanted else _load(modules):
+        app.add_typer(feature)
+    return app
+
+
 def main() -> None:
     try:
-        app(prog_name="tallyworks")
+        build(*sys.argv[1:2])(prog_name="tallyworks")
     except output.Problem as problem:
         output.note(str(problem))
         if "--json" in sys.argv:
