@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
+from itertools import cycle, islice
 from typing import Any
 
 import asyncpg
@@ -56,6 +57,30 @@ REPORTS = {
 }
 
 
+async def fill_ledger(installation: Installation, projects: list[str], rows: int, since: date) -> int:
+    """A tenth of the rows go to the first project, and the others take turns. Returns the total cost."""
+    home = Home(installation.home)
+    addresses = Addresses.of(home)
+    assert addresses
+    url = postgres.url(addresses.postgres_sockets, home.secrets().database_password)
+    db = await asyncpg.connect(url, server_settings={"search_path": "metering", "work_mem": "128MB"})
+    assert await db.fetchval("SHOW fsync") == "on"
+    workspace = await db.fetchval("SELECT workspace_id FROM budgets")
+    owner = installation.api.ask("{ me { id } }")["id"]
+    start = datetime.combine(since, datetime.min.time(), UTC)
+    step, others = timedelta(DAYS) // rows, cycle(projects[1:])
+    for first in range(0, rows, ROWS_PER_STATEMENT):
+        end = min(first + ROWS_PER_STATEMENT, rows)
+        spenders = [projects[0], *islice(others, PROJECTS - 1)]
+        await db.execute(FILL, spenders, start, step, first, end - 1, workspace, owner)
+        print(f"\rFilled {end:,} of {rows:,} rows", end="\n" * (end == rows), file=sys.stderr)
+    # Over a real month, autovacuum would have done this.
+    await db.execute("VACUUM ANALYZE ledger, daily_spend")
+    cost_micros = await db.fetchval("SELECT sum(cost_micros) FROM ledger")
+    await db.close()
+    return int(cost_micros)
+
+
 class Ledger:
     def __init__(self, installation: Installation, rows: int, since: date) -> None:
         self.installation, self.rows, self.since = installation, rows, since
@@ -63,29 +88,9 @@ class Ledger:
         self.api = installation.api
         create = "mutation($name: String!) { createProject(name: $name) { id } }"
         self.projects = [self.api.ask(create, name=f"project-{number}")["id"] for number in range(PROJECTS)]
-        cost_micros = asyncio.run(self._fill(self.api.ask("{ me { id } }")["id"]))
+        cost_micros = asyncio.run(fill_ledger(installation, self.projects, rows, since))
         total = self.report(REPORTS["model"])["total"]
         assert (total["calls"], parse_usd(total["costUsd"])) == (rows, cost_micros), "the rollup is not true"
-
-    async def _fill(self, owner: str) -> int:
-        home = Home(self.installation.home)
-        addresses = Addresses.of(home)
-        assert addresses
-        url = postgres.url(addresses.postgres_sockets, home.secrets().database_password)
-        db = await asyncpg.connect(url, server_settings={"search_path": "metering", "work_mem": "128MB"})
-        assert await db.fetchval("SHOW fsync") == "on"
-        workspace = await db.fetchval("SELECT workspace_id FROM budgets")
-        start = datetime.combine(self.since, datetime.min.time(), UTC)
-        step = timedelta(DAYS) // self.rows
-        for first in range(0, self.rows, ROWS_PER_STATEMENT):
-            end = min(first + ROWS_PER_STATEMENT, self.rows)
-            await db.execute(FILL, self.projects, start, step, first, end - 1, workspace, owner)
-            print(f"\rFilled {end:,} of {self.rows:,} rows", end="\n" * (end == self.rows), file=sys.stderr)
-        # Over a real month, autovacuum would have done this.
-        await db.execute("VACUUM ANALYZE ledger, daily_spend")
-        cost_micros = await db.fetchval("SELECT sum(cost_micros) FROM ledger")
-        await db.close()
-        return int(cost_micros)
 
     def report(self, opening: str) -> Any:
         opening = opening.replace("PROJECT_ID", f'"{self.projects[0]}"')

@@ -61,19 +61,35 @@ def step(number: int) -> list[pb.SessionEvent]:
     return [log.event(body, actor=Actor(kind="ACTOR_KIND_AGENT", id="ideation")) for body in bodies]
 
 
-async def lengthen(project_id: str, chat_id: str) -> None:
-    """Writes steps straight into a closed chat's log, since no agent takes that many."""
+async def lengthen(project_id: str, session_id: str, count: int, task_id: str = log.RUN) -> None:
+    """Writes steps straight into the log of a session that is at rest, since no agent takes that many."""
     url = Settings().database_url.get_secret_value()
     db = await asyncpg.connect(url, server_settings={"search_path": "execution"})
-    last = await db.fetchval("SELECT last_number FROM sessions WHERE id = $1", chat_id)
-    events = [each for number in range(EVENTS // 3 + 1) for each in step(number)]
+    events = [each for number in range(count // 3 + 1) for each in step(number)]
+    numbering = "UPDATE sessions SET last_number = last_number + $2 WHERE id = $1 RETURNING last_number - $2"
+    last = await db.fetchval(numbering, session_id, len(events))
+    place = {"session_id": session_id, "project_id": project_id, "task_id": task_id, "at": now()}
     for number, each in enumerate(events, last + 1):
-        each.MergeFrom(pb.SessionEvent(session_id=chat_id, project_id=project_id, number=number, at=now()))
+        each.MergeFrom(pb.SessionEvent(number=number, **place))
     rows = [
-        (chat_id, each.number, project_id, log.type_of(each), each.SerializeToString()) for each in events
+        (session_id, each.number, project_id, task_id, log.type_of(each), each.SerializeToString())
+        for each in events
     ]
-    await db.executemany("INSERT INTO events VALUES ($1, $2, $3, '', $4, NULL, $5)", rows)
+    await db.executemany("INSERT INTO events VALUES ($1, $2, $3, $4, $5, NULL, $6)", rows)
     await db.close()
+
+
+def aim_at(installation: Installation) -> None:
+    """Gives this process the settings of the installation's services."""
+    home = Home(installation.home)
+    os.environ.update(for_services(home, Addresses.of(home)))
+
+
+def plan_in(installation: Installation, project_id: str) -> Plan:
+    me = installation.api.ask("{ me { id workspace { id } } }")
+    agent = Actor(kind="ACTOR_KIND_AGENT", id="product-owner")
+    scope = Scope(workspace_id=me["workspace"]["id"], payer_id=me["id"], actor=agent, project_id=project_id)
+    return Plan(None, Channel(Settings(), "backlog"), scope)
 
 
 async def fill(installation: Installation, provider: ScriptedProvider) -> tuple[str, str]:
@@ -82,21 +98,17 @@ async def fill(installation: Installation, provider: ScriptedProvider) -> tuple[
 
     model = await asyncio.to_thread(installation.add_provider, "acme", provider, model="m0")
     await ask('mutation { syncModels(provider: "acme") { found } }')
-    me = await ask("{ me { id workspace { id } } }")
     project_id = (await ask('mutation { createProject(name: "large") { id } }'))["id"]
     project = f'projectId: "{project_id}"'
     chat = await ask(f'mutation {{ startChat({project}, text: "Hi", model: "{model}") {{ id }} }}')
     await ask(f"mutation {{ closeChat({project}) {{ id }} }}")
-    await lengthen(project_id, chat["id"])
+    await lengthen(project_id, chat["id"], EVENTS)
 
-    channel = Channel(Settings(), "backlog")
-    agent = Actor(kind="ACTOR_KIND_AGENT", id="product-owner")
-    scope = Scope(workspace_id=me["workspace"]["id"], payer_id=me["id"], actor=agent, project_id=project_id)
-    plan = Plan(None, channel, scope)
+    plan = plan_in(installation, project_id)
     await plan.add_rule("A rule")
     for number in range(STORIES):
         await plan.add_story(f"Story number {number}")
-    await channel.close()
+    await plan.channel.close()
     return project_id, chat["id"]
 
 
@@ -153,8 +165,7 @@ async def measure(installation: Installation, project_id: str, chat_id: str) -> 
 
 
 async def main(installation: Installation) -> None:
-    home = Home(installation.home)
-    os.environ.update(for_services(home, Addresses.of(home)))
+    aim_at(installation)
     models = {f"m{number}": Model() for number in range(MODELS)}
     async with ScriptedProvider(lambda _: Reply("Hello"), models) as provider:
         project_id, chat_id = await fill(installation, provider)
