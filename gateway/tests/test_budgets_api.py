@@ -1,7 +1,10 @@
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from support.gateway import start_gateway
-from support.spend import new_project, scope_of
+from support.spend import book, new_project, scope_of
 from tallyworks.cli.output import Problem
 from tallyworks.gateway.api.budgets import BudgetNotice, notice_of
 from tallyworks.gateway.spend import notices
@@ -51,6 +54,19 @@ async def test_what_is_not_given_stays(set_budget):
     assert await terms('limitUsd: "0", monthly: true') == ("0.00", "ALLOW", "Asia/Tokyo")
     assert await terms("policy: BLOCK") == ("0.00", "BLOCK", "Asia/Tokyo")
     assert await terms("monthly: false") == ("0.00", "BLOCK", None)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", "America/Lima"])
+async def test_a_monthly_budget_counts_from_its_zone_s_midnight(stack, owner, shop, zone):
+    start = datetime.now(ZoneInfo(zone)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    for usd, seconds in (("1", -1), ("2", 0), ("4", 86_400)):
+        at = start.astimezone(ZoneInfo("UTC")).replace(tzinfo=None) + timedelta(seconds=seconds)
+        await book(stack, owner, shop, usd, "dev", at.isoformat())
+    query = """mutation($id: ID!, $monthly: Boolean, $zone: String) {
+        setBudget(projectId: $id, monthly: $monthly, timeZone: $zone) { amounts { spentUsd } }
+    }"""
+    assert (await owner.ask(query, id=shop, monthly=True, zone=zone))["amounts"]["spentUsd"] == "6.00"
+    assert (await owner.ask(query, id=shop, monthly=False))["amounts"]["spentUsd"] == "7.00"
 
 
 async def test_every_scope_can_be_set_and_listed(stack, owner, shop, set_budget):

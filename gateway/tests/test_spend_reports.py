@@ -220,6 +220,17 @@ async def test_an_export_has_each_row_once_though_calls_run_past_midnight(owner,
         await spent("0.01", "developer", f"2026-07-0{1 + number % 2}T00:00:00", id=row_id)
     assert [row["id"] for row in await csv_rows(owner, "calls", projectId=shop)] == ids[::2] + ids[1::2]
 
+    query = """query($id: ID!, $day: Date, $after: String) {
+        calls(projectId: $id, since: $day, until: $day, first: 200, after: $after) {
+            nodes { id } pageInfo { endCursor }
+        }
+    }"""
+    pages = [await owner.ask(query, id=shop, day="2026-07-02")]
+    while after := pages[-1]["pageInfo"]["endCursor"]:
+        pages.append(await owner.ask(query, id=shop, day="2026-07-02", after=after))
+    assert [call["id"] for page in pages for call in page["nodes"]] == ids[1::2]
+    assert (await owner.ask(query, id=shop, day="2026-07-03"))["nodes"] == []
+
 
 async def test_an_exported_row_keeps_its_meaning(stack, owner):
     project_id = await new_project(owner, '=HYPERLINK("x"), Zoë')

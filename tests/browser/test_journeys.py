@@ -31,6 +31,7 @@ async def test_the_first_run_goes_from_nothing_to_a_merged_ticket(shop, visit):
     await tab.submit("Create project", {"Repository": str(repository.path), "Budget (US$)": "7"})
     await tab.submit("Start the run", {"Ticket": "Keep a note"})
     await tab.sees("write_file", "A branch waits to be merged.")
+    await expect(tab.page.get_by_text(re.compile(r"\(allow\)|Working:|The turn ended"))).to_have_count(0)
     assert await tab.violations() == []
 
     await tab.link("Home").click()
@@ -177,7 +178,8 @@ async def test_an_owner_sees_the_bill_and_a_participant_only_their_own(shop, gat
     each = Decimal(shop.provider.total_micros) / 3_000_000
     await owner.sees(f"${3 * each:.4f}".rstrip("0"), "of $10.00")
     await expect(owner.page.get_by_role("table", name="By person").get_by_role("row")).to_have_count(3)
-    await expect(owner.page.get_by_role("img", name="Spend by day")).to_be_visible()
+    for chart in ("day", "model. scripted: 100%", "provider. acme: 100%", "person"):
+        await expect(owner.page.get_by_role("img", name=f"Spend by {chart}")).to_be_visible()
     assert await owner.violations() == []
     async with owner.page.expect_download() as download:
         await owner.link("Export calls").click()

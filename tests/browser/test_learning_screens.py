@@ -1,9 +1,12 @@
 """From a hypothesis to an instruction, in the web client."""
 
 import pytest
+from playwright.async_api import expect
 
 from support.chats import Room
 from support.metering import eventually
+from support.spend import book, give_role, new_project
+from tallyworks.gateway.access import MAINTAINER, VIEWER
 from tallyworks.scripted import call
 
 FOUND = {"observation": "It asked in prose.", "suggestion": "Always use a form.", "confidence": 0.7}
@@ -51,3 +54,25 @@ async def test_a_hypothesis_becomes_an_instruction_and_a_person_opts_out(room, v
     await tab.sees("You have opted out")
     (undoing,) = await eventually(lambda: room.shop.get("pendingActions", "{ what }"), 60)
     assert undoing["what"].endswith("-Always use a form.")
+
+
+async def test_home_reads_only_what_waits_and_offers_only_what_one_may_decide(room, gateway, visit):
+    shop = room.shop
+    await new_project(shop.owner, "quiet")
+    costly = await new_project(shop.owner, "costly", budget="1")
+    await book(shop.stack, shop.owner, costly, "0.8", "dev")
+    await shop.owner.ask(f'mutation {{ setBudget(projectId: "{costly}", monthly: true) {{ state }} }}')
+    await shop.do("proposeInstructions", name="developer", isPrompt=True, text="Be brief.")
+    await eventually(lambda: shop.get("pendingActions", "{ id }"), 60)
+    waiting = await shop.owner.ask("{ projects(waiting: true) { nodes { name } } }")
+    assert [each["name"] for each in waiting["nodes"]] == ["p", "costly"]
+
+    person = await gateway.person(VIEWER, beside=shop.owner)
+    for project_id in (shop.project_id, costly):
+        await give_role(gateway, person, project_id, MAINTAINER)
+    tab = await visit(person, "/")
+    await tab.sees("The project's budget is 70% spent")
+    await tab.page.wait_for_load_state("networkidle")
+    await expect(tab.button("Approve")).to_have_count(0)
+    await shop.owner.ask(f'mutation {{ setRole(accountId: "{person.account_id}", role: MAINTAINER) }}')
+    await tab.sees("+Be brief.")

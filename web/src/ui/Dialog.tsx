@@ -79,3 +79,12 @@ export function Asks({ action, danger, submit, children, ...opens }: AsksProps) 
     </Opens>
   );
 }
+
+/** A row's button for what cannot be undone. Its children say what follows. */
+export function Confirms({ label, children, ...asks }: Omit<AsksProps, "action"> & { label: string }) {
+  return (
+    <Asks look="quiet" label={label} action={label} danger {...asks}>
+      <p>{children}</p>
+    </Asks>
+  );
+}

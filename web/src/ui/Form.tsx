@@ -144,3 +144,18 @@ export function Check({ label, ...rest }: { label: ReactNode } & ComponentProps<
     </label>
   );
 }
+
+/** Stands in a form's place once it has been sent. */
+export function Sent({ status, close, children }: { status: ReactNode; close(): void; children: ReactNode }) {
+  return (
+    <div className="form">
+      <p role="status">{status}</p>
+      {children}
+      <div className="form-buttons">
+        <Button look="primary" onClick={close} autoFocus>
+          Done
+        </Button>
+      </div>
+    </div>
+  );
+}

@@ -1,7 +1,7 @@
 import { Copy } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { Action, Button } from "./Button";
-import { Form, type Values } from "./Form";
+import { Action } from "./Button";
+import { Form, Sent, type Values } from "./Form";
 import { toast } from "./Toasts";
 
 export function Copyable({ text }: { text: string }) {
@@ -35,14 +35,8 @@ export function SecretForm({ action, make, advice, close, children }: SecretForm
     );
   }
   return (
-    <div className="form">
-      <p role="status">{advice} It is not shown again.</p>
+    <Sent status={<>{advice} It is not shown again.</>} close={close}>
       <Copyable text={secret} />
-      <div className="form-buttons">
-        <Button look="primary" onClick={close} autoFocus>
-          Done
-        </Button>
-      </div>
-    </div>
+    </Sent>
   );
 }

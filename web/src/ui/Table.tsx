@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 
-export interface Column<T> {
+interface Column<T> {
   name: string;
   cell(row: T): ReactNode;
   /** `number` is set to the right. `actions` also has its name hidden. */

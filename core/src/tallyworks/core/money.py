@@ -28,5 +28,5 @@ def to_micros(usd: Decimal) -> int:
 
 def format_usd(micros: int) -> str:
     """Exact, with two to six decimal places."""
-    whole, fraction = f"{Decimal(micros).scaleb(-6):.6f}".split(".")
-    return f"{whole}.{fraction.rstrip('0'):0<2}"
+    whole, fraction = divmod(abs(micros), MICROS_PER_USD)
+    return f"{'-' * (micros < 0)}{whole}.{f'{fraction:06}'.rstrip('0'):0<2}"

@@ -6,6 +6,7 @@ define the table, so its constraints and indexes are written there and nowhere e
 
 from collections.abc import Sequence
 from datetime import UTC
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -89,6 +90,8 @@ class Records(Generic[M]):
             sa.Column("body", sa.LargeBinary),
         )
         self.c = self.table.c
+        self._names = [field.name for field in self._fields]
+        self._read = itemgetter(*self._names, "body")
         adding = insert(self.table)
         changes = {column.name: column for column in adding.excluded if column.name not in self._key}
         self._add = adding.on_conflict_do_nothing()
@@ -111,8 +114,9 @@ class Records(Generic[M]):
         return row | {"body": body.SerializeToString()}
 
     def load(self, row: sa.Row[Any]) -> M:
-        record = self.message(**{field.name: getattr(row, field.name) for field in self._fields})
-        record.MergeFromString(row.body)
+        *values, body = self._read(row._mapping)
+        record = self.message(**dict(zip(self._names, values, strict=True)))
+        record.MergeFromString(body)
         return record
 
     def select(self, *where: Condition) -> sa.Select[Any]:

@@ -8,6 +8,8 @@ import orjson
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import (
+    RULING_ALLOW,
+    RULING_ASK,
     InstructionChange,
     Plan,
     Proposal,
@@ -24,6 +26,10 @@ _SANDBOX_IS = dict(zip(_OPERATIONS, ("", "running", "stopped", "removed"), stric
 _OUTCOMES = enum_names(pb.Outcome.DESCRIPTOR)
 _RULINGS = enum_names(Ruling.DESCRIPTOR)
 _VERDICTS = enum_names(Verdict.DESCRIPTOR)
+_ROUTINE = {
+    *("model_asked", "checkpointed", "copy_prepared", "committed", "scanned", "run_rested"),
+    *("chat_started", "message_cancelled", "agent_joined", "form_asked"),
+}
 
 
 def _plan(plan: Plan) -> str:
@@ -105,6 +111,17 @@ def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
+def is_routine(event: pb.SessionEvent) -> bool:
+    match body := getattr(event, event.WhichOneof("body") or ""):
+        case pb.TicketReport():
+            return body.outcome in (pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
+        case pb.TurnEnded():
+            return not body.conclusion.HasField("failure")
+        case pb.ActionProposed():
+            return body.decision.ruling == RULING_ALLOW
+    return event.WhichOneof("body") in _ROUTINE
+
+
 def narrate(event: pb.SessionEvent) -> tuple[str, str]:
     """A sentence, and the long text behind it if there is one."""
     kind = event.WhichOneof("body") or ""
@@ -135,6 +152,8 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             return "The turn failed.", conclusion.failure.reason
         case pb.TurnEnded():
             return "The turn ended.", _concluded(body.conclusion)
+        case pb.ActionProposed(decision=decision) if decision.ruling == RULING_ASK:
+            return f"Asked for approval. {proposed(body.proposal)}", decision.reason
         case pb.ActionProposed(decision=decision):
             return f"{proposed(body.proposal)} ({_RULINGS[decision.ruling]})", decision.reason
         case pb.ActionDecided():

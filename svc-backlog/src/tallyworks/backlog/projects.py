@@ -21,6 +21,14 @@ from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 DEFAULT_BUDGET_MICROS = 20 * MICROS_PER_USD
 
 projects = Records(pb.Project, "projects", columns="workspace_id name repository")
+# Each condition is that of an index.
+_WAITING = sa.text("""
+    SELECT id FROM unnest(CAST(:ids AS text[])) id WHERE id IN (
+        SELECT project_id FROM questions WHERE answer IS NULL
+        UNION SELECT project_id FROM stories WHERE proposed AND NOT archived
+        UNION SELECT project_id FROM tasks WHERE session_id <> '' AND state <> 'done'
+    )
+""")
 
 
 async def check_repository(settings: Settings, repository: str) -> None:
@@ -92,6 +100,10 @@ async def search(db: Database, request: pb.ListProjectsRequest) -> pb.ListProjec
         where.append(projects.c.repository == request.repository)
     found, next_cursor = await projects.page(db, request.page, *where)
     return pb.ListProjectsResponse(projects=found, next_cursor=next_cursor)
+
+
+async def waiting(db: Database, among: common.ProjectIds) -> common.ProjectIds:
+    return common.ProjectIds(ids=(await db.execute(_WAITING, {"ids": list(among.ids)})).scalars())
 
 
 async def update(db: Database, request: pb.UpdateProjectRequest) -> pb.Project:

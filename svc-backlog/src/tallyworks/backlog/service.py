@@ -8,7 +8,7 @@ from tallyworks.core.runtime import Runtime
 from tallyworks.core.settings import Retention
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceServicer
-from tallyworks.v1.common_pb2 import Empty
+from tallyworks.v1.common_pb2 import Empty, ProjectIds
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 
 
@@ -29,6 +29,9 @@ class Backlog(BacklogServiceServicer):
         self, request: pb.ListProjectsRequest, context: Context
     ) -> pb.ListProjectsResponse:
         return await projects.search(self.db, request)
+
+    async def FindWaiting(self, request: ProjectIds, context: Context) -> ProjectIds:
+        return await projects.waiting(self.db, request)
 
     async def UpdateProject(self, request: pb.UpdateProjectRequest, context: Context) -> pb.Project:
         await projects.check_repository(self.settings, request.repository)

@@ -81,6 +81,15 @@ _UNSETTLED = sa.text("""
         SELECT FROM events WHERE session_id = opened.session_id AND once = :settled || '/' || opened.number
     ) ORDER BY session_id, number LIMIT :limit
 """)
+_WAITING = sa.text("""
+    SELECT id FROM unnest(CAST(:ids AS text[])) id WHERE EXISTS (
+        SELECT FROM (VALUES ('asked', 'decided'), ('offered', 'settled'), ('supposed', 'judged')) mark (a, b)
+        JOIN events opened ON project_id = id AND once > a || '/' AND once < a || '0'
+        WHERE NOT EXISTS (
+            SELECT FROM events WHERE session_id = opened.session_id AND once = b || '/' || opened.number
+        )
+    )
+""")
 
 
 @dataclass(frozen=True)
@@ -267,6 +276,11 @@ async def unsettled(db: Queries, project_id: str, opened: str, settled: str) -> 
     """A project's oldest events that are marked once as `opened/N`, and have no `settled/N`."""
     values = {"project_id": project_id, "opened": opened, "settled": settled, "limit": MAX_PAGE}
     return [pb.SessionEvent.FromString(body) for body in (await db.execute(_UNSETTLED, values)).scalars()]
+
+
+async def waiting(db: Queries, among: common.ProjectIds) -> common.ProjectIds:
+    """The projects that have anything `unsettled`."""
+    return common.ProjectIds(ids=(await db.execute(_WAITING, {"ids": list(among.ids)})).scalars())
 
 
 async def caused(db: Queries, project_id: str, cause: str) -> pb.SessionEvent | None:

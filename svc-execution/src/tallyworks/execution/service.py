@@ -27,7 +27,7 @@ from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
 from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal, SandboxChange
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, QuestionAnswered
-from tallyworks.v1.common_pb2 import Empty, Scope
+from tallyworks.v1.common_pb2 import Empty, ProjectIds, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceServicer
 from tallyworks.v1.log_pb2 import SessionEvent
 
@@ -102,6 +102,9 @@ class Execution(ExecutionServiceServicer):
 
     async def WaiveFindings(self, request: pb.WaiveFindingsRequest, context: Context) -> pb.Run:
         return await self._steer(request.scope, lambda run: steering.waive(run, request))
+
+    async def FindWaiting(self, request: ProjectIds, context: Context) -> ProjectIds:
+        return await log.waiting(self.db, request)
 
     async def ListPendingActions(
         self, request: pb.ListPendingActionsRequest, context: Context

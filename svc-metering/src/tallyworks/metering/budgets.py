@@ -12,6 +12,7 @@ from tallyworks.core.errors import Refusal, not_found
 from tallyworks.core.names import enum_names
 from tallyworks.core.records import MAX_PAGE
 from tallyworks.metering.ledger import ledger
+from tallyworks.metering.reports.sums import rollup
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
 
@@ -110,6 +111,13 @@ async def search(db: Queries, request: pb.ListBudgetsRequest) -> pb.ListBudgetsR
     return pb.ListBudgetsResponse(budgets=found[:size], next_cursor=next_cursor)
 
 
+async def waiting(db: Queries, among: common.ProjectIds) -> common.ProjectIds:
+    standing = budgets.c.subject.like("project:%") | budgets.c.subject.like("area:%")
+    query = budgets.select().where(budgets.c.project_id.in_(among.ids), standing, budgets.c.limit_micros > 0)
+    found = map(_load, await db.execute(query))
+    return common.ProjectIds(ids={each.project_id for each in found if each.state != pb.BUDGET_STATE_FINE})
+
+
 class Locked:
     """A project's budgets, which nothing else changes meanwhile."""
 
@@ -177,13 +185,22 @@ async def _zone(db: Queries, name: str) -> str:
 
 def _period(scope: common.Scope, zone: str | None) -> dict[str, Any]:
     """The columns of a project's budget that counts this month in a zone, or else all time."""
-    spent = sa.select(sa.func.coalesce(sa.func.sum(ledger.c.cost_micros), 0))
-    spent = spent.where(ledger.c.project_id == scope.project_id)
-    renews_at = None
-    if zone:
-        spent = spent.where(ledger.c.settled_at >= sa.func.month_start(sa.func.now(), zone, 0))
-        renews_at = sa.func.month_start(sa.func.now(), zone, 1)
-    return {"time_zone": zone, "renews_at": renews_at, "spent_micros": spent.scalar_subquery()}
+    days = sa.select(sa.func.coalesce(sa.func.sum(rollup.c.cost_micros), 0)).where(
+        rollup.c.workspace_id == scope.workspace_id,
+        rollup.c.grain == "project",
+        rollup.c.project_id == scope.project_id,
+    )
+    if not zone:
+        return {"time_zone": None, "renews_at": None, "spent_micros": days.scalar_subquery()}
+    # The rollup's days are in UTC. The part of the month before the first whole one comes from the ledger.
+    start = sa.func.month_start(sa.func.now(), zone, 0)
+    midnight = sa.func.date_trunc("day", start + sa.text("interval '1 day -1 microsecond'"))
+    hours = sa.select(sa.func.coalesce(sa.func.sum(ledger.c.cost_micros), 0)).where(
+        ledger.c.project_id == scope.project_id, ledger.c.settled_at >= start, ledger.c.settled_at < midnight
+    )
+    spent = days.where(rollup.c.day >= midnight).scalar_subquery() + hours.scalar_subquery()
+    renews_at = sa.func.month_start(sa.func.now(), zone, 1)
+    return {"time_zone": zone, "renews_at": renews_at, "spent_micros": spent}
 
 
 async def remove(db: Database, request: pb.RemoveBudgetRequest) -> None:

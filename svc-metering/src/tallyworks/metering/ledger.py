@@ -1,18 +1,23 @@
 """The ledger's rows."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
 from typing import Any
+
+import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
 from tallyworks.core.money import to_micros
 from tallyworks.core.records import EnumName, Records
 from tallyworks.metering import pricing
 from tallyworks.metering.dialects.reading import Bill
+from tallyworks.metering.reports.sums import days
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.catalog_pb2 import Resolution
-from tallyworks.v1.common_pb2 import Scope
+from tallyworks.v1.common_pb2 import Page, Scope
 
 MAX_LABEL = 200
+_EPOCH, _DAY_S = date(1970, 1, 1), 86_400
 
 _columns = [
     field.name for field in pb.Call.DESCRIPTOR.fields if field.name not in ("id", "project_id", "rates")
@@ -69,7 +74,24 @@ def _label(said: object) -> str | None:
     return said.replace("\0", "").strip()[:MAX_LABEL] or None if isinstance(said, str) else None
 
 
+async def spans(db: Queries, scope: Scope, first: date, last: date) -> Sequence[Any]:
+    """Each project, and the ids between which its calls of those days lie."""
+    start, end = datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)
+    query = sa.select(ledger.c.project_id, sa.func.min(ledger.c.id), sa.func.max(ledger.c.id))
+    query = query.where(ledger.c.workspace_id == scope.workspace_id, ledger.c.settled_at.between(start, end))
+    if scope.project_id:
+        query = query.where(ledger.c.project_id == scope.project_id)
+    return (await db.execute(query.group_by(ledger.c.project_id).order_by(ledger.c.project_id))).all()
+
+
+def settled_in(calls: list[pb.Call], first: date, last: date) -> list[pb.Call]:
+    """Ids follow the start of a call, so around midnight a span has calls of other days."""
+    wanted = range((first - _EPOCH).days, (last - _EPOCH).days + 1)
+    return [call for call in calls if call.settled_at.seconds // _DAY_S in wanted]
+
+
 async def search(db: Queries, request: pb.ListCallsRequest) -> pb.ListCallsResponse:
+    """In a period, a cursor also has the span's end, so that only the first page looks for it."""
     where = [
         ledger.c.project_id == request.scope.project_id,
         ledger.c.workspace_id == request.scope.workspace_id,
@@ -78,5 +100,15 @@ async def search(db: Queries, request: pb.ListCallsRequest) -> pb.ListCallsRespo
         where.append(ledger.c.session_id == request.session_id)
     if request.task_id:
         where.append(ledger.c.task_id == request.task_id)
-    calls, next_cursor = await ledger.page(db, request.page, *where)
-    return pb.ListCallsResponse(calls=calls, next_cursor=next_cursor)
+    period = days(request.period)
+    after, _, last_id = request.page.after.partition(" ")
+    if not last_id and (request.period.since or request.period.until):
+        if not (found := await spans(db, request.scope, *period)):
+            return pb.ListCallsResponse()
+        _, first_id, last_id = found[0]
+        where.append(ledger.c.id >= first_id)
+    if last_id:
+        where.append(ledger.c.id <= last_id)
+    calls, after = await ledger.page(db, Page(size=request.page.size, after=after), *where)
+    next_cursor = after and f"{after} {last_id}".rstrip()
+    return pb.ListCallsResponse(calls=settled_in(calls, *period), next_cursor=next_cursor)

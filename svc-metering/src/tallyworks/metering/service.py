@@ -18,7 +18,7 @@ from tallyworks.metering.reports import export, sums
 from tallyworks.metering.settings import MeteringSettings
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1 import reports_pb2 as reports
-from tallyworks.v1.common_pb2 import Empty
+from tallyworks.v1.common_pb2 import Empty, ProjectIds
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceServicer
 
 CANCEL_WAIT_S = 3
@@ -101,6 +101,9 @@ class Metering(MeteringServiceServicer):
 
     async def ListBudgets(self, request: pb.ListBudgetsRequest, context: Context) -> pb.ListBudgetsResponse:
         return await budgets.search(self.db, request)
+
+    async def FindWaiting(self, request: ProjectIds, context: Context) -> ProjectIds:
+        return await budgets.waiting(self.db, request)
 
     async def OpenRunBudget(self, request: pb.OpenRunBudgetRequest, context: Context) -> pb.Budget:
         budget = await budgets.open_run(self.db, request)

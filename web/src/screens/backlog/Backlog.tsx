@@ -1,11 +1,9 @@
 import "./backlog.css";
-import { useParams } from "wouter";
 import { graphql } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { useProject } from "@/lib/viewer";
 import { Meter } from "@/ui/Meter";
-import { Page } from "@/ui/Page";
-import { Tabs } from "@/ui/Tabs";
+import { TabbedPage } from "@/ui/TabbedPage";
 import { Brief } from "./Brief";
 import { Delivery } from "./Delivery";
 import { Knowledge } from "./Knowledge";
@@ -30,27 +28,24 @@ const PARTS = { stories: Stories, rules: Rules, brief: Brief, delivery: Delivery
 
 export default function Backlog() {
   const { projectId, path } = useProject();
-  const wanted = useParams().tab;
-  const [tab] = TABS.find(([name]) => name === wanted) ?? TABS[0];
   const { rules = 0, uncoveredRules = 0 } = useQuery(Coverage, { projectId }).data?.backlog ?? {};
-  const Part = PARTS[tab];
+  const covered = rules - uncoveredRules;
+  const coverage = !!rules && (
+    <>
+      <small>
+        Stories cover {covered} of {rules} rules
+      </small>
+      <Meter parts={[[covered, "good"]]} whole={rules} />
+    </>
+  );
   return (
-    <Page
+    <TabbedPage
       title="Backlog"
-      width={tab === "stories" || tab === "rules" ? "fill" : "narrow"}
-      actions={
-        !!rules && (
-          <>
-            <small>
-              Stories cover {rules - uncoveredRules} of {rules} rules
-            </small>
-            <Meter parts={[[rules - uncoveredRules, "good"]]} whole={rules} />
-          </>
-        )
-      }
-      bar={<Tabs label="Backlog" choices={TABS} current={tab} href={(each) => path("backlog", each)} />}
-    >
-      <Part />
-    </Page>
+      at={path("backlog")}
+      tabs={TABS}
+      parts={PARTS}
+      filling={["stories", "rules"]}
+      actions={coverage}
+    />
   );
 }

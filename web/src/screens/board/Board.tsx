@@ -4,7 +4,7 @@ import { useState } from "react";
 import { matches } from "@/lib/format";
 import { useParameter } from "@/lib/useParameter";
 import { Lacks, useMay, useProject } from "@/lib/viewer";
-import { holdsAgentsUp, useWaiting } from "@/screens/inbox/useInbox";
+import { useHoldups } from "@/screens/inbox/useInbox";
 import { useGates } from "@/screens/pulls/gates";
 import { Badge } from "@/ui/Badge";
 import { Button } from "@/ui/Button";
@@ -38,11 +38,7 @@ function Card({ ticket, waits, open }: { ticket: Ticket; waits: boolean; open():
 }
 
 function Columns({ tickets, open }: { tickets: Ticket[]; open(id: string): void }) {
-  const waiting = new Set(
-    useWaiting()
-      .data?.filter(holdsAgentsUp)
-      .map(({ ticketId }) => ticketId),
-  );
+  const waiting = new Set(useHoldups().map(({ ticketId }) => ticketId));
   const grouped = Object.groupBy(tickets, columnOf);
   return (
     <div className="board">

@@ -5,9 +5,8 @@ import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { plural } from "@/lib/format";
 import { useProject } from "@/lib/viewer";
-import { Button } from "@/ui/Button";
 import { Dialog, Opens } from "@/ui/Dialog";
-import { Form, Input, TextArea, type Values } from "@/ui/Form";
+import { Form, Input, Sent, TextArea, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { Notice } from "@/ui/States";
 import { toast } from "@/ui/Toasts";
@@ -82,21 +81,13 @@ function ImportForm({ close }: { close(): void }) {
 
   if (result) {
     const { created, tickets, finished, notes } = result;
+    const status = `${plural(created, "new ticket")}, ${tickets.length - created} already here, ${finished} skipped as finished.`;
     return (
-      <div className="form">
-        <p role="status">
-          {plural(created, "new ticket")}, {tickets.length - created} already here, {finished} skipped as
-          finished.
-        </p>
+      <Sent status={status} close={close}>
         {notes.map((note) => (
           <Notice key={note}>{note}</Notice>
         ))}
-        <div className="form-buttons">
-          <Button look="primary" onClick={close} autoFocus>
-            Done
-          </Button>
-        </div>
-      </div>
+      </Sent>
     );
   }
   return (

@@ -3,7 +3,7 @@ import { useEffect, useState } from "react";
 import { unmasked } from "@/lib/format";
 import type { Token } from "./highlight";
 
-export interface Passage {
+interface Passage {
   path: string;
   lines: readonly string[];
 }

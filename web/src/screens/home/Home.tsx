@@ -4,6 +4,7 @@ import { type Project, useProjects } from "@/lib/projects";
 import { projectPath, useMay } from "@/lib/viewer";
 import { Inbox } from "@/screens/inbox/Inbox";
 import { BudgetUse, useBudgets } from "@/screens/spend/budgets";
+import { Capped } from "@/ui/Capped";
 import { Initial } from "@/ui/Initial";
 import { Page, Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
@@ -51,11 +52,9 @@ export function Home() {
           }
         >
           {(all) => (
-            <div className="columns projects">
-              {all.map((project) => (
-                <ProjectCard key={project.id} project={project} />
-              ))}
-            </div>
+            <Capped className="columns projects" items={all} first={12}>
+              {(project) => <ProjectCard key={project.id} project={project} />}
+            </Capped>
           )}
         </Loaded>
       </Section>

@@ -124,10 +124,10 @@ function homeOf(item: Item) {
 /** `placed` also says which project it is in. */
 export function ItemCard({ item, placed }: { item: Item; placed?: boolean }) {
   const { icon: Icon, tone, title, note, button, body } = lookOf(item);
-  const { project, role } = item;
+  const { project, least, inWorkspace } = item;
 
   return (
-    <ProjectContext value={{ ...project, role }}>
+    <ProjectContext value={project}>
       <article className="waiting">
         <Icon className={`toned ${tone}`} />
         <div className="row">
@@ -142,7 +142,7 @@ export function ItemCard({ item, placed }: { item: Item; placed?: boolean }) {
           {button}
         </div>
         {body && (
-          <Needs least={item.least} to="decide this">
+          <Needs least={least} inWorkspace={inWorkspace} to="decide this">
             {body}
           </Needs>
         )}

@@ -1,14 +1,14 @@
 import { useMemo, useSyncExternalStore } from "react";
 import { graphql, type ResultOf } from "@/api/graphql";
-import { query, type Reading } from "@/api/reading";
+import { query, type Reading, useList, useQuery } from "@/api/reading";
 import { type Project, useProjects } from "@/lib/projects";
-import { atLeast, type Role } from "@/lib/viewer";
+import { atLeast, type ProjectInView, type Role, useMe, useProject } from "@/lib/viewer";
 import { BudgetFacts } from "@/screens/spend/budgets";
 
 const Waiting = graphql(
   `query Waiting($projectId: ID!) {
     me(projectId: $projectId) { role }
-    pendingActions(projectId: $projectId) { id kind sessionId ticketId agent what why forMaintainer }
+    pendingActions(projectId: $projectId) { id kind sessionId ticketId agent what why forMaintainer inWorkspace }
     handoffs(projectId: $projectId) { id chatId agent target summary }
     questions(projectId: $projectId, first: 200) {
       nodes { id text suggestion kind options formId ticketId sessionId agent }
@@ -20,6 +20,15 @@ const Waiting = graphql(
   }`,
   [BudgetFacts],
 );
+
+const WaitingProjects = graphql(`
+  query WaitingProjects($after: String) {
+    page: projects(waiting: true, first: 200, after: $after) {
+      nodes { id }
+      pageInfo { endCursor }
+    }
+  }
+`);
 
 type Found = ResultOf<typeof Waiting>;
 export type PendingAction = Found["pendingActions"][number];
@@ -40,9 +49,11 @@ interface Place {
   sessionId?: string | null;
   /** The lowest role that can do something about it. */
   least: Role;
+  /** Whether that role must be held in the workspace. */
+  inWorkspace?: boolean;
 }
 
-export type Item = Content & Place & { project: Project; role: Role | null; ticketTitle?: string };
+export type Item = Content & Place & { project: ProjectInView; ticketTitle?: string };
 
 function* contents({
   pendingActions,
@@ -61,6 +72,7 @@ function* contents({
       ticketId: action.ticketId,
       sessionId: action.sessionId,
       least: action.forMaintainer ? "MAINTAINER" : "DEVELOPER",
+      inWorkspace: action.inWorkspace,
     };
   }
   for (const offer of handoffs) {
@@ -94,9 +106,24 @@ function* contents({
   }
 }
 
-export const holdsAgentsUp = ({ kind }: Item) => ["action", "questions", "handoff"].includes(kind);
+const HOLD_AGENTS_UP = ["action", "questions", "handoff"];
+const ORDER = [...HOLD_AGENTS_UP, "merge", "blocked", "stories", "budget", "hypotheses"];
 
-const ORDER = ["action", "questions", "handoff", "merge", "blocked", "stories", "budget", "hypotheses"];
+function itemsOf({ id, name }: Omit<ProjectInView, "role">, found: Found): Item[] {
+  return [...contents(found)].map((content) => ({
+    ...content,
+    key: `${id} ${content.key}`,
+    project: { id, name, role: found.me.role },
+    ticketTitle: found.tickets.nodes.find((ticket) => ticket.id === content.ticketId)?.title,
+  }));
+}
+
+/** What agents wait for in the project in view, whoever may decide it. */
+export function useHoldups() {
+  const project = useProject();
+  const { data } = useQuery(Waiting, { projectId: project.id });
+  return data ? itemsOf(project, data).filter(({ kind }) => HOLD_AGENTS_UP.includes(kind)) : [];
+}
 
 /** Each project is read by itself, so that a change in one costs one query. */
 function gather(projects: Project[]) {
@@ -104,18 +131,10 @@ function gather(projects: Project[]) {
     project,
     waiting: query(Waiting, { projectId: project.id }),
   }));
-  const listOf = (project: Project, found: Found): Item[] =>
-    [...contents(found)].map((content) => ({
-      ...content,
-      key: `${project.id} ${content.key}`,
-      project,
-      role: found.me.role,
-      ticketTitle: found.tickets.nodes.find(({ id }) => id === content.ticketId)?.title,
-    }));
 
   function read(): Reading<Item[]> {
     const items = sources
-      .flatMap(({ project, waiting: { state } }) => (state.data ? listOf(project, state.data) : []))
+      .flatMap(({ project, waiting: { state } }) => (state.data ? itemsOf(project, state.data) : []))
       .sort((one, other) => ORDER.indexOf(one.kind) - ORDER.indexOf(other.kind));
     const missing = sources.map(({ waiting }) => waiting).filter(({ state }) => !state.data);
     return {
@@ -142,16 +161,21 @@ function gather(projects: Project[]) {
   };
 }
 
-/** Everything that waits for a person, in every project. */
-export function useWaiting(): Reading<Item[]> {
+/** What this person can do something about. Only the projects in which something waits are read. */
+export function useInbox(): Reading<Item[]> {
+  const me = useMe();
   const projects = useProjects();
-  const { subscribe, snapshot } = useMemo(() => gather(projects.data ?? []), [projects.data]);
+  const candidates = useList(WaitingProjects, {}, { follows: "events" });
+  // A text, so that an answer with the same projects does not read each of them again.
+  const ids = candidates.data?.map(({ id }) => id).join();
+  const { subscribe, snapshot } = useMemo(
+    () => gather(projects.data?.filter(({ id }) => ids?.includes(id)) ?? []),
+    [projects.data, ids],
+  );
   const waiting = useSyncExternalStore(subscribe, snapshot);
-  return projects.data ? waiting : { ...projects, data: undefined };
-}
-
-/** The part of that which this person can do something about. */
-export function useInbox() {
-  const waiting = useWaiting();
-  return { ...waiting, data: waiting.data?.filter(({ role, least }) => atLeast(role, least)) };
+  const unread = [projects, candidates].find(({ data }) => !data);
+  if (unread) return { ...unread, data: undefined };
+  const mayDecide = ({ project, least, inWorkspace }: Item) =>
+    atLeast(project.role, least) && (!inWorkspace || atLeast(me.role, least));
+  return { ...waiting, data: waiting.data?.filter(mayDecide) };
 }

@@ -1,7 +1,5 @@
-import { useParams } from "wouter";
 import { useProject } from "@/lib/viewer";
-import { Page } from "@/ui/Page";
-import { Tabs } from "@/ui/Tabs";
+import { TabbedPage } from "@/ui/TabbedPage";
 import { History } from "./History";
 import { Hypotheses } from "./Hypotheses";
 import { Instructions } from "./Instructions";
@@ -25,18 +23,5 @@ const PARTS = {
 };
 
 export default function Learning() {
-  const { path } = useProject();
-  const wanted = useParams().tab;
-  const [tab] = TABS.find(([name]) => name === wanted) ?? TABS[0];
-  const Part = PARTS[tab];
-  const href = (each: string) => path("learning", each);
-  return (
-    <Page
-      title="Learning"
-      width="narrow"
-      bar={<Tabs label="Learning" choices={TABS} current={tab} href={href} />}
-    >
-      <Part />
-    </Page>
-  );
+  return <TabbedPage title="Learning" at={useProject().path("learning")} tabs={TABS} parts={PARTS} />;
 }

@@ -9,33 +9,11 @@ export type Entry = { key: string; event: Event } & (
   | { kind: "draft"; text: string }
 );
 
-/** Bookkeeping, or what the entry beside it says better. */
-const UNTOLD = [
-  "model_asked",
-  "checkpointed",
-  "copy_prepared",
-  "chat_started",
-
-  "committed",
-  "scanned",
-  "run_rested",
-  "message_cancelled",
-  "agent_joined",
-  "form_asked",
-];
-
-const isUntold = ({ type, text, failed }: Event) =>
-  UNTOLD.includes(type) ||
-  (type === "ticket_reported" && /^(Working|Waiting):/.test(text)) ||
-  (type === "turn_ended" && !failed) ||
-  (type === "action_proposed" && text.endsWith("(allow)"));
-
 /** One line, and the rest. A failure's cause is never folded away. */
-function noteOf({ type, text, detail, failed }: Event) {
+function noteOf({ text, detail, failed }: Event) {
   if (failed) return { line: `${text} ${detail}`, more: "" };
-  const [first = "", ...rest] = text.replace(/ \(ask\)$/, "").split("\n");
-  const asks = type === "action_proposed" && text.endsWith("(ask)");
-  return { line: asks ? `Asked for approval. ${first}` : first, more: [...rest, detail].join("\n").trim() };
+  const [line = "", ...rest] = text.split("\n");
+  return { line, more: [...rest, detail].join("\n").trim() };
 }
 
 /** The log as people read it: each call with its result, and without the bookkeeping. */
@@ -55,7 +33,7 @@ export function entriesOf(events: Event[]) {
       entries.push({ ...entry, kind: "answer", calls });
     } else if (event.type === "message_posted" && event.actor?.startsWith("user:")) {
       entries.push({ ...entry, kind: "message", cancelled: cancelled.has(event.number) });
-    } else if (!isUntold(event)) {
+    } else if (!event.routine) {
       const note = noteOf(event);
       const last = entries.at(-1);
       const repeats =

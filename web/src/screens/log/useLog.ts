@@ -9,7 +9,7 @@ import { toastRefusal } from "@/ui/Toasts";
 const Events = graphql(`
   query Events($projectId: ID!, $sessionId: ID!, $ticketId: ID, $after: String, $latest: Boolean! = false) {
     events(projectId: $projectId, sessionId: $sessionId, ticketId: $ticketId, first: 200, after: $after, latest: $latest) {
-      nodes { number type text detail at actor ticketId agent model said callId failed cancels calls { id name arguments } }
+      nodes { number type text detail at actor ticketId agent model said callId failed routine cancels calls { id name arguments } }
       pageInfo { endCursor }
     }
   }

@@ -22,7 +22,7 @@ export const useModels = () => useList(Models, {});
 
 export const Providers = graphql(`
   query Providers {
-    providers { name dialect url builtIn needsKey listsModels routes defaultModel }
+    providers { name dialect url builtIn needsKey routes defaultModel }
     keys { id provider url savedAt }
   }
 `);

@@ -8,7 +8,7 @@ import { AddProvider, DIALECTS } from "@/screens/models/AddProvider";
 import { Binding } from "@/screens/models/Binding";
 import { Providers, SaveKey } from "@/screens/models/models";
 import { Action } from "@/ui/Button";
-import { Asks } from "@/ui/Dialog";
+import { Asks, Confirms } from "@/ui/Dialog";
 import { Input, Select, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { SettingRow } from "@/ui/Setting";
@@ -75,16 +75,13 @@ function OwnKeys({ providers, keys }: Found) {
                   >
                     Test
                   </Action>
-                  <Asks
-                    look="quiet"
+                  <Confirms
                     label="Delete"
                     title="Delete the key?"
-                    action="Delete"
-                    danger
                     submit={() => change(DeleteKey, { provider })}
                   >
-                    <p>Calls to {provider} that it pays for will fail until you save another.</p>
-                  </Asks>
+                    Calls to {provider} that it pays for will fail until you save another.
+                  </Confirms>
                 </>
               ),
             },
@@ -118,16 +115,13 @@ function ProviderList({ providers }: Found) {
               look: "actions",
               cell: ({ name, builtIn }) =>
                 !builtIn && (
-                  <Asks
-                    look="quiet"
+                  <Confirms
                     label="Remove"
                     title={`Remove ${name}?`}
-                    action="Remove"
-                    danger
                     submit={() => change(RemoveProvider, { name })}
                   >
-                    <p>Everyone's keys for it are deleted too.</p>
-                  </Asks>
+                    Everyone's keys for it are deleted too.
+                  </Confirms>
                 ),
             },
           ]}

@@ -8,7 +8,7 @@ import { useMembers } from "@/lib/members";
 import { atLeast, Lacks, ProjectContext, ROLES, type Role, useMay, useMe, useRole } from "@/lib/viewer";
 import { Badge } from "@/ui/Badge";
 import { Action } from "@/ui/Button";
-import { Asks, Opens } from "@/ui/Dialog";
+import { Confirms, Opens } from "@/ui/Dialog";
 import { Select, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { SecretForm } from "@/ui/Secret";
@@ -142,21 +142,16 @@ export function Members() {
                   look: "actions",
                   cell: ({ id, name, creator, inherited }) =>
                     !(creator || inherited || id === me.id) && (
-                      <Asks
-                        look="quiet"
+                      <Confirms
                         label="Remove"
                         title={`Remove ${name}?`}
-                        action="Remove"
-                        danger
                         disabled={!mayManage}
                         submit={() => change(RemoveMember, { projectId, accountId: id })}
                       >
-                        <p>
-                          {projectId
-                            ? "Their role in the workspace, if they have one, applies here again."
-                            : "All their roles, tokens and sign-ins end at once."}
-                        </p>
-                      </Asks>
+                        {projectId
+                          ? "Their role in the workspace, if they have one, applies here again."
+                          : "All their roles, tokens and sign-ins end at once."}
+                      </Confirms>
                     ),
                 },
               ]}

@@ -1,9 +1,7 @@
-import { useParams } from "wouter";
 import { useProject } from "@/lib/viewer";
 import { Repository } from "@/screens/repository/Repository";
 import { PROJECT_SETTINGS } from "@/shell/places";
-import { Page } from "@/ui/Page";
-import { Tabs } from "@/ui/Tabs";
+import { TabbedPage } from "@/ui/TabbedPage";
 import { AgentModels } from "./AgentModels";
 import { Autonomy } from "./Autonomy";
 import { Budgets } from "./Budgets";
@@ -26,18 +24,7 @@ const PARTS = {
 };
 
 export default function ProjectSettings() {
-  const { path } = useProject();
-  const wanted = useParams().tab;
-  const [tab] = PROJECT_SETTINGS.find(([name]) => name === wanted) ?? PROJECT_SETTINGS[0];
-  const Part = PARTS[tab];
-  const href = (each: string) => path("settings", each);
   return (
-    <Page
-      title="Settings"
-      width="narrow"
-      bar={<Tabs label="Settings" choices={PROJECT_SETTINGS} current={tab} href={href} />}
-    >
-      <Part />
-    </Page>
+    <TabbedPage title="Settings" at={useProject().path("settings")} tabs={PROJECT_SETTINGS} parts={PARTS} />
   );
 }

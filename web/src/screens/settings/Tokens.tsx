@@ -6,7 +6,7 @@ import { change } from "@/api/writing";
 import { useMembers } from "@/lib/members";
 import { useProjects } from "@/lib/projects";
 import { ProjectContext } from "@/lib/viewer";
-import { Asks, Opens } from "@/ui/Dialog";
+import { Confirms, Opens } from "@/ui/Dialog";
 import { Input, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { SecretForm } from "@/ui/Secret";
@@ -97,16 +97,9 @@ export function Tokens() {
                 name: "Actions",
                 look: "actions",
                 cell: ({ id }) => (
-                  <Asks
-                    look="quiet"
-                    label="Revoke"
-                    title="Revoke it?"
-                    action="Revoke"
-                    danger
-                    submit={() => change(RevokeToken, { id })}
-                  >
-                    <p>Whatever uses it stops working at once.</p>
-                  </Asks>
+                  <Confirms label="Revoke" title="Revoke it?" submit={() => change(RevokeToken, { id })}>
+                    Whatever uses it stops working at once.
+                  </Confirms>
                 ),
               },
             ]}

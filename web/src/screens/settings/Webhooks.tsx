@@ -6,7 +6,7 @@ import { change } from "@/api/writing";
 import { words } from "@/lib/format";
 import { Lacks, useMay, useProject } from "@/lib/viewer";
 import { Status } from "@/ui/Badge";
-import { Asks, Opens } from "@/ui/Dialog";
+import { Confirms, Opens } from "@/ui/Dialog";
 import { Check, Input, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { SecretForm } from "@/ui/Secret";
@@ -76,16 +76,13 @@ export function Webhooks() {
                   <p className="toned bad">{lastDelivery?.error}</p>
                 </div>
                 {lastDelivery && <Status of={lastDelivery.state} />}
-                <Asks
-                  look="quiet"
+                <Confirms
                   label="Delete"
                   title="Delete the webhook?"
-                  action="Delete"
-                  danger
                   submit={() => change(DeleteWebhook, { projectId, id })}
                 >
-                  <p>Deliveries that are still on their way to {url} are dropped.</p>
-                </Asks>
+                  Deliveries that are still on their way to {url} are dropped.
+                </Confirms>
               </div>
             ))}
           </div>

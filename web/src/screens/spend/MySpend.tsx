@@ -1,7 +1,7 @@
 import { graphql } from "@/api/graphql";
 import { useList, useQuery } from "@/api/reading";
 import { Empty, Loaded } from "@/ui/States";
-import { ByDay } from "./ByDay";
+import { ByDay } from "./charts";
 import { Sums, Totals } from "./sums";
 
 const OwnTotal = graphql(

@@ -1,11 +1,11 @@
 import { ChartColumn, Download } from "lucide-react";
 import { graphql, type VariablesOf } from "@/api/graphql";
 import { useList, useQuery } from "@/api/reading";
-import { Meter } from "@/ui/Meter";
+import { compact } from "@/lib/format";
 import { Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
 import { Table } from "@/ui/Table";
-import { ByDay } from "./ByDay";
+import { ByDay, Shares, sliceColor } from "./charts";
 import { Cost, cacheShareText, Sums, Totals } from "./sums";
 
 const SpendTotal = graphql(
@@ -52,24 +52,40 @@ function Breakdown({ by, none, ...selection }: Selection & { by: Dimension; none
       <Loaded from={report} what="the report" empty={<Empty title={none ?? "No calls"} />}>
         {(rows) => (
           <>
-            <Table
-              label={title}
-              rows={rows.slice(0, SHOWN)}
-              columns={[
-                {
-                  name: "Name",
-                  cell: ({ name, spend }) => (
-                    <>
-                      <div className="clip">{name}</div>
-                      <Meter parts={[[Number(spend.costUsd)]]} whole={Number(rows[0]?.spend.costUsd)} />
-                    </>
-                  ),
-                },
-                { name: "Calls", look: "number", offPhone: true, cell: ({ spend }) => spend.calls },
-                { name: "From cache", look: "number", cell: ({ spend }) => cacheShareText(spend) },
-                { name: "Cost", look: "number", cell: ({ spend }) => <Cost of={spend} /> },
-              ]}
-            />
+            <div className="breakdown">
+              <Shares label={`Spend by ${by.toLowerCase()}`} rows={rows} />
+              <Table
+                label={title}
+                rows={rows.slice(0, SHOWN)}
+                columns={[
+                  {
+                    name: "Name",
+                    cell: (row) => (
+                      <div className="clip" title={row.name}>
+                        <span
+                          className="swatch"
+                          style={{ background: `var(--${sliceColor(rows.indexOf(row))})` }}
+                        />
+                        {row.name}
+                      </div>
+                    ),
+                  },
+                  {
+                    name: "Calls",
+                    look: "number",
+                    offPhone: true,
+                    cell: ({ spend }) => compact(spend.calls),
+                  },
+                  {
+                    name: "From cache",
+                    look: "number",
+                    offPhone: true,
+                    cell: ({ spend }) => cacheShareText(spend),
+                  },
+                  { name: "Cost", look: "number", cell: ({ spend }) => <Cost of={spend} /> },
+                ]}
+              />
+            </div>
             {rows.length > SHOWN && <small>The other {rows.length - SHOWN} are in the CSV.</small>}
           </>
         )}

@@ -4,6 +4,7 @@ import { Link } from "wouter";
 import { useProjects } from "@/lib/projects";
 import { useParameter } from "@/lib/useParameter";
 import { ProjectContext, useMay, useProject } from "@/lib/viewer";
+import { Capped } from "@/ui/Capped";
 import { Page, Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
 import { Filter } from "@/ui/Tabs";
@@ -39,13 +40,15 @@ function Budgets() {
 function MySpendEverywhere({ since }: { since: string | null }) {
   return (
     <Loaded from={useProjects()} what="the projects" empty={<Empty title="You are in no project yet" />}>
-      {(projects) =>
-        projects.map(({ id, name }) => (
-          <Section key={id} title={name}>
-            <MySpend projectId={id} since={since} />
-          </Section>
-        ))
-      }
+      {(projects) => (
+        <Capped className="stack" items={projects} first={12}>
+          {({ id, name }) => (
+            <Section key={id} title={name}>
+              <MySpend projectId={id} since={since} />
+            </Section>
+          )}
+        </Capped>
+      )}
     </Loaded>
   );
 }

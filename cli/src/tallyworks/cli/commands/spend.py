@@ -23,8 +23,8 @@ SPEND = """
     cache_write_tokens: cacheWriteTokens reasoning_tokens: reasoningTokens
     cache_share: cacheShare reasoning_share: reasoningShare
 """
-CALLS = """query($id: ID!, $after: String) {
-    calls(projectId: $id, first: 200, after: $after) {
+CALLS = """query($projectId: ID!, $since: Date, $until: Date, $after: String) {
+    calls(projectId: $projectId, since: $since, until: $until, first: 200, after: $after) {
         nodes {
             id settled_at: settledAt actor_kind: actorKind actor_id: actorId provider model
             cost_usd: costUsd input_tokens: inputTokens output_tokens: outputTokens
@@ -142,9 +142,7 @@ def _show_report(client: Client, selection: Selection, by: str | None, mine: boo
 
 
 def _show_calls(client: Client, selection: Selection, as_json: bool) -> None:
-    since, until = selection["since"] or str(date.min), selection["until"] or str(date.max)
-    every = client.nodes(CALLS, id=selection["projectId"])
-    calls = [call for call in every if since <= call["settled_at"][:10] <= until]
+    calls = list(client.nodes(CALLS, **selection))
     total = format_usd(sum(parse_usd(call["cost_usd"]) for call in calls))
     counts = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
     rows = (

@@ -38,6 +38,7 @@ class PendingAction:
     what: str = about("Exactly what will happen.")
     why: str = about("Why it asks.")
     for_maintainer: bool = about("Whether deciding it needs the maintainer role, and not only a developer's.")
+    in_workspace: bool = about("Whether that role must be held in the workspace, as for one of its prompts.")
     project_id: strawberry.Private[str]
     proposal: strawberry.Private[actions.Proposal]
 
@@ -88,6 +89,7 @@ async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[Pending
             what=proposed(event.action_proposed.proposal),
             why=event.action_proposed.decision.reason,
             for_maintainer=event.action_proposed.decision.for_maintainer,
+            in_workspace=event.action_proposed.proposal.instructions.is_prompt,
         )
         for event in (await gateway.execution.ListPendingActions(request)).events
     ]

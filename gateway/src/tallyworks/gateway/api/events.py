@@ -18,7 +18,7 @@ from tallyworks.gateway.api.provenance import named
 from tallyworks.gateway.api.resolvers import query, subscription
 from tallyworks.gateway.api.scopes import ProjectId
 from tallyworks.gateway.context import Context, Gateway
-from tallyworks.gateway.narration import narrate
+from tallyworks.gateway.narration import is_routine, narrate
 from tallyworks.gateway.spend import notices
 from tallyworks.v1.announcements_pb2 import TextStreamed
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
@@ -59,6 +59,7 @@ class Event:
     calls: list[ToolCall] = about("For `model_answered`: its calls.", default_factory=list)
     call_id: str | None = about("For `tool_returned`: the call that it answers.", default=None)
     failed: bool = about("Whether it tells of a call, a turn or a step that failed.", default=False)
+    routine: bool = about("Whether it is bookkeeping, or another event says it better.", default=False)
     form_id: strawberry.ID | None = about("For `form_asked`: what `answerForm` takes.", default=None)
     cancels: int | None = about("For `message_cancelled`: the number of that message.", default=None)
 
@@ -99,6 +100,7 @@ def logged(event: SessionEvent) -> Event:
         calls=list(answer.message.calls),  # type: ignore[arg-type]
         call_id=event.tool_returned.call_id,
         failed=_tells_of_failure(event),
+        routine=is_routine(event),
         form_id=strawberry.ID(event.form_asked.form_id),
         cancels=event.message_cancelled.number,
     )

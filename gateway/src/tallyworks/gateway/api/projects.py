@@ -1,5 +1,8 @@
 """Projects."""
 
+import asyncio
+from typing import Annotated
+
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -10,6 +13,7 @@ from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.v1 import backlog_pb2 as pb
+from tallyworks.v1.common_pb2 import ProjectIds
 
 
 @strawberry.type(description="Bash scripts that run in a sandbox, at the repository's root.")
@@ -49,6 +53,13 @@ async def projects(
     page: Paging,
     name: str | None = None,
     repository: str | None = None,
+    waiting: Annotated[
+        bool,
+        strawberry.argument(
+            "Only those with a decision to make, a ticket under way or a budget's notice. "
+            "A page can then be short, or empty, and not the last."
+        ),
+    ] = False,
 ) -> Connection[Project]:
     """The projects that you may see, oldest first. A name matches in any case."""
     request = pb.ListProjectsRequest(scope=scope, page=page, name=name, repository=repository)
@@ -57,8 +68,15 @@ async def projects(
         request.ids.extend(filter(person.role_in, {*person.roles, person.credential.project_id}))
         if not request.ids:
             return connection([], "")
-    found = await context.gateway.backlog.ListProjects(request)
-    return connection(found.projects, found.next_cursor)
+    gateway = context.gateway
+    found = await gateway.backlog.ListProjects(request)
+    if not waiting:
+        return connection(found.projects, found.next_cursor)
+    among = ProjectIds(ids=[each.id for each in found.projects])
+    services = (gateway.backlog, gateway.execution, gateway.metering)
+    answers = await asyncio.gather(*(service.FindWaiting(among) for service in services))
+    kept = {project_id for answer in answers for project_id in answer.ids}
+    return connection([each for each in found.projects if each.id in kept], found.next_cursor)
 
 
 @mutation(Project, InWorkspace(MAINTAINER))

@@ -193,10 +193,16 @@ async def calls(
     page: Paging,
     session_id: strawberry.ID | None = None,
     ticket_id: strawberry.ID | None = None,
+    since: date | None = None,
+    until: date | None = None,
 ) -> Connection[Call]:
     """A project's ledger, oldest first."""
     request = metering.ListCallsRequest(
-        scope=scope, page=page, session_id=session_id or "", task_id=ticket_id or ""
+        scope=scope,
+        page=page,
+        session_id=session_id or "",
+        task_id=ticket_id or "",
+        period=_period(since, until),
     )
     found = await gateway.metering.ListCalls(request)
     return connection(found.calls, found.next_cursor)

@@ -14,7 +14,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from tallyworks.core.money import format_usd
 from tallyworks.core.names import enum_names
 
-Column = Callable[[Any], object]
+# Takes all the records at once, which leaves the loop over them to `map`.
+Column = Callable[[Sequence[Any]], Iterable[object]]
 
 # Without it, Excel reads UTF-8 in the system's legacy encoding.
 BYTE_ORDER_MARK = "\ufeff"
@@ -31,9 +32,9 @@ def text(value: str) -> str:
 
 
 def column(message: Descriptor, name: str) -> Column:
-    """Reads one field of a message as a cell, which is empty where the field is unset."""
+    """Reads one field of messages as cells, which are empty where the field is unset."""
     field: Any = message.fields_by_name[name]
-    show: Column = str
+    show: Callable[[Any], object] = str
     if name.endswith("_micros"):
         show = format_usd
     elif field.enum_type:
@@ -46,8 +47,8 @@ def column(message: Descriptor, name: str) -> Column:
         show = text
     read = attrgetter(name)
     if field.has_presence:
-        return lambda record: show(read(record)) if record.HasField(name) else None
-    return lambda record: show(read(record))
+        return lambda records: [show(read(each)) if each.HasField(name) else None for each in records]
+    return lambda records: map(show, map(read, records))
 
 
 def columns(message: Descriptor, names: Iterable[str]) -> dict[str, Column]:
@@ -55,6 +56,10 @@ def columns(message: Descriptor, names: Iterable[str]) -> dict[str, Column]:
     return {
         name.replace("_micros", "_usd").replace("task_", "ticket_"): column(message, name) for name in names
     }
+
+
+def of(columns: dict[str, Column], records: Sequence[Any]) -> list[Iterable[object]]:
+    return [read(records) for read in columns.values()]
 
 
 def lines(rows: Iterable[Sequence[object]]) -> str:

@@ -1,6 +1,7 @@
 """Reports and the ledger as CSV, and spend as Prometheus metrics."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,8 +32,8 @@ GROUPS = {
 }
 _sums = (each.name for each in pb.Spend.DESCRIPTOR.fields if "_known_" not in each.name)
 SUMS = cells.columns(pb.Spend.DESCRIPTOR, _sums) | {
-    "cache_share": reports.cache_share,
-    "reasoning_share": reports.reasoning_share,
+    "cache_share": partial(map, reports.cache_share),
+    "reasoning_share": partial(map, reports.reasoning_share),
 }
 CALL = cells.columns(Call.DESCRIPTOR, (each.name for each in Call.DESCRIPTOR.fields if each.name != "rates"))
 RATES = cells.columns(Rates.DESCRIPTOR, (each.name for each in Rates.DESCRIPTOR.fields))
@@ -64,10 +65,8 @@ async def report_csv(request: Request, context: Context) -> Response:
     dimension: Any = DIMENSIONS[by]
     found = await reports.report(context, pb.ReportSpendRequest(scope=scope, by=dimension, period=period))
     group = cells.columns(pb.SpendRow.DESCRIPTOR, GROUPS.get(by, by).split())
-    rows = (
-        [*(read(row) for read in group.values()), *(read(row.spend) for read in SUMS.values())]
-        for row in found.rows
-    )
+    sums = [row.spend for row in found.rows]
+    rows = zip(*cells.of(group, found.rows), *cells.of(SUMS, sums), strict=True)
     content = cells.BYTE_ORDER_MARK + cells.lines([[*group, *SUMS], *rows])
     return StreamingResponse([content], headers=_headers(f"spend-by-{by}"))
 
@@ -88,7 +87,7 @@ async def calls_csv(request: Request, context: Context) -> Response:
             while batch:
                 await BREAKDOWNS.check(context, "")
                 people = await reports.people_names(context, (call.actor_id for call in batch.calls))
-                yield cells.lines(_call_row(call, projects, people) for call in batch.calls)
+                yield cells.lines(_call_rows(list(batch.calls), projects, people))
                 batch = await anext(batches, None)
         finally:
             stream.cancel()
@@ -96,14 +95,18 @@ async def calls_csv(request: Request, context: Context) -> Response:
     return StreamingResponse(chunks(), headers=_headers("calls"))
 
 
-def _call_row(call: Call, projects: dict[str, str], people: dict[str, str]) -> list[object]:
-    rates = call.rates if call.HasField("rates") else None
-    return [
-        *[read(call) for read in CALL.values()],
-        *[rates and read(rates) for read in RATES.values()],
-        cells.text(projects.get(call.project_id, "")),
-        cells.text(people.get(call.actor_id, call.actor_id)),
-    ]
+def _call_rows(
+    calls: Sequence[Call], projects: dict[str, str], people: dict[str, str]
+) -> Iterable[Sequence[object]]:
+    priced = [call.HasField("rates") for call in calls]
+    rates = cells.of(RATES, [call.rates for call in calls])
+    return zip(
+        *cells.of(CALL, calls),
+        *([cell if known else None for cell, known in zip(each, priced, strict=True)] for each in rates),
+        (cells.text(projects.get(call.project_id, "")) for call in calls),
+        (cells.text(people.get(call.actor_id, call.actor_id)) for call in calls),
+        strict=True,
+    )
 
 
 async def metrics(request: Request, context: Context) -> Response:

@@ -45,6 +45,7 @@ def upgrade() -> None:
         CREATE INDEX ON tasks (project_id, lower(key));
         CREATE INDEX ON tasks (project_id, module, state, id);
         CREATE INDEX ON tasks (project_id) WHERE first_in_module;
+        CREATE INDEX ON tasks (project_id) WHERE session_id <> '' AND state <> 'done';
 
         CREATE TABLE claimers (
             project_id text REFERENCES projects,
@@ -79,6 +80,7 @@ def upgrade() -> None:
             UNIQUE (project_id, key)
         );
         CREATE INDEX ON stories (project_id, id);
+        CREATE INDEX ON stories (project_id) WHERE proposed AND NOT archived;
         CREATE INDEX ON stories USING hash (folded_title);
 
         CREATE TABLE versions (
@@ -118,6 +120,7 @@ def upgrade() -> None:
             UNIQUE (project_id, key)
         );
         CREATE INDEX ON questions (project_id, id);
+        CREATE INDEX ON questions (project_id) WHERE answer IS NULL;
 
         CREATE TABLE replies (
             request_id text PRIMARY KEY,

@@ -52,9 +52,10 @@ class Chats(ChatServiceServicer):
     def __init__(self, services: Services) -> None:
         self.services = services
         self.db = services.db
+        self.outlines = outlines.Outlines(self.db, TALKERS)
 
     async def _shown(self, sessions: Sequence[Session]) -> list[pb.Chat]:
-        return list(map(_chat, sessions, await outlines.load(self.db, TALKERS, sessions)))
+        return list(map(_chat, sessions, await self.outlines.load(sessions)))
 
     async def _one(self, session: Session) -> pb.Chat:
         return (await self._shown([session]))[0]

@@ -80,7 +80,7 @@ async def _report(
         rollup.c.workspace_id == scope.workspace_id,
         # Not a parameter, so that a prepared plan can use the index of one grain.
         rollup.c.grain == sa.literal(grain, literal_execute=True),
-        rollup.c.day.between(*_days(request.period)),
+        rollup.c.day.between(*days(request.period)),
         *where,
     )
     if scope.project_id:
@@ -102,7 +102,7 @@ async def _report(
     )
 
 
-def _days(period: pb.Period) -> tuple[date, date]:
+def days(period: pb.Period) -> tuple[date, date]:
     """The first and the last."""
     try:
         since = date.fromisoformat(period.since) if period.since else date.min
