@@ -215,7 +215,7 @@ async def test_metrics_sum_to_the_whole_by_provider_and_by_host(owner, member, s
 
 
 async def test_an_export_has_each_row_once_though_calls_run_past_midnight(owner, shop, spent):
-    ids = [new_id() for _ in range(450)]
+    ids = [f"call-{number:03}" for number in range(450)]
     for number, row_id in enumerate(ids):
         await spent("0.01", "developer", f"2026-07-0{1 + number % 2}T00:00:00", id=row_id)
     assert [row["id"] for row in await csv_rows(owner, "calls", projectId=shop)] == ids[::2] + ids[1::2]
