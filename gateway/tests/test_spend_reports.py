@@ -10,7 +10,6 @@ from support.gateway import start_gateway
 from support.metering import Project, rates
 from support.spend import book, csv_rows, get, new_project, scope_of
 from tallyworks.cli.output import Problem
-from tallyworks.core.names import new_id
 from tallyworks.gateway.spend import cells
 from tallyworks.scripted import Reply, ScriptedProvider
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
