@@ -51,6 +51,7 @@ PACKAGES = {
     "backlog": "The backlog",
     "metering": "Metering",
     "catalog": "The catalog",
+    "cli": "The command, in a cluster",
 }
 # How the command hands its own options to a process, which nobody sets by hand.
 INTERNAL = re.compile(r"TALLYWORKS_(HOME|RUNNER_(?!LINGER_S).*)")

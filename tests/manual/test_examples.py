@@ -24,7 +24,7 @@ from tallyworks.scripted import Model, Reply, ScriptedProvider, call
 
 # These are only parsed, by `test_pages.py`.
 NOT_RUN = {
-    r"^(docker|helm|kubectl) |localhost:7420": "It needs a cluster",
+    r"\b(docker|helm|kubectl) |localhost:7420": "It needs a cluster",
     r"ANTHROPIC_API_KEY": "It needs a paid key",
     r"^gh |github\.com": "It needs GitHub",
     r"\bmini ": "It is another product",

@@ -5,7 +5,7 @@ import re
 import runpy
 import subprocess
 import tomllib
-from itertools import takewhile
+from itertools import dropwhile, groupby
 
 import graphql
 import pytest
@@ -24,7 +24,7 @@ GENERATED = runpy.run_path(ROOT / "docs" / "generate.py")
 FILE = re.compile(
     r"(?<![\w/.-])(?:bench|cli|core|deploy|gateway|proto|scripted|svc-\w+|tests|web)/[\w./-]*(?:\.\w+|/)(?![\w/…])"
 )
-SHELL_SYNTAX = ("&", "&&", "|", "<", ">")
+SHELL_SYNTAX = ("&", "&&", "|", ";", "(", ")", "<", ">", "--")
 every_page = pytest.mark.parametrize("page", PAGES)
 
 
@@ -94,24 +94,26 @@ def test_commands_that_the_product_suggests_exist():
     assert [each for each in meant if is_unknown(each)] == []
 
 
+def simple_commands(line):
+    """The words of each command in a line, less its variables. `kubectl exec` has one after its `--`."""
+    for is_syntax, group in groupby(words(line), lambda word: word in SHELL_SYNTAX):
+        if not is_syntax:
+            yield list(dropwhile(lambda word: "=" in word, group))
+
+
 def check_shell(line):
     subprocess.run(["bash", "-n", "-c", line], check=True)
-    given = words(line)
-
-    def after(name):
-        return list(takewhile(lambda word: word not in SHELL_SYNTAX, given[given.index(name) + 1 :]))
-
-    if "tallyworks.scripted" in given:
-        scripted_parser().parse_args(after("tallyworks.scripted"))
-    elif "tallyworks" in given and given[0] not in ("helm", "kubectl"):
-        command, rest = resolved(after("tallyworks"))
-        assert not hasattr(command, "commands"), line
-        command.make_context("tallyworks", rest).close()
-    elif "--" in given and after("--")[0] == "tallyworks":
-        check_shell(line.partition(" -- ")[2])
-    elif given[0] == "curl":
-        schema = graphql.build_schema((ROOT / "gateway" / "schema.graphql").read_text())
-        assert graphql.validate(schema, graphql.parse(json.loads(after("-d")[0])["query"])) == []
+    for given in simple_commands(line):
+        match given:
+            case ["tallyworks", *arguments]:
+                command, rest = resolved(arguments)
+                assert not hasattr(command, "commands"), line
+                command.make_context("tallyworks", rest).close()
+            case ["python", "-m", "tallyworks.scripted", *arguments]:
+                scripted_parser().parse_args(arguments)
+            case ["curl", *_, "-d", body]:
+                schema = graphql.build_schema((ROOT / "gateway" / "schema.graphql").read_text())
+                assert graphql.validate(schema, graphql.parse(json.loads(body)["query"])) == []
 
 
 def check_yaml(text):

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+_CONTINUED = re.compile(r"\\\n|(?<=\|)\n|(?<=&&)\n")
 
 
 def examples(page):
@@ -15,7 +16,7 @@ def examples(page):
         if language == "console":
             yield from (("sh", line[2:]) for line in text.splitlines() if line.startswith("$ "))
         elif language == "sh":
-            yield from (("sh", line) for line in text.replace("\\\n", "").splitlines() if line)
+            yield from (("sh", line) for line in _CONTINUED.sub(" ", text).splitlines() if line)
         elif language:
             yield language, text
 
@@ -25,4 +26,6 @@ def prose(page):
 
 
 def words(line):
-    return shlex.split(line, comments=True)
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    return list(lexer)

@@ -19,7 +19,7 @@ FEATURES = {
     "Agents": "policy instructions learning",
     "Models and money": "providers models spend budgets",
     "People": "team",
-    "This machine": "platform backups",
+    "The installation": "platform backups",
 }
 
 
