@@ -118,8 +118,9 @@ class Reader:
         assert not re.search(r"://(?!127\.0\.0\.1:)", line), "Give it a stand-in, or add it to NOT_RUN."
         # Starting the command costs more than most of them do. But a backup takes over the signals.
         if re.match(r"tallyworks (?!backup|approve --always)", line):
+            arguments = words(line)[1:]
             with chdir(self.folder), patch.dict(os.environ, self.environment, clear=True):
-                done = CliRunner().invoke(main.app, words(line)[1:], input=typed, catch_exceptions=False)
+                done = CliRunner().invoke(main.build(arguments[0]), arguments, typed, catch_exceptions=False)
             assert done.exit_code == status, f"{line}\n{done.output}"
             said = done.stdout
         else:

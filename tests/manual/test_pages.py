@@ -18,7 +18,7 @@ from tallyworks.catalog import packaged
 from tallyworks.cli import main
 from tallyworks.scripted.__main__ import _parser as scripted_parser
 
-COMMAND = typer.main.get_command(main.app)
+COMMAND = typer.main.get_command(main.build())
 SOURCES = sorted(ROOT.glob("*/src/tallyworks/**/*.py"))
 GENERATED = runpy.run_path(ROOT / "docs" / "generate.py")
 FILE = re.compile(
