@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import subprocess
 import time
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from support.fake_gitlab import FakeGitLab
 from support.git_hosts import OWNER, Pull, Refused
 from support.gitea import gitea as running_gitea
 from support.metering import eventually
-from support.repositories import DONE, Repository, shell, team, write
+from support.repositories import DONE, Repository, is_review, shell, team, title_of, together, write
 from support.workshop import start_services
 from tallyworks.execution.pull_requests import store
 from tallyworks.scripted import Fault, call
@@ -119,11 +120,11 @@ def states(repository):
 
 @on("kept", *ADOPTED)
 async def test_a_ticket_is_merged_once_and_the_token_is_left_nowhere(shop, site, caplog, monkeypatch):
-    commands, start = [], asyncio.create_subprocess_exec
+    commands, start = [], subprocess.Popen.__init__
     monkeypatch.setattr(
-        asyncio,
-        "create_subprocess_exec",
-        lambda *words, **more: commands.append(words) or start(*words, **more),
+        subprocess.Popen,
+        "__init__",
+        lambda self, words, **more: commands.append(words) or start(self, words, **more),
     )
     caplog.set_level("DEBUG", "tallyworks")
     ticket = await shop.run(team(shell("git remote -v; env; cat .git/config; echo A > notes.txt"), DONE))
@@ -148,7 +149,7 @@ async def test_a_ticket_is_merged_once_and_the_token_is_left_nowhere(shop, site,
         files = [file.read_bytes() for file in shop.stack.settings.data_dir.rglob("*") if file.is_file()]
         prompts = [each.body for each in shop.provider.requests]
         everything = str([files, commands, await shop.events(), await history(shop), prompts, caplog.text])
-        assert any("push" in words for words in commands)
+        assert any(words[0] == "git" and "push" in words for words in commands)
         assert site.server.token not in everything
         assert base64.b64encode(f"x-access-token:{site.server.token}".encode()).decode() not in everything
 
@@ -370,3 +371,20 @@ async def test_the_host_merges_only_the_gated_commit_of_the_latest_open_pull_req
     recorded.state, recorded.url = PULL_REQUEST_STATE_OPEN, ""
     await table.save(db, recorded)
     assert await shop.do("merge", "{ state }", **named) == {"state": "MERGED"}
+
+
+@on("github")
+async def test_a_ticket_goes_on_from_a_dependency_that_the_host_has_squashed(shop, site):
+    def append(request):
+        return together(shell(f"echo {title_of(request)} >> notes.txt"), DONE)
+
+    site.repo.merge_commits = False
+    await shop.start(team(append), file="- [ ] first\n- [ ] second (depends on first)\n")
+    await shop.rest("READY", "READY")
+    await shop.do("merge", "{ state }", ticket="first")
+    await shop.do("updateBranch", "{ id }", ticket="second")
+    await shop.rest("MERGED", "READY")
+    assert sum(not is_review(each) for each in shop.provider.requests) == 2
+
+    await shop.do("merge", "{ state }", ticket="second")
+    assert site.repo.read("main", "notes.txt") == b"first\nsecond\n"

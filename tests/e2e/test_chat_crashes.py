@@ -112,9 +112,9 @@ def check_records(watched, log):
     assert until(lambda: watched.get("pendingActions", "{ kind }"), "the proposal") == [
         {"kind": "instructions"}
     ]
-    (run,) = watched.get("runs", "{ nodes { budgetUsd tickets { title outcome } } }")["nodes"]
-    assert run["tickets"] == [{"title": title, "outcome": "READY"} for title in ("Count cents", "Add")]
-    assert run["budgetUsd"] == "7.00"
+    runs = watched.get("runs", "{ nodes { budgetUsd reason tickets { outcome reason } } }")["nodes"]
+    ended = [(run["budgetUsd"], [each["outcome"] for each in run["tickets"]]) for run in runs]
+    assert ended == [("7.00", ["READY", "READY"])], str(runs)
 
 
 def harassed_chat(tallyworks, saboteur, provider, folder):

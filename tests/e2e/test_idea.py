@@ -257,6 +257,8 @@ def test_an_idea_becomes_a_running_application_and_a_second_amends_it(tmp_path):
         assert repository.read("main", "store/aliases.py")
         assert person.stories() == dict.fromkeys(("S1", "S2", "S3", "S4"), "DONE")
         assert not provider.refusals
+        firsts = [each for each in provider.requests if "report_done" in each.tools and not each.step]
+        assert max(each.size for each in firsts) <= 5000
 
 
 def clicks_after_two_visits(folder, scratch):

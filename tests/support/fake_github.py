@@ -141,6 +141,9 @@ class FakeGitHub(FakeHost):
             raise Refused(405, {"message": "Merge commits are not allowed on this repository."})
         if pull.state != "open" or not self.may_merge:
             raise Refused(405, {"message": "Pull Request is not mergeable"})
+        if repo.rechecking:
+            repo.rechecking = False
+            raise Refused(405, {"message": "Base branch was modified. Review and try the merge again."})
         if sent.get("sha", repo.head_of(pull)) != repo.head_of(pull):
             raise Refused(409, {"message": "Head branch was modified. Review and try the merge again."})
         repo.merge(pull, squash=sent.get("merge_method") == "squash")

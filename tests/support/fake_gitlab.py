@@ -122,7 +122,8 @@ class FakeGitLab(FakeHost):
 
     def _merge(self, request, sent):
         repo, pull = self._pull(request)
-        if pull.state != "open" or not self.may_merge:
+        rechecking, repo.rechecking = repo.rechecking, False
+        if pull.state != "open" or not self.may_merge or rechecking:
             raise Refused(405, {"message": "405 Method Not Allowed"})
         if sent.get("sha", repo.head_of(pull)) != repo.head_of(pull):
             raise Refused(409, {"message": f"SHA does not match HEAD of source branch: {repo.head_of(pull)}"})

@@ -53,6 +53,8 @@ class Hosted(Repository):
     # Each has a title, a body, labels and `open`.
     issues: dict = field(default_factory=dict)
     merge_commits: bool = True
+    # A merge has moved a branch, and no other is allowed until the host has looked for conflicts again.
+    rechecking: bool = False
 
     @property
     def protected(self):
@@ -73,6 +75,7 @@ class Hosted(Repository):
 
     def merge(self, pull, *, squash=False):
         """As the site's button does."""
+        self.rechecking = True
         pull.head, pull.state = self.head_of(pull), "merged"
         tree = self.git("merge-tree", "--write-tree", pull.target, pull.head)
         parents = ["-p", pull.target, *([] if squash else ["-p", pull.head])]

@@ -48,9 +48,11 @@ export function Findings({ scan: { findings, notScanned } }: { scan: NonNullable
   return (
     <div className="stack tight">
       {!findings.length && <p>No findings.</p>}
-      {findings.map(({ scanner, path, line, message, blocking }, index) => (
+      {findings.map(({ scanner, path, line, message, blocking, waived }, index) => (
         <p key={index}>
-          <Badge tone={blocking ? "bad" : "warn"}>{blocking ? "Blocking" : "Advice"}</Badge>{" "}
+          <Badge tone={blocking ? "bad" : "warn"}>
+            {blocking ? "Blocking" : waived ? "Waived" : "Advice"}
+          </Badge>{" "}
           <code>
             {path}:{line}
           </code>{" "}

@@ -8,6 +8,7 @@ import { Facts } from "@/ui/Page";
 import { Prose } from "@/ui/Prose";
 import { Sentence } from "@/ui/Sentence";
 import type { TicketReport } from "./report";
+import { Waive } from "./Waive";
 
 export function TicketOutcome({ runId, ticket }: { runId: string; ticket: TicketReport }) {
   const { projectId, path } = useProject();
@@ -60,6 +61,11 @@ export function TicketOutcome({ runId, ticket }: { runId: string; ticket: Ticket
           {outcome === "BLOCKED" && (
             <Needs least="DEVELOPER" to="unblock a ticket">
               <Unblock projectId={projectId} ticket={ticketId} />
+            </Needs>
+          )}
+          {outcome === "BLOCKED" && scan?.findings.some((each) => each.blocking) && (
+            <Needs least="MAINTAINER" to="waive a finding">
+              <Waive projectId={projectId} ticket={ticketId} commit={ticket.commit ?? ""} />
             </Needs>
           )}
         </div>

@@ -13,7 +13,7 @@ const RunReport = graphql(
         delegations { agent result reason }
         change { files insertions deletions }
         evidence { result summary newFailures flags run { commit command exitCode } }
-        scan { notScanned findings { scanner path line message blocking } }
+        scan { notScanned findings { scanner path line message blocking waived } }
         costUsd @include(if: $totals)
       }
     }

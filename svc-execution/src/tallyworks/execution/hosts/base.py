@@ -1,5 +1,6 @@
 """What the platform asks of a git host."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from urllib.parse import quote
 from tallyworks.core.errors import invalid
 from tallyworks.execution.hosts.api import HostError
 from tallyworks.v1.execution_pb2 import PullRequestState
+
+RECHECK_PAUSES_S = (1, 3)
 
 
 class Pull(NamedTuple):
@@ -113,3 +116,14 @@ class Host(ABC):
             if error.status in (409, 422) and (pull := await self.open_pull(branch)):
                 return pull
             raise
+
+    async def merge_once_checked(self, number: int, commit: str) -> None:
+        """Just after a push or another merge, both hosts refuse until they have looked for conflicts."""
+        for pause_s in RECHECK_PAUSES_S:
+            try:
+                return await self.merge(number, commit)
+            except HostError as error:
+                if error.status not in (405, 422):
+                    raise
+            await asyncio.sleep(pause_s)
+        return await self.merge(number, commit)

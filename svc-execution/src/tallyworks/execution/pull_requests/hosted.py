@@ -151,7 +151,7 @@ class Twin:
         if pull.target != target:
             raise conflict(f"{pull.url} now goes into {pull.target}, not {target}. Merge it there.")
         try:
-            await self.host.merge(pull.number, commit)
+            await self.host.merge_once_checked(pull.number, commit)
         except Refusal as refusal:
             # Of two merges at once one is turned away, and an answer can be lost.
             pull = await self.host.pull(pull.number)

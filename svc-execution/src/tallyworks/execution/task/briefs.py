@@ -26,7 +26,8 @@ def listing(paths: Sequence[str]) -> str:
             "/".join(parts[:depth]) + "/" * (len(parts) > depth)
             for parts in (path.split("/") for path in paths)
         }
-        text = " ".join(sorted(path for path in shown if not path.startswith(".")))
+        visible = sorted(path for path in shown if not path.startswith("."))
+        text = " ".join(f'"{path}"' if " " in path else path for path in visible)
         if len(text) <= MAX_LISTING_CHARACTERS:
             return text
     return text[:MAX_LISTING_CHARACTERS].rpartition(" ")[0] + " …"

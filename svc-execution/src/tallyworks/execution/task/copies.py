@@ -7,6 +7,7 @@ from tallyworks.execution import log, output
 from tallyworks.execution.git import working_copy
 from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
+from tallyworks.execution.pull_requests import store
 from tallyworks.execution.sandbox import seen_to_end, succeeded
 from tallyworks.execution.task import briefs
 from tallyworks.execution.task.work import Work
@@ -14,8 +15,10 @@ from tallyworks.execution.tools.base import Bench
 from tallyworks.execution.tools.files import WriteFile
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.backlog_pb2 import Task
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TASK
 from tallyworks.v1.evidence_pb2 import TestRun
+from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_MERGED
 
 
 def work_ref(branch: str) -> str:
@@ -74,8 +77,8 @@ async def _write_document(work: Work, copy: pb.CopyPrepared) -> None:
 async def _base(work: Work) -> str:
     base = work.state.started.run.base
     for dependency in work.state.started.dependencies:
-        await work.mirror.recover(dependency.commit, dependency.branch)
-        base, conflicts = await work.mirror.combine(base, dependency.commit, f"Merge {dependency.branch}")
+        commit = await _work_of(work, dependency)
+        base, conflicts = await work.mirror.combine(base, commit, f"Merge {dependency.branch}")
         if conflicts:
             raise conflict(
                 f"It builds on {dependency.title!r}, which conflicts with the base or another dependency in "
@@ -83,6 +86,25 @@ async def _base(work: Work) -> str:
             )
     await work.mirror.keep(base)
     return base
+
+
+async def _work_of(work: Work, dependency: Task) -> str:
+    """Its commit. If a host has squashed or rebased that, the target as it is now, with it as a parent.
+
+    git would otherwise merge the same change in again, and clash with whatever has been done to it since.
+    """
+    mirror, commit, target = work.mirror, dependency.commit, work.state.started.run.base_branch
+    known = await mirror.recover(commit, dependency.branch)
+    ids = common.Scope(project_id=dependency.project_id, task_id=dependency.id)
+    pull = await store.table.find(work.services.db, store.of_task(ids))
+    if not (pull and pull.url and (pull.state, pull.target) == (PULL_REQUEST_STATE_MERGED, target)):
+        return commit
+    tip = await mirror.fetch(target)
+    if not known:
+        return tip
+    if not tip or await mirror.contains(tip, commit):
+        return commit
+    return await mirror.commit(f"{tip}^{{tree}}", [tip, commit], f"Merge {dependency.branch}")
 
 
 async def _tests_on(work: Work, base: str) -> TestRun:
