@@ -60,6 +60,9 @@ defaults:
   # More variables, and Secrets that hold some.
   env: {}
   envSecrets: []
+  # More volumes and their mounts, as for TALLYWORKS_MOUNT_BASE or SSL_CERT_FILE.
+  volumes: []
+  volumeMounts: []
   nodeSelector: {}
   tolerations: []
 services:

@@ -9,6 +9,10 @@ import yaml
 from support.cluster import CHART, IMAGE, helm
 
 COMPONENT = "app.kubernetes.io/component"
+MOUNTED = {
+    "volumes": [{"name": "authority", "configMap": {"name": "ours"}}],
+    "volumeMounts": [{"name": "authority", "mountPath": "/etc/ours"}],
+}
 PRODUCTION = {
     "publicUrl": "https://tally.test",
     "ingress": {"enabled": True, "tlsSecret": "certificate"},
@@ -16,7 +20,7 @@ PRODUCTION = {
     "nats": {"urlSecret": "bus"},
     "data": {"accessMode": "ReadWriteMany"},
     "defaults": {"replicas": 2, "env": {"SHARED": "all", "NUMBER": 10_000_000}},
-    "services": {"metering": {"maxReplicas": 6, "env": {"SHARED": "own"}}},
+    "services": {"metering": {"maxReplicas": 6, "env": {"SHARED": "own"}, **MOUNTED}},
     "monitoring": {"namespace": "watching", "prometheusOperator": True, "dashboard": True},
 }
 
@@ -73,7 +77,10 @@ def test_production_uses_the_operators_servers_and_secrets(production):
 def test_a_services_own_values_win_and_an_autoscaler_owns_the_count(production):
     assert [variables(production, name)["SHARED"] for name in ("metering", "catalog")] == ["own", "all"]
     assert variables(production, "catalog")["NUMBER"] == "10000000"
-    assert "replicas" not in production["Deployment", "tw-metering"]["spec"]
+    metering = production["Deployment", "tw-metering"]["spec"]
+    assert "replicas" not in metering
+    assert MOUNTED["volumes"][0] in metering["template"]["spec"]["volumes"]
+    assert MOUNTED["volumeMounts"][0] in metering["template"]["spec"]["containers"][0]["volumeMounts"]
     assert production["HorizontalPodAutoscaler", "tw-metering"]["spec"]["minReplicas"] == 2
     assert sum(kind == "PodDisruptionBudget" for kind, _ in production) == 6
 

@@ -82,7 +82,13 @@ spec:
             {{- if $.Values.tls.secret }}
             - {name: tls, mountPath: /etc/tallyworks, readOnly: true}
             {{- end }}
+            {{- range $service.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- range $service.volumes }}
+        - {{ toJson . }}
+        {{- end }}
         - {name: tmp, emptyDir: {}}
         {{- with $.Values.tls.secret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
