@@ -19,7 +19,7 @@ from support.sandboxes import provide_programs
 from tallyworks.broker.backend import Job
 from tallyworks.broker.choice import choose
 from tallyworks.broker.docker.backend import Containers
-from tallyworks.broker.docker.lanes import before_mark
+from tallyworks.broker.shells.lanes import before_mark
 from tallyworks.broker.spec import effective
 from tallyworks.broker.streams import Excerpt
 from tallyworks.core.errors import Refusal

@@ -19,19 +19,12 @@ from aiodocker.volumes import DockerVolume
 from tallyworks.broker import environment
 from tallyworks.broker.backend import Check, Job, LocalBackend, Unresponsive, project_of
 from tallyworks.broker.docker import firewall
-from tallyworks.broker.docker.container import (
-    FOLDERS,
-    INIT,
-    NEEDS,
-    START_TIMEOUT_S,
-    Attached,
-    Container,
-    discard,
-    furnishing,
-)
+from tallyworks.broker.docker.container import Attached, Container, discard
 from tallyworks.broker.docker.engine import Engine, NoEngine, unless
 from tallyworks.broker.environment import USER_ID
 from tallyworks.broker.phases import NoEgress, set_up
+from tallyworks.broker.shells.commands import INIT, START_TIMEOUT_S
+from tallyworks.broker.shells.image import FOLDERS, NEEDS, Images, furnishing
 from tallyworks.broker.streams import Excerpt
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import broker_pb2 as pb
@@ -62,6 +55,7 @@ class Containers(LocalBackend):
     def __init__(self, installation_id: str, alternative: str = "") -> None:
         self._installation_id = installation_id
         self._engine = Engine(alternative)
+        self._default_image = Images().default_image
         self._running: dict[str, Running] = {}
         self._info: Mapping[str, Any] = {}
         self._closed = False
@@ -74,7 +68,7 @@ class Containers(LocalBackend):
         if known and known.spec == spec and known.main and known.main.alive:
             return
         await self.stop(sandbox.id)
-        image = spec.image or self._engine.options.default_image
+        image = spec.image or self._default_image
         with self._engine.refusing(f"No sandbox can start from the image {image}. {NEEDS} The engine says"):
             await self._engine.require(image)
             await self._await_guard_image()
@@ -145,7 +139,7 @@ class Containers(LocalBackend):
         limits = {"CPU": "CpuCfsQuota", "memory": "MemoryLimit", "process": "PidsLimit"}
         missing = "Not enforced. An engine without root needs cgroup v2, with that controller delegated."
         return [
-            Check("sandbox", True, f"{name} {version['Version']}, by default with {options.default_image}"),
+            Check("sandbox", True, f"{name} {version['Version']}, by default with {self._default_image}"),
             Check("egress", True, f"behind iptables from {options.guard_image}"),
             *(
                 Check(f"{title} limit", True, "by the engine")
@@ -273,7 +267,7 @@ class Containers(LocalBackend):
                 host["NetworkMode"] = f"container:{guard.container.id}"
             user, variables = f"{USER_ID}:{USER_ID}", self._variables(egress=egress)
             made = await self._create(running, "box", ["bash", "-c", INIT], host, User=user, Env=variables)
-            container = Container(made, self._engine, running.spec.processes)
+            container = Container(made, running.spec.processes)
             container.guard = guard
             await container.start()
             await self._furnish(running, container)

@@ -1,48 +1,62 @@
 """One running container, with `init.sh` as process 1."""
 
 import asyncio
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
-from typing import Any, Protocol
+from collections.abc import Mapping
+from contextlib import suppress
 
+import aiohttp
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 from aiodocker.execs import Exec
+from aiodocker.stream import Stream
 
-from tallyworks.broker import environment
-from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive
-from tallyworks.broker.docker import lanes
-from tallyworks.broker.docker.engine import Engine, unless
-from tallyworks.broker.docker.lanes import OUTPUT, Closed, EngineWire, Turn, Wire
-from tallyworks.broker.streams import InputLost
+from tallyworks.broker.backend import KILL_GRACE_S, Unresponsive
+from tallyworks.broker.docker.engine import unless
+from tallyworks.broker.shells.commands import Shell, Shells, request_line
+from tallyworks.broker.shells.lanes import ERRORS, Closed, Wire
 from tallyworks.v1 import broker_pb2 as pb
 
-INIT = Path(__file__).with_name("init.sh").read_text()
-FOLDERS = {"/project": "project", "/home/sandbox": "home", "/tmp": "tmp", "/cache": "cache"}
-NEEDS = "It needs bash 4.4 or later, GNU coreutils, awk, sed and git."
-# Its arguments are pairs of a path and a text.
-FURNISH = 'while (($#)); do [[ -e $1 ]] || { mkdir -p "${1%/*}" && printf %s "$2" >"$1"; }; shift 2; done; :'
-IDLE_LANES = 2
-# What the engine's runtime and a lane need to start a command.
-ROOM_NEEDED = 12
-START_TIMEOUT_S = 30
-KILLED = 137
-FULL = b"[The sandbox was at its process limit, so all its processes were killed.]\n"
 # The engine's own keys for leaving a terminal would take Ctrl-P from the shell.
 DETACH_KEYS = "ctrl-^,ctrl-],ctrl-^,ctrl-]"
 
 
-def furnishing(more: Mapping[str, str]) -> pb.Command:
-    """Writes the home folder's files, and more by their paths, where there are none yet."""
-    files = environment.HOME_FILES | {".config/git/config": environment.GIT_IDENTITY}
-    texts = {**{f"/home/sandbox/{name}": text for name, text in files.items()}, **more}
-    return pb.Command(script=FURNISH, arguments=[word for pair in texts.items() for word in pair])
+class EngineWire(Wire):
+    def __init__(self, stream: Stream) -> None:
+        super().__init__()
+        self._stream = stream
+
+    async def send(self, data: bytes) -> None:
+        try:
+            await self._stream.write_in(data)
+        # aiodocker asserts that the connection is still there.
+        except (OSError, RuntimeError, AssertionError, aiohttp.ClientError) as error:
+            raise Closed from error
+
+    async def receive(self) -> None:
+        with suppress(OSError, aiohttp.ClientError):
+            if message := await self._stream.read_out():
+                self.unread[message.stream] += message.data
+                return
+        raise Closed
+
+    async def close(self) -> None:
+        with suppress(OSError, RuntimeError, AssertionError):
+            await self._stream.close()
 
 
-def request_line(words: tuple[object, ...]) -> bytes:
-    return f"{' '.join(map(str, words))}\n".encode()
+class EngineShell(EngineWire, Shell):
+    def __init__(self, process: Exec, stream: Stream) -> None:
+        super().__init__(stream)
+        self._process = process
+
+    async def resize(self, window: pb.Window) -> None:
+        with suppress(DockerError):
+            await self._process.resize(h=window.rows, w=window.columns)
+
+    async def exit_code(self) -> int:
+        with suppress(DockerError):
+            return (await self._process.inspect())["ExitCode"] or 0
+        raise Closed
 
 
 class Attached:
@@ -61,7 +75,7 @@ class Attached:
 
     @property
     def complaint(self) -> str:
-        return " ".join(self._wire.unread[lanes.ERRORS].decode(errors="replace").split())[-400:]
+        return " ".join(self._wire.unread[ERRORS].decode(errors="replace").split())[-400:]
 
     async def start(self) -> None:
         await self._stream.__aenter__()
@@ -106,168 +120,10 @@ async def discard(container: DockerContainer) -> None:
         await container.delete(force=True, v=True)
 
 
-class Process(Protocol):
-    async def resize(self, *, h: int, w: int) -> None: ...
-
-    async def inspect(self) -> Mapping[str, Any]: ...
-
-
-class Shells(ABC):
-    """Runs commands in whatever can start a shell: a container, or a pod."""
-
-    def __init__(self, refusing: Callable[[str], AbstractContextManager[None]], processes: int) -> None:
-        self._refusing = refusing
-        self._processes = processes
-        self._idle: list[Wire] = []
-
-    @property
-    @abstractmethod
-    def alive(self) -> bool: ...
-
-    @abstractmethod
-    async def ask(self, *request: object, timeout_s: float = KILL_GRACE_S) -> bool:
-        """Puts a request to `init.sh`."""
-
-    @abstractmethod
-    async def stop(self) -> None: ...
-
-    @abstractmethod
-    async def _exec(self, script: str, **options: Any) -> tuple[Process, Wire]: ...
-
-    async def close_lanes(self) -> None:
-        while self._idle:
-            await self._idle.pop().close()
-
-    async def run(self, job: Job) -> pb.ExecResult:
-        try:
-            return await (self._in_terminal(job, job.window) if job.window else self._on_lane(job))
-        except Unresponsive:
-            ending = pb.ENDING_TIMED_OUT if self.alive else pb.ENDING_UNKNOWN
-            await self.stop()
-            return pb.ExecResult(ending=ending, exit_code=KILLED * (ending == pb.ENDING_TIMED_OUT))
-
-    async def _on_lane(self, job: Job) -> pb.ExecResult:
-        turn = await self._begin(job)
-        if not turn:
-            await self.stop()
-            return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-        reusable = False
-        try:
-            if job.claimed and not await job.claimed:
-                reusable = await turn.withdraw() and await turn.release()
-                return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-            result = await self._watch(job, turn.feed(), turn.finish(), turn.label, turn.pid)
-            reusable = result.ending != pb.ENDING_UNKNOWN and await turn.release()
-            return result
-        finally:
-            if reusable and self.alive and len(self._idle) < IDLE_LANES:
-                self._idle.append(turn.lane)
-            else:
-                await turn.lane.close()
-
-    async def _begin(self, job: Job) -> Turn | None:
-        crowd = max(self._processes - ROOM_NEEDED, ROOM_NEEDED)
-        if await self.ask("make_room", crowd, timeout_s=START_TIMEOUT_S):
-            await (job.errors or job.output)(FULL)
-        # An earlier command may have killed the idle lanes, and a running one may kill a new lane.
-        for _ in range(len(self._idle) + 2):
-            lane = None
-            try:
-                async with asyncio.timeout(START_TIMEOUT_S):
-                    lane = self._idle.pop() if self._idle else (await self._exec(lanes.SCRIPT))[1]
-                    turn = Turn(lane, job)
-                    await turn.begin()
-                    return turn
-            except (Closed, DockerError, TimeoutError):
-                if lane:
-                    await lane.close()
-        return None
-
-    async def _watch(
-        self,
-        job: Job,
-        feed: Coroutine[Any, Any, None],
-        end: Awaitable[tuple[int, bool]],
-        label: str,
-        pid: int,
-    ) -> pb.ExecResult:
-        """Waits for a command's end, and kills it if it takes too long or loses its input."""
-        ending, feeding = asyncio.ensure_future(end), asyncio.create_task(feed)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(job.timeout_s):
-                    await asyncio.wait([ending, feeding], return_when=asyncio.FIRST_COMPLETED)
-                    if not (feeding.done() and feeding.exception()):
-                        await asyncio.wait([ending])
-            in_time = ending.done()
-            lost = feeding.done() and isinstance(feeding.exception(), InputLost)
-            feeding.cancel()
-            if not in_time:
-                await self.ask("kill_tree", label, pid)
-                await asyncio.wait([ending], timeout=KILL_GRACE_S)
-                if lost:
-                    return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-                return pb.ExecResult(ending=pb.ENDING_TIMED_OUT, exit_code=KILLED)
-            code, starved = ending.result()
-            return pb.ExecResult(
-                ending=pb.ENDING_OUT_OF_MEMORY if code and starved else pb.ENDING_EXITED, exit_code=code
-            )
-        except Closed:
-            # The command killed its lane, unless the whole container is gone, and then this raises.
-            await self.ask("kill_tree", label, pid)
-            return pb.ExecResult(ending=pb.ENDING_EXITED, exit_code=KILLED)
-        finally:
-            ending.cancel()
-            feeding.cancel()
-            await asyncio.gather(ending, feeding, return_exceptions=True)
-
-    async def _in_terminal(self, job: Job, window: pb.Window) -> pb.ExecResult:
-        if job.claimed and not await job.claimed:
-            return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-        label = lanes.new_label()
-        # The shell waits for a line, so that it starts at the right size.
-        script = f"echo {label} $$; read -rs; ulimit -x {label}; cd /project; {job.command.script}"
-        with self._refusing("The terminal cannot be opened"):
-            shell, wire = await self._exec(
-                script, tty=True, environment={"SANDBOX_COMMAND": label}, detach_keys=DETACH_KEYS
-            )
-
-        async def resize(size: pb.Window) -> None:
-            with suppress(DockerError):
-                await shell.resize(h=size.rows, w=size.columns)
-
-        async def type_keys() -> None:
-            with suppress(Closed):
-                await resize(window)
-                await wire.send(b"\n")
-                assert job.input
-                async for keys in job.input:
-                    await (wire.send(keys) if isinstance(keys, bytes) else resize(keys))
-
-        async def show() -> tuple[int, bool]:
-            with suppress(Closed):
-                while True:
-                    if screen := wire.unread.pop(OUTPUT, b""):
-                        await job.output(screen)
-                    await wire.receive()
-            with suppress(DockerError):
-                return (await shell.inspect())["ExitCode"] or 0, False
-            raise Closed
-
-        try:
-            async with asyncio.timeout(START_TIMEOUT_S):
-                pid = int(await wire.line(label.encode()))
-            return await self._watch(job, type_keys(), show(), label, pid)
-        except (Closed, TimeoutError, ValueError):
-            return pb.ExecResult(ending=pb.ENDING_UNKNOWN)
-        finally:
-            await wire.close()
-
-
 class Container(Attached, Shells):
-    def __init__(self, container: DockerContainer, engine: Engine, processes: int) -> None:
+    def __init__(self, container: DockerContainer, processes: int) -> None:
         Attached.__init__(self, container)
-        Shells.__init__(self, engine.refusing, processes)
+        Shells.__init__(self, processes)
         self.guard: Attached | None = None
         self._asking = asyncio.Lock()
 
@@ -285,6 +141,15 @@ class Container(Attached, Shells):
             if self.guard:
                 await self.guard.stop()
 
-    async def _exec(self, script: str, **options: Any) -> tuple[Exec, Wire]:
-        made = await self.container.exec(["bash", "-c", script], stdin=True, **options)
-        return made, EngineWire(await made.start().__aenter__())
+    async def _open(self, script: str, terminal: Mapping[str, str] | None = None) -> Shell:
+        try:
+            made = await self.container.exec(
+                ["bash", "-c", script],
+                stdin=True,
+                tty=bool(terminal),
+                environment=terminal,
+                detach_keys=DETACH_KEYS if terminal else None,
+            )
+            return EngineShell(made, await made.start().__aenter__())
+        except DockerError as error:
+            raise Closed from error

@@ -29,8 +29,6 @@ REMEDY = "Start Docker or Podman, or name its socket in TALLYWORKS_DOCKER_HOST a
 class Options(Environment):
     # The engine's socket, as `unix:///PATH`. Without it, `DOCKER_HOST` and the usual places are tried.
     docker_host: str = ""
-    # The image of projects that name none.
-    default_image: str = "docker.io/library/python:3.13-bookworm"
     # An image with `sh`, `iptables-restore` and `ip6tables-restore`, for egress. No daemon is started in it.
     guard_image: str = "docker.io/library/docker:28-dind"
     # Private networks that containers with egress may reach all the same, such as `10.2.0.0/24`.

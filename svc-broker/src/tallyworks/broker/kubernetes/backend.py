@@ -6,8 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from tallyworks.broker.backend import Check, Input, Job, LocalBackend, Unresponsive
-from tallyworks.broker.docker import engine
-from tallyworks.broker.docker.container import START_TIMEOUT_S, furnishing
 from tallyworks.broker.kubernetes import manifests
 from tallyworks.broker.kubernetes.canary import Canary
 from tallyworks.broker.kubernetes.cluster import CLAIMS, PODS, Cluster, Object, Options
@@ -22,6 +20,8 @@ from tallyworks.broker.kubernetes.pod import (
     launch,
     name_of,
 )
+from tallyworks.broker.shells.commands import START_TIMEOUT_S
+from tallyworks.broker.shells.image import Images, furnishing
 from tallyworks.broker.spec import effective
 from tallyworks.broker.streams import Excerpt, Sink
 from tallyworks.core.names import new_id
@@ -55,7 +55,7 @@ class Pods(LocalBackend):
         options = Options()
         self._cluster = Cluster(options)
         self._manifests = manifests.Manifests(options, manifests.digest(installation_id))
-        self._default_image = engine.Options().default_image
+        self._default_image = Images().default_image
         self._canary = Canary(options.canary_address)
         self._canary_proven = False
         self._proving = asyncio.Lock()

@@ -7,8 +7,8 @@ no other pod is used until it has tried and failed.
 import asyncio
 import time
 
-from tallyworks.broker.docker.container import NEEDS
 from tallyworks.broker.kubernetes.pod import Pod
+from tallyworks.broker.shells.image import NEEDS
 from tallyworks.core.errors import Refusal
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_SANDBOX, ERROR_CODE_UNAVAILABLE
 

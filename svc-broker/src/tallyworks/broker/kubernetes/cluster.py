@@ -1,7 +1,5 @@
 """The sandboxes' namespace in the cluster's API, and its failures as refusals."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +67,7 @@ class Cluster:
         return self._client.rest_client.pool_manager, url, headers
 
     async def _ask(self, method: str, path: str, *passed_over: int, **request: Any) -> Object | None:
-        with self.refusing("The cluster's API does not answer"):
+        try:
             session, url, headers = await self._signed(path)
             if method == "PATCH":
                 headers["Content-Type"] = "application/merge-patch+json"
@@ -77,19 +75,15 @@ class Cluster:
                 method, url, headers=headers, timeout=REQUEST_TIMEOUT, **request
             ) as got:
                 answer: Object = await got.json()
+        except (aiohttp.ClientError, OSError) as error:
+            message = f"The cluster's API does not answer ({type(error).__name__})."
+            raise Refusal(ERROR_CODE_UNAVAILABLE, message) from error
         if got.ok or got.status in passed_over:
             return answer if got.ok else None
         # A full quota frees itself as other tickets end.
         passing = got.status == 429 or got.status >= 500 or "exceeded quota" in answer["message"]
         code = ERROR_CODE_UNAVAILABLE if passing else ERROR_CODE_NO_SANDBOX
         raise Refusal(code, f"The cluster refused: {answer['message']}")
-
-    @contextmanager
-    def refusing(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (aiohttp.ClientError, OSError) as error:
-            raise Refusal(ERROR_CODE_UNAVAILABLE, f"{what} ({type(error).__name__}).") from error
 
     async def get(self, kind: str, name: str) -> Object | None:
         return await self._ask("GET", f"{kind}/{name}", 404)

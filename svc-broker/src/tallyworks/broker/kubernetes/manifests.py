@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from tallyworks.broker import environment
-from tallyworks.broker.docker.container import FOLDERS
 from tallyworks.broker.kubernetes.cluster import CONTAINER, Object, Options
+from tallyworks.broker.shells.image import FOLDERS
 from tallyworks.v1.backlog_pb2 import SandboxSpec
 
 # Labels. The chart's network policies select by NETWORK.

@@ -5,15 +5,14 @@ import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import aiohttp
 
 from tallyworks.broker.backend import KILL_GRACE_S, Job, Unresponsive
-from tallyworks.broker.docker.container import INIT, KILLED, START_TIMEOUT_S, Shells, request_line
-from tallyworks.broker.docker.lanes import Closed, Wire
 from tallyworks.broker.kubernetes.cluster import PODS, Cluster, Object
 from tallyworks.broker.kubernetes.manifests import PROCESSES
+from tallyworks.broker.shells.commands import INIT, KILLED, START_TIMEOUT_S, Shell, Shells, request_line
+from tallyworks.broker.shells.lanes import Closed
 from tallyworks.broker.streams import Excerpt
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import broker_pb2 as pb
@@ -28,7 +27,7 @@ _HOPELESS = {"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError
 _INPUT, _STATUS, _RESIZE = b"\0", 3, b"\4"
 
 
-class Exec(Wire):
+class Exec(Shell):
     def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         super().__init__()
         self._socket = socket
@@ -51,41 +50,41 @@ class Exec(Wire):
             async with asyncio.timeout(1):
                 await self._socket.close()
 
-    async def resize(self, *, h: int, w: int) -> None:
+    async def resize(self, window: pb.Window) -> None:
+        size = json.dumps({"Width": window.columns, "Height": window.rows})
         with suppress(OSError, aiohttp.ClientError):
-            await self._socket.send_bytes(_RESIZE + json.dumps({"Width": w, "Height": h}).encode())
+            await self._socket.send_bytes(_RESIZE + size.encode())
 
-    async def inspect(self) -> Mapping[str, Any]:
+    async def exit_code(self) -> int:
         status = json.loads(self.unread[_STATUS] or "{}")
         if status.get("reason") == "NonZeroExitCode":
-            return {"ExitCode": int(status["details"]["causes"][0]["message"])}
+            return int(status["details"]["causes"][0]["message"])
         if status.get("status") == "Success":
-            return {"ExitCode": 0}
+            return 0
         raise Closed
 
 
 class Pod(Shells):
     def __init__(self, cluster: Cluster, found: Object) -> None:
-        super().__init__(cluster.refusing, int(found["metadata"]["annotations"][PROCESSES]))
+        super().__init__(int(found["metadata"]["annotations"][PROCESSES]))
         self.found = found
         self._cluster = cluster
         self._alive = True
         self._starved = False
-        self._own_shell: Exec | None = None
+        self._own_shell: Shell | None = None
         self._asking = asyncio.Lock()
 
     @property
     def alive(self) -> bool:
         return self._alive
 
-    async def _exec(self, script: str, **options: Any) -> tuple[Exec, Exec]:
-        variables = [f"{name}={value}" for name, value in options.get("environment", {}).items()]
+    async def _open(self, script: str, terminal: Mapping[str, str] | None = None) -> Shell:
+        variables = [f"{name}={value}" for name, value in (terminal or {}).items()]
         command = ["env", *variables, "bash", "-c", f"ulimit -u {self._processes}; {script}"]
         try:
-            opened = Exec(await self._cluster.execute(name_of(self.found), command, tty="tty" in options))
+            return Exec(await self._cluster.execute(name_of(self.found), command, tty=bool(terminal)))
         except (OSError, aiohttp.ClientError) as error:
             raise Closed from error
-        return opened, opened
 
     async def run(self, job: Job) -> pb.ExecResult:
         result = await super().run(job)
@@ -99,7 +98,7 @@ class Pod(Shells):
             for wait_s in (KILL_GRACE_S, START_TIMEOUT_S)[not self._own_shell :]:
                 try:
                     async with asyncio.timeout(wait_s):
-                        shell = self._own_shell = self._own_shell or (await self._exec(INIT))[1]
+                        shell = self._own_shell = self._own_shell or await self._open(INIT)
                         await shell.send(request_line(request))
                         return await shell.line() == b"0"
                 except BaseException as error:

@@ -7,9 +7,6 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-import aiohttp
-from aiodocker.stream import Stream
-
 from tallyworks.broker.backend import KILL_GRACE_S, Job, preamble
 from tallyworks.broker.streams import Sink
 
@@ -49,30 +46,6 @@ class Wire(ABC):
             for number, unread in self.unread.items():
                 self.unread[number] = unread[-MAX_LINE_BYTES:]
             await self.receive()
-
-
-class EngineWire(Wire):
-    def __init__(self, stream: Stream) -> None:
-        super().__init__()
-        self._stream = stream
-
-    async def send(self, data: bytes) -> None:
-        try:
-            await self._stream.write_in(data)
-        # aiodocker asserts that the connection is still there.
-        except (OSError, RuntimeError, AssertionError, aiohttp.ClientError) as error:
-            raise Closed from error
-
-    async def receive(self) -> None:
-        with suppress(OSError, aiohttp.ClientError):
-            if message := await self._stream.read_out():
-                self.unread[message.stream] += message.data
-                return
-        raise Closed
-
-    async def close(self) -> None:
-        with suppress(OSError, RuntimeError, AssertionError):
-            await self._stream.close()
 
 
 def before_mark(data: bytes, mark: bytes) -> int:
