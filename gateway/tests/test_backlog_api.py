@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from support.crawl import operations
-from support.gateway import start_gateway
 from support.planning import Plan
 from support.spend import book, new_project, scope_of
 from support.workshop import literal
@@ -17,17 +16,6 @@ from tallyworks.cli import main, remote
 from tallyworks.cli.local import Connection
 from tallyworks.cli.output import Problem
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
-
-
-@pytest.fixture
-async def owner(gateway):
-    return await gateway.person()
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from support.gateway import start_gateway
-from support.spend import book, new_project, scope_of
+from support.spend import book, scope_of
 from tallyworks.cli.output import Problem
 from tallyworks.gateway.api.budgets import BudgetNotice, notice_of
 from tallyworks.gateway.spend import notices
@@ -19,22 +18,6 @@ LIST = f"""query($id: ID!, $kinds: [BudgetKind!]) {{
 REMOVE = """mutation($id: ID!, $kind: BudgetKind!, $subject: String!) {
     removeBudget(projectId: $id, kind: $kind, subject: $subject)
 }"""
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
-
-
-@pytest.fixture
-async def owner(gateway):
-    return await gateway.person()
-
-
-@pytest.fixture
-async def shop(owner):
-    return await new_project(owner, "shop")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import pytest
 
 from support.catalog import NOWHERE
-from support.gateway import start_gateway
 from tallyworks.cli.output import Problem
 from tallyworks.v1.accounts_pb2 import MemberRole
 
@@ -25,12 +24,6 @@ LEAST_ROLE = {
     f'mutation {{ saveProvider(name: "new", dialect: OLLAMA, url: "{NOWHERE}") {{ name }} }}': "OWNER",
     'mutation { removeProvider(name: "new") }': "OWNER",
 }
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
 
 
 @pytest.fixture

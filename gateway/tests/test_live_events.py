@@ -27,11 +27,6 @@ def bus(stack, gateway):
 
 
 @pytest.fixture
-async def owner(gateway):
-    return await gateway.person()
-
-
-@pytest.fixture
 async def project_id(owner):
     return await new_project(owner, "p")
 

@@ -4,20 +4,11 @@ import json
 import re
 from contextlib import asynccontextmanager
 
-import pytest
-
-from support.gateway import start_gateway
 from tallyworks.gateway.access import VIEWER
 
 CREATE = "mutation($name: String!) { createProject(name: $name) { id } }"
 JOIN = 'mutation($code: String!) { acceptInvitation(code: $code, name: "ann", password: "long enough too") }'
 IMPORT = 'mutation($id: ID!) { importTickets(projectId: $id, text: "Add a note") { created } }'
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
 
 
 async def test_the_first_load_is_under_300_kb_and_takes_nothing_from_elsewhere(gateway):

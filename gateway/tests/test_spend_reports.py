@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.gateway import start_gateway
 from support.metering import Project, rates
 from support.spend import book, csv_rows, get, new_project, scope_of
 from tallyworks.cli.output import Problem
@@ -28,22 +27,6 @@ MINE = """query($by: MySpendDimension!, $id: ID!) {
     mySpend(by: $by, projectId: $id) { nodes { day sessionId spend { costUsd } } total { costUsd } }
 }"""
 PERSON = "the member"
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
-
-
-@pytest.fixture
-async def owner(gateway):
-    return await gateway.person()
-
-
-@pytest.fixture
-async def shop(owner):
-    return await new_project(owner, "shop")
 
 
 @pytest.fixture

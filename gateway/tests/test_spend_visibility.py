@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 from graphql import build_schema, get_named_type, is_object_type
 
-from support.gateway import start_gateway
 from support.metering import Project
 from support.spend import get, give_role, new_project, scope_of
 from tallyworks.cli.output import Problem
@@ -35,12 +34,6 @@ SET = """mutation($id: ID!, $kind: BudgetKind!, $subject: String!) {
 ROUTES = [("/exports/spend.csv", {"by": "person"}), ("/exports/calls.csv", {}), ("/metrics", {})]
 # Bo's amount, the total, the limit and what is left, in dollars or in micro-dollars.
 SECRETS = re.compile(r"\b(7|8|11|3)(\.00?|,?000,?000)\b|\$ ?(7|8|11|3)\b")
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import openai
 import pydantic
 import pytest
 
-from support.gateway import start_gateway
 from support.metering import DIALECTS, Project, eventually
 from tallyworks.core.names import new_id
 from tallyworks.scripted import Call, Fault, Model, Reply, ScriptedProvider
@@ -18,12 +17,6 @@ TOKEN = "mutation($id: ID) { createToken(projectId: $id) { token } }"
 HELLO = {"model": "acme/scripted", "messages": [{"role": "user", "content": "Hello"}]}
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
-
-
-@pytest.fixture(scope="module")
-async def gateway(stack):
-    await stack.start("catalog", "metering", "backlog")
-    return await start_gateway(stack)
 
 
 @pytest.fixture

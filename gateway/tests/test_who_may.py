@@ -86,9 +86,10 @@ TABLE = [
         "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
     ),
     ({"owner"}, "spend calls"),
+    (at_least("developer") | {TOKEN}, "rateResult"),
     (
         at_least("viewer") | {TOKEN},
-        "chat chats handoffs search rateResult instructions instructionVersions hypotheses history myProfile",
+        "chat chats handoffs search instructions instructionVersions hypotheses history myProfile",
     ),
     (
         at_least("developer") | {TOKEN},

@@ -139,6 +139,23 @@ async def test_a_key_is_tested_only_where_the_answer_depends_on_it(workspace, li
     assert await code(workspace.TestKey(provider="own")) == "not_supported"
 
 
+@pytest.mark.parametrize("path", ["/api/v3/user", "/api/v4/user", "/api/v1/user"])
+async def test_a_git_hosts_token_is_tested_at_whichever_api_it_has(workspace, lists, path):
+    async def tried(token):
+        await workspace.SaveKey(provider=lists.url, key=workspace.vault.seal(token, lists.url))
+        await workspace.TestKey(provider=lists.url)
+
+    statuses = {"Bearer right": {}, "Bearer git-only": 403}
+    lists.answer = lambda request: (
+        statuses.get(request.headers.get("Authorization"), 401) if request.path == path else 404
+    )
+    await tried("right")
+    assert await code(tried("wrong")) == "key_rejected"
+    assert await code(tried("git-only")) == "not_supported"
+    lists.answer = {}
+    assert await code(tried("wrong")) == "not_supported"
+
+
 async def test_rewrapping_lets_the_previous_master_key_go(stack, workspace):
     def vault(current, previous=None):
         return Vault(

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from support.fake_gitlab import FakeGitLab
 from support.repositories import Repository
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import github_api
 from tallyworks.core.settings import Settings
 from tallyworks.execution.git.origins import Origins
 from tallyworks.execution.hosts import Hosts
 from tallyworks.execution.hosts.api import Api, Connections
-from tallyworks.execution.hosts.github import api_of
 from tallyworks.execution.pull_requests import descriptions
 from tallyworks.execution.pull_requests.agreement import only_agrees
 from tallyworks.v1 import repositories_pb2 as pb
@@ -137,7 +137,7 @@ def test_a_host_is_known_by_its_address_or_by_the_operator_s_setting(monkeypatch
     assert {url: hosts.kind_of(url) for url in kinds} == kinds
     below = hosts.open(pb.HOST_KIND_GITLAB, "https://example.org/gitlab/a/b.git/", "token")
     assert below.issue_pages == "https://example.org/gitlab/a/b/-/issues/"
-    assert api_of("https://github.com") == "https://api.github.com"
+    assert github_api("https://github.com") == "https://api.github.com"
     with pytest.raises(Refusal, match="OWNER/NAME"):
         hosts.open(pb.HOST_KIND_GITHUB, "https://github.com/a/b/tree/main", "token")
 

@@ -113,7 +113,7 @@ async def test_a_halted_run_is_rearmed_and_topped_up_and_a_webhook_hears_of_it(s
         await tab.sees("No webhooks yet")
 
     run = (await shop.get("run", "{ id }"))["id"]
-    await shop.do("setBudget", "{ state }", kind="SESSION", subject=run, limitUsd="0")
+    await shop.do("setBudget", "{ state }", kind="RUN", subject=run, limitUsd="0")
     shop.provider.script = team(write(), DONE)
     await tab.page.goto(f"/projects/{shop.project_id}/runs/{run}")
     await tab.sees("Which?")

@@ -2,11 +2,13 @@
 
 from tallyworks.v1.common_pb2 import (
     ERROR_CODE_CONFLICT,
+    ERROR_CODE_FORBIDDEN,
     ERROR_CODE_INVALID,
     ERROR_CODE_NO_RUNNER,
     ERROR_CODE_NOT_FOUND,
     ERROR_CODE_RATE_LIMITED,
     ERROR_CODE_TIMEOUT,
+    ERROR_CODE_TOO_LARGE,
     ERROR_CODE_UNAVAILABLE,
     Error,
     ErrorCode,
@@ -49,3 +51,11 @@ def conflict(message: str) -> Refusal:
 
 def invalid(message: str) -> Refusal:
     return Refusal(ERROR_CODE_INVALID, message)
+
+
+def forbidden(message: str) -> Refusal:
+    return Refusal(ERROR_CODE_FORBIDDEN, message)
+
+
+def too_large(message: str) -> Refusal:
+    return Refusal(ERROR_CODE_TOO_LARGE, message)

@@ -36,6 +36,11 @@ def git_host(url: str) -> str:
     return origin[0] if origin else ""
 
 
+def github_api(site: str) -> str:
+    in_cloud = site == "https://github.com" or site.endswith(".ghe.com")
+    return site.replace("://", "://api.") if in_cloud else f"{site}/api/v3"
+
+
 def enum_names(enum: EnumDescriptor) -> dict[int, str]:
     """An enum's values without their shared prefix: `ORIGIN_INFRA` is `infra`."""
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")

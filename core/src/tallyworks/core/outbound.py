@@ -19,7 +19,7 @@ from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from aiohttp import SocketFactoryType
+from aiohttp import ClientSession, SocketFactoryType, TCPConnector
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.settings import Settings
@@ -98,6 +98,14 @@ async def check_url(settings: Settings, url: str) -> None:
     """A name that does not resolve yet passes: the connector has the last word."""
     if not settings.local:
         await allowed_addresses(settings, url)
+
+
+async def session(settings: Settings, url: str, **options: Any) -> ClientSession:
+    """For a few requests to that URL's host, guarded as above."""
+    if proxy := proxy_for(url):
+        await check_url(settings, url)
+    connector = TCPConnector(socket_factory=None if proxy else guarded_sockets(settings))
+    return ClientSession(connector=connector, proxy=proxy, **options)
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float:

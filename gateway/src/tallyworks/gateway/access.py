@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, forbidden
 from tallyworks.core.names import enum_names
 from tallyworks.core.rpc.server import is_service_token
 from tallyworks.gateway.accounts import Person, effective, unauthenticated
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import accounts_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
 
 VIEWER = pb.MEMBER_ROLE_VIEWER
 DEVELOPER = pb.MEMBER_ROLE_DEVELOPER
@@ -82,7 +81,7 @@ class InProject(Access):
         project_id = project_id or person.credential.project_id
         if not project_id:
             message = "This needs a project. Make a token for one: tallyworks token create --project NAME"
-            raise Refusal(ERROR_CODE_FORBIDDEN, message)
+            raise forbidden(message)
         await context.check_project(project_id)
         _require(person, self.role, project_id)
 
@@ -116,7 +115,7 @@ class InPerson(Access):
 
 def _limited() -> Refusal:
     message = "This needs more than a token for one project. Sign in, or use a token without that limit."
-    return Refusal(ERROR_CODE_FORBIDDEN, message)
+    return forbidden(message)
 
 
 def _require(person: Person, role: int, project_id: str) -> None:
@@ -134,4 +133,4 @@ def _require(person: Person, role: int, project_id: str) -> None:
             "you belong only to some of its projects",
             "Name one, if this can be done for a project.",
         )
-    raise Refusal(ERROR_CODE_FORBIDDEN, f"{needed}, and {yours}. {advice}")
+    raise forbidden(f"{needed}, and {yours}. {advice}")

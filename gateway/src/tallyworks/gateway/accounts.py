@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from tallyworks.core.database import Database, Queries, Transaction
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, forbidden, invalid
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Condition, Records, now
 from tallyworks.v1 import accounts_pb2 as pb
@@ -70,7 +70,7 @@ def expired(credential: pb.Credential) -> bool:
     return credential.HasField("expires_at") and credential.expires_at.seconds <= time.time()
 
 
-def _digest(secret: str) -> bytes:
+def digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
@@ -83,7 +83,7 @@ async def roles_of(db: Queries, workspace_id: str, account_id: str) -> dict[str,
 
 async def identify(db: Queries, secret: str) -> Person:
     credential = await credentials.find(
-        db, credentials.c.digest == _digest(secret), credentials.c.kind.in_(OPENING)
+        db, credentials.c.digest == digest(secret), credentials.c.kind.in_(OPENING)
     )
     return await holder(db, credential)
 
@@ -109,7 +109,7 @@ async def create(db: Queries, name: str, password_hash: str = "") -> pb.Account:
         message = (
             "A name has 1 to 100 ASCII letters, digits and _ . @ + -, so that none can pass for another."
         )
-        raise Refusal(common.ERROR_CODE_INVALID, message)
+        raise invalid(message)
     account = pb.Account(id=new_id(), name=name, password_hash=password_hash)
     if not await accounts.add(db, account):
         raise Refusal(common.ERROR_CODE_ALREADY_EXISTS, "That name is taken. Choose another.")
@@ -119,7 +119,7 @@ async def create(db: Queries, name: str, password_hash: str = "") -> pb.Account:
 async def issue(db: Queries, credential: pb.Credential, lifetime: timedelta | None = None) -> str:
     """Completes and stores a credential. Returns its secret, which cannot be had again."""
     secret = f"tw_{secrets.token_urlsafe(32)}"
-    credential.MergeFrom(pb.Credential(id=new_id(), digest=_digest(secret), created_at=now()))
+    credential.MergeFrom(pb.Credential(id=new_id(), digest=digest(secret), created_at=now()))
     if lifetime := LIFETIMES.get(credential.kind, lifetime):
         credential.expires_at.FromDatetime(datetime.now(UTC) + lifetime)
     await credentials.add(db, credential)
@@ -136,7 +136,7 @@ async def revoke(db: Database, *where: Condition) -> int:
 async def waiting(db: Queries, kind: pb.CredentialKind.ValueType, code: str) -> pb.Credential:
     """The link or invitation with that code. Within a transaction, it stays locked."""
     found = await credentials.find(
-        db, credentials.c.digest == _digest(code), credentials.c.kind == kind, lock=True
+        db, credentials.c.digest == digest(code), credentials.c.kind == kind, lock=True
     )
     if not found or expired(found):
         message = "This link has been used or has expired. Get a new one where you got it."
@@ -162,7 +162,7 @@ async def sign_in(db: Queries, account_id: str, workspace: str = "") -> str:
         if workspace.lower() in ("", each.id, each.name.lower()):
             kind = pb.CREDENTIAL_KIND_SIGN_IN
             return await issue(db, pb.Credential(kind=kind, account_id=account_id, workspace_id=each.id))
-    raise Refusal(common.ERROR_CODE_FORBIDDEN, "You are not a member there. Ask for an invitation.")
+    raise forbidden("You are not a member there. Ask for an invitation.")
 
 
 async def forget_expired(db: Database) -> None:

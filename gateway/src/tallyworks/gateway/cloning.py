@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, forbidden, invalid, too_large
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.context import GIT_PATH, Context
 from tallyworks.gateway.routes import Declared, as_text
@@ -50,8 +50,7 @@ async def _upload(request: Request, context: Context, wants: bytes | None, kind:
 
 async def advertise(request: Request, context: Context) -> Response:
     if request.query_params.get("service") != "git-upload-pack":
-        message = "This repository can only be cloned and fetched. It changes through merged tickets."
-        raise Refusal(common.ERROR_CODE_FORBIDDEN, message)
+        raise forbidden("This repository can only be cloned and fetched. It changes through merged tickets.")
     return await _upload(request, context, None, "advertisement")
 
 
@@ -61,11 +60,9 @@ async def upload(request: Request, context: Context) -> Response:
         try:
             wants = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(wants, MAX_WANTS_BYTES + 1)
         except zlib.error:
-            raise Refusal(common.ERROR_CODE_INVALID, "The request is not valid gzip.") from None
+            raise invalid("The request is not valid gzip.") from None
     if len(wants) > MAX_WANTS_BYTES:
-        raise Refusal(
-            common.ERROR_CODE_TOO_LARGE, "The request names too many commits. Fetch fewer branches."
-        )
+        raise too_large("The request names too many commits. Fetch fewer branches.")
     return await _upload(request, context, wants, "result")
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 
 from tallyworks.core.cache import Cache
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, forbidden
 from tallyworks.core.folders import is_below
 from tallyworks.core.names import RUNNER
 from tallyworks.core.outbound import check_url
@@ -24,7 +24,7 @@ from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
 from tallyworks.v1.chats_pb2_grpc import ChatServiceStub
-from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Actor, Scope
+from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Actor, Scope
 from tallyworks.v1.execution_pb2_grpc import ExecutionServiceStub
 from tallyworks.v1.learning_pb2_grpc import LearningServiceStub
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
@@ -148,7 +148,7 @@ class Context:
         settings = self.gateway.settings
         if settings.local and self.person.role_in("") < MEMBER_ROLE_OWNER:
             if not address.lower().startswith(("http://", "https://")):
-                raise Refusal(ERROR_CODE_FORBIDDEN, "Only an owner may name a path or an SSH address here.")
+                raise forbidden("Only an owner may name a path or an SSH address here.")
             settings = settings.model_copy(update={"local": False})
         if not address.startswith("/"):
             await check_url(settings, address)

@@ -8,10 +8,9 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from pydantic import SecretStr
 
 from tallyworks.core.errors import Refusal
+from tallyworks.core.names import github_api
 from tallyworks.core.settings import HostUrls
 from tallyworks.v1.common_pb2 import ERROR_CODE_UNAUTHENTICATED, ERROR_CODE_UNAVAILABLE
-
-GITHUB = "https://github.com"
 
 
 class HostSettings(HostUrls):
@@ -55,9 +54,9 @@ class Host:
             "code": code,
             "code_verifier": verifier,
         }
-        options = {"headers": {"Accept": "application/json"}, "timeout": aiohttp.ClientTimeout(20)}
+        headers, timeout = {"Accept": "application/json"}, aiohttp.ClientTimeout(20)
         try:
-            async with aiohttp.ClientSession(trust_env=True, **options) as http:  # type: ignore[arg-type]
+            async with aiohttp.ClientSession(trust_env=True, headers=headers, timeout=timeout) as http:
                 grant = await (await http.post(self.token_url, data=form, allow_redirects=False)).json()
                 # GitHub refuses with status 200.
                 if "access_token" not in grant:
@@ -84,7 +83,7 @@ def enabled_hosts() -> dict[str, Host]:
             client_secret=settings.github_client_secret,
             authorize_url=f"{github}/login/oauth/authorize",
             token_url=f"{github}/login/oauth/access_token",
-            user_url="https://api.github.com/user" if github == GITHUB else f"{github}/api/v3/user",
+            user_url=f"{github_api(github)}/user",
             scope="",
             name_field="login",
         ),

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from tallyworks.core.database import Database, Transaction
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import forbidden, not_found
 from tallyworks.core.records import now
 from tallyworks.gateway import accounts
 from tallyworks.gateway.accounts import Person, credentials, effective, memberships, workspaces
 from tallyworks.v1 import accounts_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
 
 Roles = Mapping[str, int]
 
@@ -49,7 +48,7 @@ async def _change(tx: Transaction, workspace: pb.Workspace, actor_id: str, chang
     if reason := objection(
         actor, before, after, place, protected=account_id in (actor_id, workspace.creator_id)
     ):
-        raise Refusal(ERROR_CODE_FORBIDDEN, reason)
+        raise forbidden(reason)
 
     ids = {"workspace_id": workspace.id, "account_id": account_id}
     await memberships.delete(tx, *(memberships.c[name] == value for name, value in ids.items()))
@@ -77,7 +76,7 @@ async def set_role(db: Database, actor: Person, change: pb.Membership) -> None:
 async def invite(db: Database, actor: Person, project_id: str, role: pb.MemberRole.ValueType) -> str:
     """Returns the invitation's code."""
     if reason := objection(actor.roles, {}, {project_id: role}, project_id, protected=False):
-        raise Refusal(ERROR_CODE_FORBIDDEN, reason)
+        raise forbidden(reason)
     invitation = actor.new_credential(pb.CREDENTIAL_KIND_INVITATION)
     invitation.MergeFrom(pb.Credential(project_id=project_id, role=role))
     return await accounts.issue(db, invitation)

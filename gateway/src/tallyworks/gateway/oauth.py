@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import Refusal, conflict, forbidden, not_found
 from tallyworks.core.records import Records
 from tallyworks.gateway import accounts, members, pages
 from tallyworks.gateway.access import Anyone, InPerson
@@ -74,12 +74,11 @@ async def finish(request: Request, context: Context) -> Response:
             identity = Identity(host=host.url, subject=subject, account_id=account_id)
             await identities.add(tx, identity)
         if identity is None:
-            raise Refusal(
-                common.ERROR_CODE_FORBIDDEN,
+            raise forbidden(
                 f"That {host.title} user has no account here. Ask for an invitation.",
             )
         if state["link"] and identity.account_id != context.person.account.id:
-            raise Refusal(common.ERROR_CODE_CONFLICT, f"That {host.title} user signs in to another account.")
+            raise conflict(f"That {host.title} user signs in to another account.")
         if state["invitation"]:
             invitation = await accounts.redeem(tx, CREDENTIAL_KIND_INVITATION, state["invitation"])
             secret = await members.join(tx, invitation, identity.account_id)

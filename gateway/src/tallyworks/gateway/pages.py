@@ -10,13 +10,12 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import Refusal, invalid, not_found
 from tallyworks.gateway import accounts
 from tallyworks.gateway.access import Anyone, InPerson
 from tallyworks.gateway.context import COOKIE, Context
 from tallyworks.gateway.routes import Declared, status_of
 from tallyworks.v1 import accounts_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 BUNDLE = Path(__file__).with_name("static")
 
@@ -88,7 +87,7 @@ async def sign_in(request: Request, context: Context) -> Response:
 async def keep_sign_in(request: Request, context: Context) -> Response:
     """Moves the sign-in that a request bears into a cookie, where no script can read it."""
     if not context.token or context.person.credential.kind != pb.CREDENTIAL_KIND_SIGN_IN:
-        raise Refusal(ERROR_CODE_INVALID, "Send the answer of `signIn` as the bearer token.")
+        raise invalid("Send the answer of `signIn` as the bearer token.")
     return signed_in(context, context.token)
 
 

@@ -8,7 +8,7 @@ import argon2
 import sqlalchemy as sa
 
 from tallyworks.core.database import Database, Transaction
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.gateway import accounts
 from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
@@ -36,7 +36,7 @@ _COUNT = sa.text("""
 
 async def hashed(password: str) -> str:
     if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
-        raise Refusal(common.ERROR_CODE_INVALID, f"A password has {MIN_LENGTH} to {MAX_LENGTH} characters.")
+        raise invalid(f"A password has {MIN_LENGTH} to {MAX_LENGTH} characters.")
     return await asyncio.get_running_loop().run_in_executor(_threads, _hasher.hash, password)
 
 

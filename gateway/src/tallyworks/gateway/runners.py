@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from tallyworks.core.database import Database
 from tallyworks.core.device_keys import statement
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, forbidden, invalid, too_large
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.gateway import accounts
@@ -43,14 +43,13 @@ def parse_public_key(text: str) -> bytes:
         key = load_der_public_key(base64.b64decode(text, validate=True))
         if isinstance(key, Ed25519PublicKey):
             return key.public_bytes_raw()
-    message = "Send only the public half of an Ed25519 key: its DER SubjectPublicKeyInfo, in base64."
-    raise Refusal(common.ERROR_CODE_INVALID, message)
+    raise invalid("Send only the public half of an Ed25519 key: its DER SubjectPublicKeyInfo, in base64.")
 
 
 async def register(db: Database, person: Person, machine: str, public_key: bytes) -> pb.Credential:
     """In place of the key that the person had for that machine."""
     if not (0 < len(machine) <= 100 and machine.isprintable()):
-        raise Refusal(common.ERROR_CODE_INVALID, "A machine's name has 1 to 100 characters, on one line.")
+        raise invalid("A machine's name has 1 to 100 characters, on one line.")
     key = person.new_credential(pb.CREDENTIAL_KIND_DEVICE_KEY)
     # A digest that no secret has.
     key.MergeFrom(
@@ -65,7 +64,7 @@ async def register(db: Database, person: Person, machine: str, public_key: bytes
         held = await credentials.all(tx, *theirs)
         replaced = [each.id for each in held if each.name == machine]
         if len(held) - len(replaced) >= MAX_DEVICE_KEYS:
-            raise Refusal(common.ERROR_CODE_TOO_LARGE, f"You have {MAX_DEVICE_KEYS} device keys. Revoke one.")
+            raise too_large(f"You have {MAX_DEVICE_KEYS} device keys. Revoke one.")
         await credentials.delete(tx, credentials.c.id.in_(replaced))
         await credentials.add(tx, key)
         await tx.publish(pb.AccessChanged())
@@ -79,7 +78,7 @@ async def admitted(db: Database, credential_id: str, project_id: str) -> Person:
         raise _shut_out("The runner's key or token has been revoked, or has expired.")
     person = await accounts.holder(db, credential)
     if person.role_in(project_id) < pb.MEMBER_ROLE_DEVELOPER:
-        raise Refusal(common.ERROR_CODE_FORBIDDEN, "A runner needs the developer role in the project.")
+        raise forbidden("A runner needs the developer role in the project.")
     return person
 
 
@@ -106,14 +105,14 @@ async def verify(
 async def issue(db: Database, credential_id: str, project_id: str) -> str:
     await admitted(db, credential_id, project_id)
     secret = f"twr_{secrets.token_urlsafe(32)}"
-    ticket = RunnerTicket(digest=_digest(secret), credential_id=credential_id, project_id=project_id)
+    ticket = RunnerTicket(digest=accounts.digest(secret), credential_id=credential_id, project_id=project_id)
     ticket.expires_at.FromDatetime(datetime.now(UTC) + TICKET_LIFETIME)
     await tickets.add(db, ticket)
     return secret
 
 
 async def redeem(db: Database, secret: str) -> RunnerTicket:
-    valid = (tickets.c.digest == _digest(secret), tickets.c.expires_at > sa.func.now())
+    valid = (tickets.c.digest == accounts.digest(secret), tickets.c.expires_at > sa.func.now())
     for ticket in await tickets.fetch(db, tickets.table.delete().where(*valid).returning(tickets.table)):
         return ticket
     raise _shut_out("The runner's ticket is wrong, used, expired or revoked.")
@@ -122,7 +121,3 @@ async def redeem(db: Database, secret: str) -> RunnerTicket:
 async def forget_old(db: Database) -> None:
     await tickets.delete(db, tickets.c.expires_at < sa.func.now())
     await db.execute(used.delete().where(used.c.used_at < sa.func.now() - timedelta(hours=1)))
-
-
-def _digest(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode()).digest()

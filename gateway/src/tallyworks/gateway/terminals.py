@@ -6,12 +6,11 @@ from contextlib import asynccontextmanager
 
 import pydantic
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.gateway.context import Context
 from tallyworks.v1 import broker_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID
 from tallyworks.v1.runner_pb2 import TerminalSession
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def window(given: str | dict[str, str]) -> pb.Window:
     try:
         size = Size.model_validate_json(given) if isinstance(given, str) else Size.model_validate(given)
     except pydantic.ValidationError:
-        raise Refusal(ERROR_CODE_INVALID, "A terminal has 1 to 10,000 `columns` and `rows`.") from None
+        raise invalid("A terminal has 1 to 10,000 `columns` and `rows`.") from None
     return pb.Window(columns=size.columns, rows=size.rows)
 
 
@@ -43,8 +42,7 @@ async def opened(context: Context, project_id: str, size: pb.Window) -> AsyncIte
     own = next((each for each in found.sandboxes if each.kind == pb.SANDBOX_KIND_PROJECT), None)
     # A command would start it, and that is a maintainer's decision.
     if not own or own.recorded != pb.SANDBOX_STATE_RUNNING:
-        message = "The project's own sandbox is not running. Start it with `tallyworks sandbox start`."
-        raise Refusal(ERROR_CODE_CONFLICT, message)
+        raise conflict("The project's own sandbox is not running. Start it with `tallyworks sandbox start`.")
     session = TerminalSession(
         id=new_id(), project_id=project_id, account_id=account.id, person=account.name, opened_at=now()
     )

@@ -5,10 +5,9 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from tallyworks.backlog import checks, chores, diagrams, module_map, promotion, story_store, versions
 from tallyworks.backlog.changes import Change
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Project
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 
 _history = versions.versions
 
@@ -51,8 +50,7 @@ async def save_map(change: Change, request: pb.SaveModuleMapRequest) -> pb.Archi
     tx, project = change.tx, change.project
     earlier = await _history.all(tx, _history.c.project_id == project.id, _history.c.artifact == versions.MAP)
     if change.scope.session_id in {version.provenance.session_id for version in earlier} - {""}:
-        raise Refusal(
-            ERROR_CODE_CONFLICT,
+        raise conflict(
             "This session has already written a module map, and only another session can revise it. "
             f"The modules are {checks.listed(await story_store.module_names(tx, project.id))}. "
             "Next, write their contracts and give each story a module.",
@@ -89,7 +87,7 @@ async def save_contract(change: Change, request: pb.SaveContractRequest) -> pb.C
 
 async def save_system(change: Change, request: pb.SaveSystemRequest) -> pb.Architecture:
     if not await story_store.module_names(change.tx, change.project.id):
-        raise Refusal(ERROR_CODE_CONFLICT, "The diagrams are drawn from the module map. Save a map first.")
+        raise conflict("The diagrams are drawn from the module map. Save a map first.")
     system = request.system
     module_map.check_system(system)
     provenance = await versions.next_of(change, versions.SYSTEM)

@@ -5,8 +5,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sized
 
-from tallyworks.backlog.ticket_files.limits import MAX_TITLE_CHARS, invalid
+from tallyworks.backlog.ticket_files.limits import MAX_TITLE_CHARS
 from tallyworks.backlog.ticket_files.tickets import clean
+from tallyworks.core.errors import invalid
 
 NAMED_AT_MOST = 30
 # Only these marks are accents. Those of other scripts, such as Devanagari's vowels, tell words apart.

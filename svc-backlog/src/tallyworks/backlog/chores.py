@@ -5,8 +5,8 @@ import re
 from tallyworks.backlog import checks
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import current, tasks
-from tallyworks.backlog.ticket_files.limits import invalid
 from tallyworks.core.database import Queries
+from tallyworks.core.errors import invalid
 from tallyworks.core.names import new_id, path_name
 from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_STATE_TO_DO, Task
 from tallyworks.v1.planning_pb2 import AddChoreRequest

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from tallyworks.backlog import checks, questions, references, tables
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.ticket_files.limits import invalid
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import conflict, invalid, not_found
 from tallyworks.core.names import new_id
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.backlog_pb2 import QUESTION_KIND_CHOICE, Question
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 
 MAX_QUESTIONS = 10
 MAX_TEXT = 1000
@@ -74,7 +72,7 @@ async def answer(change: Change, request: pb.AnswerFormRequest) -> pb.Form:
     if not form:
         raise not_found("form")
     if all(question.HasField("answer") for question in form):
-        raise Refusal(ERROR_CODE_CONFLICT, "That form has been answered.")
+        raise conflict("That form has been answered.")
     names = {name.lower(): question.id for question in form for name in (question.id, question.key)}
     for name in request.answers:
         if name.lower() not in names:

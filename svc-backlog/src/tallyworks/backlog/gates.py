@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ORIGIN_CODE, Failure
+from tallyworks.v1.common_pb2 import ORIGIN_CODE, Failure
 from tallyworks.v1.planning_pb2 import STORY_STATE_DRAFT, Story
 
 CORRECTIONS = 3
@@ -107,4 +107,4 @@ def _send_back(task: pb.Task) -> None:
 
 def _require(met: bool, reason: str) -> None:
     if not met:
-        raise Refusal(ERROR_CODE_CONFLICT, f"The task cannot make that move. {reason}")
+        raise conflict(f"The task cannot make that move. {reason}")

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import sqlalchemy as sa
 
 from tallyworks.core.database import Database, Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.folders import below
 from tallyworks.core.money import MICROS_PER_USD
 from tallyworks.core.names import RUNNER, new_id, path_name
@@ -53,7 +53,7 @@ async def check_repository(settings: Settings, repository: str) -> None:
     else:
         problem = "A repository is an absolute path, or an http, https or ssh URL."
     if problem:
-        raise Refusal(common.ERROR_CODE_INVALID, problem)
+        raise invalid(problem)
     if not repository.startswith("/"):
         await check_url(settings, repository)
 

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from tallyworks.backlog import checks, references
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import count, current, questions, tasks
-from tallyworks.backlog.ticket_files.limits import invalid
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.records import Condition
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 from tallyworks.v1.planning_pb2 import FormAnswered
 
 LATEST = 10
@@ -95,7 +93,7 @@ def as_option(question: pb.Question, words: str) -> str | None:
 async def decide(change: Change, question: pb.Question, words: str) -> None:
     """A person may answer a choice in their own words, as none of a model's options need be right."""
     if question.HasField("answer"):
-        raise Refusal(ERROR_CODE_CONFLICT, f"{question.key} has been answered: {question.answer}")
+        raise conflict(f"{question.key} has been answered: {question.answer}")
     words = checks.text(f"The answer to {question.key}", words, MAX_ANSWER, least=0) or question.suggestion
     if not words:
         raise invalid(f"{question.key} has no suggested answer. Write one.")

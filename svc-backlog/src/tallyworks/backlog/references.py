@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from tallyworks.backlog import checks
 from tallyworks.backlog.tables import among, count, current, rules, stories, tasks
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1.backlog_pb2 import Task
-from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS, ERROR_CODE_CONFLICT, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS, ERROR_CODE_NOT_FOUND
 from tallyworks.v1.planning_pb2 import Rule, Story
 
 R = TypeVar("R", Rule, Story, Task)
@@ -48,7 +48,7 @@ class Index(Generic[R]):
         titled = self._titles.get(checks.folded(reference), [])
         if len(titled) > 1:
             keys = checks.listed([each.key for each in titled])
-            raise Refusal(ERROR_CODE_CONFLICT, f"Several tasks are titled {reference!r}. Use a key: {keys}.")
+            raise conflict(f"Several tasks are titled {reference!r}. Use a key: {keys}.")
         return titled[0] if titled else None
 
 

@@ -16,7 +16,7 @@ _replies = sa.table("replies", sa.column("request_id"), sa.column("reply"), sa.c
 
 async def earlier(tx: Transaction, request_id: str, kind: type[M]) -> M | None:
     """Waits for a twin that is still under way."""
-    await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(request_id, 0))))
+    await tx.take_turn(f"reply {request_id}")
     return await stored(tx, request_id, kind)
 
 

@@ -6,8 +6,8 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from tallyworks.backlog import checks, references, versions
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import among, count, current, rules, stories
-from tallyworks.backlog.ticket_files.limits import invalid
 from tallyworks.core.database import Queries
+from tallyworks.core.errors import invalid
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Condition
 from tallyworks.v1 import planning_pb2 as pb

@@ -6,7 +6,7 @@ Everything here is pure, and takes a story with its tasks. `modules` are the nam
 from collections.abc import Collection
 
 from tallyworks.backlog import checks, gates
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import planning_pb2 as pb
@@ -70,7 +70,7 @@ def send_back(story: pb.Story, reason: str) -> None:
     require_current(story)
     if story.state != READY and not story.proposed:
         message = f"{story.key} is {NAMES[story.state]}. Only a ready or a proposed story can be returned."
-        raise Refusal(common.ERROR_CODE_CONFLICT, message)
+        raise conflict(message)
     story.state = DRAFT
     story.proposed = False
     story.returned_because = reason

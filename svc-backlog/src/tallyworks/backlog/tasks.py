@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from tallyworks.backlog import changes, gates, promotion, questions, replies
 from tallyworks.backlog.tables import among, tasks
 from tallyworks.core.database import Database
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import new_id
 from tallyworks.core.records import now
 from tallyworks.v1 import backlog_pb2 as pb
@@ -23,7 +23,7 @@ async def find(db: Database, scope: common.Scope, reference: str) -> pb.Task:
         raise Refusal(common.ERROR_CODE_NOT_FOUND, message)
     if len(found) > 1:
         ids = ", ".join(task.id[-8:] for task in found)
-        raise Refusal(common.ERROR_CODE_CONFLICT, f"Several tickets fit {reference!r}. Use one's id: {ids}.")
+        raise conflict(f"Several tickets fit {reference!r}. Use one's id: {ids}.")
     return found[0]
 
 
@@ -47,7 +47,7 @@ async def move(db: Database, request: pb.MoveTaskRequest) -> pb.Task:
         change = await changes.begin(tx, scope)
         task = await tasks.get(tx, tasks.c.project_id == scope.project_id, tasks.c.id == scope.task_id)
         if task.session_id != scope.session_id:
-            raise Refusal(common.ERROR_CODE_CONFLICT, "Another run has taken this task over.")
+            raise conflict("Another run has taken this task over.")
         task.branch = request.branch or task.branch
         match request.WhichOneof("move"):
             case "submit":

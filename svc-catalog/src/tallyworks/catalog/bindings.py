@@ -8,7 +8,7 @@ from tallyworks.catalog.changes import changing
 from tallyworks.catalog.facts import entries
 from tallyworks.catalog.models import Known
 from tallyworks.core.database import Database, Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import catalog_service_pb2 as rpc
@@ -29,12 +29,12 @@ _SUBJECTS = {
 def _place(request: rpc.BindRequest | rpc.UnbindRequest) -> pb.Binding:
     pattern, remedy = _SUBJECTS.get(request.level, ("", "This level takes no agent, area or session."))
     if not re.fullmatch(pattern, request.subject):
-        raise Refusal(common.ERROR_CODE_INVALID, remedy)
+        raise invalid(remedy)
     place = pb.Binding(workspace_id=request.scope.workspace_id, level=request.level, subject=request.subject)
     if request.level not in WORKSPACE_LEVELS:
         place.project_id = request.scope.project_id
         if not place.project_id:
-            raise Refusal(common.ERROR_CODE_INVALID, "A binding at this level belongs to a project. Name it.")
+            raise invalid("A binding at this level belongs to a project. Name it.")
     return place
 
 
@@ -99,8 +99,7 @@ async def bind(db: Database, request: rpc.BindRequest) -> pb.Binding:
         await bindings.add(tx, binding)
         agents = await bindings.all(tx, _in_scope(request.scope), bindings.c.level == pb.BINDING_LEVEL_AGENT)
         if len(agents) > MAX_AGENTS:
-            message = f"A project binds at most {MAX_AGENTS} agents. Unbind one, or bind their area."
-            raise Refusal(common.ERROR_CODE_INVALID, message)
+            raise invalid(f"A project binds at most {MAX_AGENTS} agents. Unbind one, or bind their area.")
     return binding
 
 

@@ -4,7 +4,7 @@ from tallyworks.catalog import facts, models, prices, providers
 from tallyworks.catalog.changes import changing
 from tallyworks.catalog.models import Known, curations
 from tallyworks.core.database import Database, Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import catalog_service_pb2 as rpc
 from tallyworks.v1 import common_pb2 as common
@@ -48,8 +48,7 @@ async def _type(db: Queries, known: Known, said: pb.Model, *, clear_price: bool 
 
 async def _enter(db: Database, provider: pb.Provider, said: pb.Model) -> None:
     if not facts.NAME.fullmatch(said.name):
-        message = "A model is named PROVIDER/NAME, and its name is one line of 1 to 240 characters."
-        raise Refusal(common.ERROR_CODE_INVALID, message)
+        raise invalid("A model is named PROVIDER/NAME, and its name is one line of 1 to 240 characters.")
     if models.is_moving_alias(provider, said.name):
         _refuse_aliases([facts.id_of(said)])
     await facts.ensure(db, provider.workspace_id, [said])

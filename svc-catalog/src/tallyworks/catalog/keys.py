@@ -7,7 +7,7 @@ from contextlib import suppress
 from tallyworks.catalog import providers
 from tallyworks.catalog.changes import GLOBAL, changing
 from tallyworks.core.database import Database, Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.names import git_host, new_id
 from tallyworks.core.records import Condition, Records, now
 from tallyworks.core.sealing import Vault
@@ -25,7 +25,7 @@ def _for(provider: pb.Provider) -> Condition:
     return (keys.c.home == provider.workspace_id) & (keys.c.provider == provider.name)
 
 
-async def _taker(db: Queries, scope: common.Scope, name: str) -> pb.Provider:
+async def taker(db: Queries, scope: common.Scope, name: str) -> pb.Provider:
     """What a key is for: a provider, or a git host, which needs no record."""
     if host := git_host(name):
         return pb.Provider(name=host, url=host, workspace_id=scope.workspace_id)
@@ -34,10 +34,9 @@ async def _taker(db: Queries, scope: common.Scope, name: str) -> pb.Provider:
 
 async def for_repository(db: Queries, scope: common.Scope, repository: str) -> pb.Key:
     """Always the workspace creator's, whoever asked for the work."""
-    found = (
-        await held(db, await _taker(db, scope, repository), scope.payer_id) if git_host(repository) else []
-    )
-    return found[0] if found else pb.Key()
+    if not git_host(repository):
+        return pb.Key()
+    return next(iter(await held(db, await taker(db, scope, repository), scope.payer_id)), pb.Key())
 
 
 def missing(provider: pb.Provider) -> Refusal:
@@ -61,13 +60,12 @@ async def paying(db: Queries, scope: common.Scope, provider: pb.Provider) -> pb.
 
 
 async def save(db: Database, vault: Vault, request: rpc.SaveKeyRequest) -> None:
-    provider = await _taker(db, request.scope, request.provider)
+    provider = await taker(db, request.scope, request.provider)
     if provider.dialect == pb.DIALECT_LOCAL:
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, f"The provider {provider.name} takes no key.")
     secret = vault.open(request.key, provider.url).encode()
     if not SECRET.fullmatch(secret):
-        message = "A key is one line of at most 4096 ASCII characters, with no spaces. Copy it again."
-        raise Refusal(common.ERROR_CODE_INVALID, message)
+        raise invalid("A key is one line of at most 4096 ASCII characters, with no spaces. Copy it again.")
     # An unchanged key keeps its id, under which its spend is reported.
     for old in await held(db, provider, request.scope.actor.id):
         with suppress(Refusal):
@@ -103,7 +101,7 @@ async def own(db: Queries, scope: common.Scope, *owner_ids: str) -> list[pb.Key]
 
 
 async def delete(db: Database, scope: common.Scope, name: str) -> None:
-    provider = await _taker(db, scope, name)
+    provider = await taker(db, scope, name)
     async with changing(db, provider.workspace_id) as tx:
         if not await keys.delete(tx, _for(provider), keys.c.owner_id == scope.actor.id):
             raise Refusal(common.ERROR_CODE_NOT_FOUND, f"You have no key for {name}.")

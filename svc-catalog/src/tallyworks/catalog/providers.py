@@ -6,11 +6,11 @@ from yarl import URL
 
 from tallyworks.catalog import packaged
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.records import Records
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import catalog_service_pb2 as rpc
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
 MAX_PER_WORKSPACE = 100
 WIRE_DIALECTS = (pb.DIALECT_OPENAI, pb.DIALECT_RESPONSES, pb.DIALECT_ANTHROPIC, pb.DIALECT_OLLAMA)
@@ -24,23 +24,20 @@ def base_url(text: str) -> str:
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host or re.search(r"\s", text.strip()):
-        raise Refusal(ERROR_CODE_INVALID, "A provider's URL looks like https://host/v1 or http://host:8080.")
+        raise invalid("A provider's URL looks like https://host/v1 or http://host:8080.")
     if url.user or url.password or url.query_string or url.fragment:
-        message = "Remove the credentials, query or fragment from the URL. A key is saved on its own."
-        raise Refusal(ERROR_CODE_INVALID, message)
+        raise invalid("Remove the credentials, query or fragment from the URL. A key is saved on its own.")
     return str(url).rstrip("/")
 
 
 def typed(request: rpc.SaveProviderRequest) -> pb.Provider:
     """What is stored: only what the person said."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,49}", request.name):
-        message = "A provider's name has 1 to 50 letters, digits, dots, dashes or underscores."
-        raise Refusal(ERROR_CODE_INVALID, message)
+        raise invalid("A provider's name has 1 to 50 letters, digits, dots, dashes or underscores.")
     if request.dialect not in WIRE_DIALECTS:
-        raise Refusal(ERROR_CODE_INVALID, "A provider's dialect is openai, responses, anthropic or ollama.")
+        raise invalid("A provider's dialect is openai, responses, anthropic or ollama.")
     if request.proxy_for and request.proxy_for not in packaged.BUILT_INS:
-        message = "A proxy stands for a built-in provider. `tallyworks provider list` shows their names."
-        raise Refusal(ERROR_CODE_INVALID, message)
+        raise invalid("A proxy stands for a built-in provider. `tallyworks provider list` shows their names.")
     return pb.Provider(
         proxy_for=request.proxy_for,
         workspace_id=request.scope.workspace_id,
@@ -89,8 +86,7 @@ async def get(db: Queries, workspace_id: str, name: str) -> pb.Provider:
 async def save(db: Queries, stored: pb.Provider) -> pb.Provider:
     others = await added.all(db, added.c.workspace_id == stored.workspace_id, added.c.name != stored.name)
     if len(others) >= MAX_PER_WORKSPACE:
-        message = f"A workspace has at most {MAX_PER_WORKSPACE} providers of its own. Reuse a name."
-        raise Refusal(ERROR_CODE_INVALID, message)
+        raise invalid(f"A workspace has at most {MAX_PER_WORKSPACE} providers of its own. Reuse a name.")
     await added.save(db, stored)
     return completed(stored)
 
@@ -98,4 +94,4 @@ async def save(db: Queries, stored: pb.Provider) -> pb.Provider:
 async def remove(db: Queries, workspace_id: str, name: str) -> None:
     if not await added.delete(db, added.c.workspace_id == workspace_id, added.c.name == name):
         await get(db, workspace_id, name)
-        raise Refusal(ERROR_CODE_INVALID, f"{name} is built in. To stop using it, switch its models off.")
+        raise invalid(f"{name} is built in. To stop using it, switch its models off.")

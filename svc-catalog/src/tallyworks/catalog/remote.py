@@ -124,12 +124,9 @@ async def asking(settings: Settings, provider: pb.Provider, secret: str) -> Asyn
     if not provider.lists_models:
         message = f"{name} is not known to list its models, so only a model call can reach it."
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
-    if proxy := outbound.proxy_for(provider.url):
-        await outbound.check_url(settings, provider.url)
-    connector = aiohttp.TCPConnector(socket_factory=None if proxy else outbound.guarded_sockets(settings))
     try:
         async with (
-            aiohttp.ClientSession(connector=connector, proxy=proxy) as http,
+            await outbound.session(settings, provider.url) as http,
             asyncio.timeout(DEADLINE_S),
         ):
             yield Remote(http, provider, secret)

@@ -10,6 +10,7 @@ from tallyworks.catalog import (
     bindings,
     curation,
     facts,
+    git_tokens,
     keys,
     models,
     preparation,
@@ -22,6 +23,7 @@ from tallyworks.catalog.changes import changing
 from tallyworks.catalog.sync import Syncer
 from tallyworks.core import outbound
 from tallyworks.core.cache import Cache
+from tallyworks.core.names import git_host
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.sealing import Vault
@@ -82,14 +84,16 @@ class Catalog(CatalogServiceServicer):
         return rpc.ListKeysResponse(keys=await keys.own(self.db, request.scope, *request.owner_ids))
 
     async def TestKey(self, request: rpc.TestKeyRequest, context: Context) -> Empty:
-        provider = await providers.get(self.db, request.scope.workspace_id, request.provider)
+        provider = await keys.taker(self.db, request.scope, request.provider)
         held = await keys.held(self.db, provider, request.scope.actor.id)
         if not held:
             raise keys.missing(provider)
-        async with remote.asking(
-            self.settings, provider, self.vault.open(held[0].sealed, provider.url)
-        ) as server:
-            await server.test_key()
+        secret = self.vault.open(held[0].sealed, provider.url)
+        if git_host(provider.name):
+            await git_tokens.test(self.settings, provider.url, secret)
+        else:
+            async with remote.asking(self.settings, provider, secret) as server:
+                await server.test_key()
         return Empty()
 
     async def DeleteKey(self, request: rpc.DeleteKeyRequest, context: Context) -> Empty:

@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { ask } from "@/api/client";
 import { graphql, type ResultOf } from "@/api/graphql";
 import { words } from "@/lib/format";
-import { useProject } from "@/lib/viewer";
+import { useMay, useProject } from "@/lib/viewer";
 import { Badge } from "@/ui/Badge";
 import { Action } from "@/ui/Button";
 import { Form, Input, type Values } from "@/ui/Form";
@@ -30,6 +30,7 @@ function Result({
   result: Found["results"][number];
 }) {
   const { projectId, path } = useProject();
+  const mayVote = useMay("DEVELOPER");
   const [vote, setVote] = useState<boolean>();
   const rate = (helpful: boolean) => ask(RateResult, { projectId, id, helpful }).then(() => setVote(helpful));
   const inFile = `${path("code")}?${new URLSearchParams({ file: source, line: String(position) })}`;
@@ -53,6 +54,7 @@ function Result({
             icon={helpful ? ThumbsUp : ThumbsDown}
             aria-label={helpful ? "Helpful" : "Not helpful"}
             aria-pressed={vote === helpful}
+            disabled={!mayVote}
             run={() => rate(helpful)}
           />
         ))}

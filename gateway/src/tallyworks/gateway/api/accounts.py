@@ -6,7 +6,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import conflict, forbidden, invalid, not_found
 from tallyworks.gateway import accounts, passwords
 from tallyworks.gateway.access import MAINTAINER, OWNER, Anyone, InPerson, InWorkspace, ServiceToken, SignedIn
 from tallyworks.gateway.accounts import credentials
@@ -15,7 +15,6 @@ from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.v1 import accounts_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_FORBIDDEN, ERROR_CODE_INVALID
 
 MAX_TOKEN_DAYS = 3650
 MAX_NAME_LENGTH = 100
@@ -60,7 +59,7 @@ class NewToken:
 
 def _check_name(name: str) -> None:
     if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise Refusal(ERROR_CODE_INVALID, f"A name has at most {MAX_NAME_LENGTH} characters, on one line.")
+        raise invalid(f"A name has at most {MAX_NAME_LENGTH} characters, on one line.")
 
 
 async def _new_token(context: Context, token: pb.Credential, lifetime: timedelta | None = None) -> NewToken:
@@ -122,7 +121,7 @@ async def sign_in_local_owner(context: Context, name: str) -> NewToken:
     """On a local installation, makes the first account if there is none, and gives its owner a new token."""
     gateway = context.gateway
     if not gateway.settings.local:
-        raise Refusal(ERROR_CODE_FORBIDDEN, "Only a local installation signs its owner in this way.")
+        raise forbidden("Only a local installation signs its owner in this way.")
     workspace, _ = await accounts.first_workspace(gateway.db, name)
     return await _owner_s_token(context, workspace)
 
@@ -132,7 +131,7 @@ async def create_first_account(context: Context, name: str) -> NewToken:
     """Makes the first account and its workspace, only while there is none."""
     workspace, is_new = await accounts.first_workspace(context.gateway.db, name)
     if not is_new:
-        raise Refusal(ERROR_CODE_CONFLICT, "There is already an account. Ask its owner for an invitation.")
+        raise conflict("There is already an account. Ask its owner for an invitation.")
     return await _owner_s_token(context, workspace)
 
 
@@ -165,7 +164,7 @@ async def set_password(context: Context, password: str, current: str = "") -> bo
     account = await accounts.accounts.get(db, accounts.accounts.c.id == person.account.id)
     if account.password_hash:
         # Not UNAUTHENTICATED, which tells a client that its sign-in has ended.
-        wrong = Refusal(ERROR_CODE_FORBIDDEN, "The current password is wrong.")
+        wrong = forbidden("The current password is wrong.")
         await passwords.check(db, account.name, current, wrong)
     password_hash = await passwords.hashed(password)
     async with db.transaction() as tx:
@@ -211,8 +210,7 @@ async def create_workspace(context: Context, name: str) -> pb.Workspace:
         joined = await accounts.workspaces_of(tx, account_id)
         taken = name.lower() in (each.name.lower() for each in joined)
         if not name.strip() or taken or len(joined) >= MAX_WORKSPACES:
-            message = f"Give it a name that none of your workspaces has. You can be in {MAX_WORKSPACES}."
-            raise Refusal(ERROR_CODE_INVALID, message)
+            raise invalid(f"Give it a name that none of your workspaces has. You can be in {MAX_WORKSPACES}.")
         return await accounts.create_workspace(tx, name, account_id)
 
 
@@ -225,7 +223,7 @@ async def create_token(
 ) -> NewToken:
     """Makes a personal token, limited to a project if one is given."""
     if expires_in_days is not None and not 1 <= expires_in_days <= MAX_TOKEN_DAYS:
-        raise Refusal(ERROR_CODE_INVALID, f"A token expires in 1 to {MAX_TOKEN_DAYS} days, or never.")
+        raise invalid(f"A token expires in 1 to {MAX_TOKEN_DAYS} days, or never.")
     _check_name(name)
     token = context.person.new_credential(pb.CREDENTIAL_KIND_TOKEN)
     token.MergeFrom(pb.Credential(project_id=project_id or "", name=name))

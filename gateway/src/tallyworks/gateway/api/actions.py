@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import strawberry
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.api.events import event_id, place_of
 from tallyworks.gateway.api.fields import Money, about, enum, restricted
@@ -15,7 +15,7 @@ from tallyworks.gateway.narration import proposed
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import actions_pb2 as actions
 from tallyworks.v1 import execution_pb2 as pb
-from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ERROR_CODE_INVALID
+from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT
 
 Ruling: Any = enum(actions.Ruling, "What the policy says of an action.")
 Autonomy: Any = enum(actions.Autonomy, "How much agents do without asking.")
@@ -154,7 +154,7 @@ async def update_work_settings(
     """Changes what is given. `allow` and `deny` add rules."""
     numbers = (dev_ceiling, qa_ceiling, infra_ceiling, blocked_limit, step_limit, task_budget_usd)
     if any(number is not None and number < 1 for number in numbers):
-        raise Refusal(ERROR_CODE_INVALID, "A ceiling or a limit is at least 1, and a budget is above zero.")
+        raise invalid("A ceiling or a limit is at least 1, and a budget is above zero.")
     changes = pb.WorkSettings(
         policy=actions.Policy(autonomy=autonomy or actions.AUTONOMY_UNSPECIFIED, allow=allow, deny=deny),
         dev_ceiling=dev_ceiling,

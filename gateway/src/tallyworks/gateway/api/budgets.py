@@ -6,7 +6,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.gateway.access import MAINTAINER, InProject
 from tallyworks.gateway.api.fields import Money, about, enum
 from tallyworks.gateway.api.paging import Connection, Paging, connection
@@ -16,7 +16,7 @@ from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.backlog_pb2 import FindTaskRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, Scope
 
 AREAS = ("dev", "qa", "infra")
 # A run reads its own budget and those of its tasks to report what they cost.
@@ -70,14 +70,14 @@ async def _subject(gateway: Gateway, scope: Scope, kind: Any, name: str) -> pb.B
     """Checks the name, because a budget on a misspelt one would guard nothing."""
     if kind == pb.BUDGET_KIND_PROJECT:
         if name not in ("", scope.project_id):
-            raise Refusal(ERROR_CODE_INVALID, "A project's own budget takes no subject. Give its kind too.")
+            raise invalid("A project's own budget takes no subject. Give its kind too.")
         name = scope.project_id
     elif not name:
-        raise Refusal(ERROR_CODE_INVALID, "Give the subject: an area, or the id of a run, ticket or round.")
+        raise invalid("Give the subject: an area, or the id of a run, ticket or round.")
     elif kind == pb.BUDGET_KIND_AREA:
         name = name.lower()
         if name not in AREAS:
-            raise Refusal(ERROR_CODE_INVALID, f"An area is one of {', '.join(AREAS)}.")
+            raise invalid(f"An area is one of {', '.join(AREAS)}.")
     elif kind in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_GATES):
         request = FindTaskRequest(scope=scope, reference=name)
         name = (await gateway.backlog.FindTask(request)).id
@@ -114,9 +114,9 @@ async def set_budget(
     if kind == pb.BUDGET_KIND_SESSION and not found:
         raise Refusal(ERROR_CODE_NOT_FOUND, "The project has no run with that id. Check its budgets' list.")
     if limit_usd is None and not found:
-        raise Refusal(ERROR_CODE_INVALID, "There is no such budget yet. Give it a limit.")
+        raise invalid("There is no such budget yet. Give it a limit.")
     if monthly is False and time_zone:
-        raise Refusal(ERROR_CODE_INVALID, "Only a monthly budget has a time zone. Leave one of them out.")
+        raise invalid("Only a monthly budget has a time zone. Leave one of them out.")
     current = found[0] if found else pb.Budget()
     if monthly is not None:
         time_zone = (time_zone or current.time_zone or "UTC") if monthly else ""
@@ -135,7 +135,7 @@ async def remove_budget(gateway: Gateway, scope: ProjectScope, kind: BudgetKind,
     """Lifts the limit of an area, of a ticket's gates or of a round."""
     if kind not in REMOVABLE:
         message = "A project, a run and a ticket keep their budget. Raise it, or set its policy to allow."
-        raise Refusal(ERROR_CODE_INVALID, message)
+        raise invalid(message)
     covered = await _subject(gateway, scope, kind, subject.strip())
     await gateway.metering.RemoveBudget(pb.RemoveBudgetRequest(scope=scope, subject=covered))
     return True

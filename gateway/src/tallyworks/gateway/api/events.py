@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry import argument
 
 from tallyworks.core.bus import Bus
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import conflict, not_found
 from tallyworks.core.streams import merged
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.api.fields import Count, about
@@ -21,7 +21,6 @@ from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.narration import is_routine, narrate
 from tallyworks.gateway.spend import notices
 from tallyworks.v1.announcements_pb2 import TextStreamed
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 from tallyworks.v1.execution_pb2 import ListEventsRequest
 from tallyworks.v1.log_pb2 import SessionEvent
 from tallyworks.v1.planning_pb2 import PlanningChanged
@@ -190,7 +189,7 @@ async def project_events(
     bus = gateway.bus
     first, last = await bus.retained()
     if after is not None and not max(first - 1, 0) <= after <= last:
-        raise Refusal(ERROR_CODE_CONFLICT, "The events after that cursor are no longer kept. Reload.")
+        raise conflict("The events after that cursor are no longer kept. Reload.")
     stored = _stored(bus, project_id, last if after is None else after)
     async with aclosing(merged(_streamed(bus, project_id), stored)) as stream:
         async for event in stream:

@@ -12,9 +12,8 @@ from functools import lru_cache
 import graphql
 from strawberry.extensions import SchemaExtension
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, too_large
 from tallyworks.core.records import MAX_PAGE
-from tallyworks.v1.common_pb2 import ERROR_CODE_TOO_LARGE
 
 MAX_CHARACTERS = 20_000
 MAX_TOKENS = 3000
@@ -97,7 +96,7 @@ def sizes(document: graphql.DocumentNode) -> Iterator[Size]:
 
 
 def _too_large(what: str) -> Refusal:
-    return Refusal(ERROR_CODE_TOO_LARGE, f"The query has more than {what}. Ask for less at a time.")
+    return too_large(f"The query has more than {what}. Ask for less at a time.")
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import OWNER, InWorkspace, SignedIn
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Count, Money, about, enum
@@ -16,7 +16,6 @@ from tallyworks.gateway.api.scopes import WorkspaceScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import catalog_service_pb2 as rpc
-from tallyworks.v1 import common_pb2 as common
 
 PriceSource: Any = enum(pb.PriceSource, "Who gave a price: a person, the provider's list, or genai-prices.")
 ModelUse: Any = enum(pb.ModelUse, "What a workspace finds a model good for.")
@@ -133,11 +132,11 @@ class FactsInput:
 def _typed(model_id: str, facts: FactsInput | None) -> pb.Model:
     provider, slash, name = model_id.partition("/")
     if not slash:
-        raise Refusal(common.ERROR_CODE_INVALID, "Name the model with its provider, as PROVIDER/NAME.")
+        raise invalid("Name the model with its provider, as PROVIDER/NAME.")
     model = pb.Model(provider=provider, name=name)
     facts = facts or FactsInput()
     if any(limit is not None and limit < 1 for limit in (facts.context_tokens, facts.max_output_tokens)):
-        raise Refusal(common.ERROR_CODE_INVALID, "A context window or an output limit is at least 1 token.")
+        raise invalid("A context window or an output limit is at least 1 token.")
     model.context_tokens = facts.context_tokens or 0
     model.max_output_tokens = facts.max_output_tokens or 0
     if facts.price:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Generic, TypeVar
 import strawberry
 from strawberry import argument
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.core.records import MAX_PAGE
 from tallyworks.gateway.api.fields import about
 from tallyworks.gateway.api.resolvers import From
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Page
+from tallyworks.v1.common_pb2 import Page
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -43,7 +43,7 @@ def _page(
     first: Annotated[int, argument(f"The page's size, at most {MAX_PAGE}.")] = 50, after: str | None = None
 ) -> Page:
     if not 1 <= first <= MAX_PAGE:
-        raise Refusal(ERROR_CODE_INVALID, f"Ask for 1 to {MAX_PAGE} items a page.")
+        raise invalid(f"Ask for 1 to {MAX_PAGE} items a page.")
     return Page(size=first, after=after or "")
 
 

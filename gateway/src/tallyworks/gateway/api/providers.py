@@ -10,7 +10,7 @@ from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InWorkspace, Ser
 from tallyworks.gateway.api.fields import about, enum
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import WorkspaceScope
-from tallyworks.gateway.context import Gateway
+from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.webhooks import endpoints
 from tallyworks.v1 import catalog_pb2 as pb
 from tallyworks.v1 import catalog_service_pb2 as rpc
@@ -110,8 +110,10 @@ async def save_key(gateway: Gateway, scope: WorkspaceScope, provider: str, key: 
 
 
 @mutation(bool, InWorkspace(DEVELOPER))
-async def test_key(gateway: Gateway, scope: WorkspaceScope, provider: str) -> bool:
-    """Asks the provider whether your key is valid, at no cost. Anything but yes is an error with a code."""
+async def test_key(context: Context, gateway: Gateway, scope: WorkspaceScope, provider: str) -> bool:
+    """Asks a provider or a git host whether your key is valid, at no cost. Anything but yes is an error."""
+    if host := git_host(provider):
+        await context.check_address(host)
     await gateway.catalog.TestKey(
         rpc.TestKeyRequest(scope=scope, provider=provider), timeout=REMOTE_TIMEOUT_S
     )

@@ -5,7 +5,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.browsing import Branch
 from tallyworks.gateway.api.fields import about, enum
@@ -19,7 +19,6 @@ from tallyworks.gateway.context import GIT_PATH, Context, Gateway
 from tallyworks.v1 import browsing_pb2
 from tallyworks.v1 import repositories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import GetProjectRequest, ImportTicketsResponse
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 HostKind: Any = enum(pb.HostKind, "Where a repository lives. Of a PLAIN remote, only git is asked.")
 RepositoryProvenance: Any = enum(
@@ -180,6 +179,6 @@ async def import_issues(
 ) -> ImportTicketsResponse:
     """Makes tickets, once each, of the host's issues: these, or the open ones with all these labels."""
     if numbers and labels:
-        raise Refusal(ERROR_CODE_INVALID, "Give either numbers or labels.")
+        raise invalid("Give either numbers or labels.")
     request = pb.ImportIssuesRequest(scope=scope, numbers=numbers, labels=labels)
     return await gateway.repositories.ImportIssues(request, timeout=GIT_TIMEOUT_S)

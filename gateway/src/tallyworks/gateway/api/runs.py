@@ -5,7 +5,7 @@ from typing import Any
 import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import Money, about, enum, restricted
@@ -18,7 +18,7 @@ from tallyworks.v1 import evidence_pb2 as evidence
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as log
 from tallyworks.v1.catalog_pb2 import ModelChoice
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Empty
+from tallyworks.v1.common_pb2 import Empty
 
 SessionState: Any = enum(pb.SessionState, "A session closes when its work is over.")
 Outcome: Any = enum(log.Outcome, "Where a ticket of a run stands.")
@@ -182,7 +182,7 @@ async def rearm_run(gateway: Gateway, scope: RunScope, developer: str = "") -> p
 async def top_up_run(gateway: Gateway, scope: RunScope, amount_usd: Money) -> pb.Run:
     """Adds to the budget, and goes on with the tickets that the money stopped."""
     if not amount_usd:
-        raise Refusal(ERROR_CODE_INVALID, "A top-up must be more than zero.")
+        raise invalid("A top-up must be more than zero.")
     return await gateway.execution.ResumeRun(pb.ResumeRunRequest(scope=scope, top_up_micros=amount_usd))
 
 

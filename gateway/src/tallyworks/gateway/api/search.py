@@ -5,14 +5,13 @@ from typing import Annotated, Any
 import strawberry
 from strawberry import argument
 
-from tallyworks.core.errors import Refusal
-from tallyworks.gateway.access import VIEWER, InProject
+from tallyworks.core.errors import invalid
+from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject
 from tallyworks.gateway.api.fields import about, enum
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import search_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 SourceKind: Any = enum(pb.SourceKind, "Where a passage comes from.")
 SearchMode: Any = enum(pb.SearchMode, "How a search compares.")
@@ -50,12 +49,12 @@ async def search(
 ) -> pb.SearchAnswer:
     """Searches the docs, decision records, rules and chats. Embeddings are charged to the project."""
     if not 1 <= limit <= MAX_RESULTS:
-        raise Refusal(ERROR_CODE_INVALID, f"Ask for 1 to {MAX_RESULTS} results.")
+        raise invalid(f"Ask for 1 to {MAX_RESULTS} results.")
     request = pb.SearchRequest(scope=scope, text=text, limit=limit, mode=mode or pb.SEARCH_MODE_BOTH)
     return await gateway.search.Search(request, timeout=TIMEOUT_S)
 
 
-@mutation(bool, InProject(VIEWER))
+@mutation(bool, InProject(DEVELOPER))
 async def rate_result(
     gateway: Gateway,
     scope: ProjectScope,

@@ -7,7 +7,7 @@ import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry.scalars import Base64
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import DEVELOPER, VIEWER, InProject, SignedIn
 from tallyworks.gateway.api.failures import Failure
 from tallyworks.gateway.api.fields import about, enum
@@ -17,7 +17,6 @@ from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope, TicketName
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 from tallyworks.v1.planning_pb2 import AnswerFormRequest
 
 TicketState: Any = enum(pb.TaskState, "How far a ticket has come.", name="TicketState")
@@ -158,7 +157,7 @@ async def import_tickets(
     elif text is not None and not file:
         request.text = text
     else:
-        raise Refusal(ERROR_CODE_INVALID, "Give either a text or a file.")
+        raise invalid("Give either a text or a file.")
     return await gateway.backlog.ImportTickets(request)
 
 

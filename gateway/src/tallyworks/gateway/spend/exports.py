@@ -10,7 +10,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import invalid
 from tallyworks.core.money import MICROS_PER_USD
 from tallyworks.core.names import enum_names
 from tallyworks.gateway.context import Context
@@ -19,7 +19,7 @@ from tallyworks.gateway.spend import cells, reports
 from tallyworks.gateway.spend.visibility import BREAKDOWNS
 from tallyworks.v1 import reports_pb2 as pb
 from tallyworks.v1.catalog_pb2 import Rates
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, Scope
+from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.metering_pb2 import Call
 
 DIMENSIONS = {name: number for number, name in enum_names(pb.SpendDimension.DESCRIPTOR).items() if number}
@@ -43,7 +43,7 @@ async def _selection(request: Request, context: Context, *others: str) -> tuple[
     asked, known = request.query_params, ("projectId", "since", "until", *others)
     # A misspelt filter must not pass for a narrower answer.
     if set(asked) - set(known):
-        raise Refusal(ERROR_CODE_INVALID, f"The only parameters are {', '.join(known)}.")
+        raise invalid(f"The only parameters are {', '.join(known)}.")
     if project_id := asked.get("projectId", ""):
         await context.check_project(project_id)
     return context.scope(project_id), pb.Period(since=asked.get("since", ""), until=asked.get("until", ""))
@@ -61,7 +61,7 @@ async def report_csv(request: Request, context: Context) -> Response:
     scope, period = await _selection(request, context, "by")
     by = request.query_params.get("by", "").lower()
     if by not in DIMENSIONS:
-        raise Refusal(ERROR_CODE_INVALID, f"Give `by` one of {', '.join(DIMENSIONS)}.")
+        raise invalid(f"Give `by` one of {', '.join(DIMENSIONS)}.")
     dimension: Any = DIMENSIONS[by]
     found = await reports.report(context, pb.ReportSpendRequest(scope=scope, by=dimension, period=period))
     group = cells.columns(pb.SpendRow.DESCRIPTOR, GROUPS.get(by, by).split())

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
+from tallyworks.gateway import routes
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.chat_pb2 import ToolCall
 from tallyworks.v1.metering_pb2 import CompleteResponse, Completion, ToolCallPiece, Usage
@@ -21,11 +22,8 @@ CODES = enum_names(common.ErrorCode.DESCRIPTOR) | {
     common.ERROR_CODE_CONTEXT_TOO_LONG: "context_length_exceeded",
     common.ERROR_CODE_RATE_LIMITED: "rate_limit_exceeded",
 }
-STATUS = {
-    common.ERROR_CODE_UNAUTHENTICATED: 401,
+STATUS = routes.STATUS | {
     common.ERROR_CODE_BUDGET: 402,
-    common.ERROR_CODE_FORBIDDEN: 403,
-    common.ERROR_CODE_NOT_FOUND: 404,
     common.ERROR_CODE_UNKNOWN_MODEL: 404,
     common.ERROR_CODE_MODEL_NOT_ACTIVE: 404,
     common.ERROR_CODE_MODEL_UNAVAILABLE: 404,
@@ -34,10 +32,6 @@ STATUS = {
     common.ERROR_CODE_NO_KEY: 424,
     common.ERROR_CODE_KEY_REJECTED: 424,
     common.ERROR_CODE_PROVIDER_CREDIT: 424,
-    common.ERROR_CODE_RATE_LIMITED: 429,
-    common.ERROR_CODE_INTERNAL: 500,
-    common.ERROR_CODE_UNAVAILABLE: 503,
-    common.ERROR_CODE_TIMEOUT: 504,
 }
 TYPES = {
     401: "authentication_error",

@@ -8,7 +8,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, too_large
 from tallyworks.gateway.access import DEVELOPER, InProject
 from tallyworks.gateway.context import Context
 from tallyworks.gateway.routes import Declared, Handler
@@ -37,8 +37,7 @@ async def _body(request: Request) -> bytes:
         async for data in request.stream():
             body += data
             if len(body) > MAX_BODY_BYTES:
-                message = f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less."
-                raise Refusal(common.ERROR_CODE_TOO_LARGE, message)
+                raise too_large(f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less.")
     except ClientDisconnect:
         raise Refusal(common.ERROR_CODE_CANCELLED, "The request broke off.") from None
     return bytes(body)

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.names import new_id
 from tallyworks.v1 import chat_pb2 as chat
 from tallyworks.v1.catalog_pb2 import ModelChoice
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_SUPPORTED, Scope
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_SUPPORTED, Scope
 from tallyworks.v1.metering_pb2 import CompleteRequest
 
 MAX_MESSAGES = 20_000
@@ -145,7 +145,7 @@ def parse(kind: type[B], data: bytes) -> B:
         # Of the alternatives for a field, the one that got furthest is the one that was meant.
         problem = max(error.errors(include_input=False), key=lambda each: len(each["loc"]))
         path = ".".join(str(step) for step in problem["loc"] if "[" not in str(step))
-        raise Refusal(ERROR_CODE_INVALID, f"Invalid {path or 'request'}: {problem['msg']}.") from None
+        raise invalid(f"Invalid {path or 'request'}: {problem['msg']}.") from None
     for name, value in (body.model_extra or {}).items():
         if value is not None and name not in IGNORED and value not in HARMLESS.get(name, ()):
             message = f"The option {name[:60]!r} cannot be priced or passed on. Leave it out."
@@ -183,7 +183,7 @@ def _write_message(given: Message, message: chat.Message) -> None:
     elif not any(part.image_url for part in content):
         message.text = "\n".join(part.text or part.refusal for part in content)
     elif given.role != "user":
-        raise Refusal(ERROR_CODE_INVALID, "Only a user's message can have images.")
+        raise invalid("Only a user's message can have images.")
     else:
         for part in content:
             if part.image_url:
@@ -192,7 +192,7 @@ def _write_message(given: Message, message: chat.Message) -> None:
                 message.parts.add(text=part.text)
     if given.role == "tool":
         if not given.tool_call_id:
-            raise Refusal(ERROR_CODE_INVALID, "A tool's message needs its tool_call_id.")
+            raise invalid("A tool's message needs its tool_call_id.")
         message.call_id = given.tool_call_id
     elif given.role == "assistant":
         for call in given.tool_calls or ():

@@ -5,14 +5,13 @@ from contextlib import suppress
 from yarl import URL
 
 from tallyworks.core.database import Database
-from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.errors import Refusal, conflict, invalid, not_found
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Records, now
 from tallyworks.core.sealing import Vault
 from tallyworks.gateway.webhooks import messages
 from tallyworks.v1 import webhooks_pb2 as pb
 from tallyworks.v1.catalog_service_pb2 import RewrapKeysResponse
-from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, ERROR_CODE_INVALID
 
 MAX_PER_PROJECT = 20
 MAX_URL_CHARACTERS = 2000
@@ -28,8 +27,7 @@ def parse_url(text: str) -> str:
             url = URL(text)
             if url.scheme in ("http", "https") and url.host and url.user is None and url.password is None:
                 return str(url)
-    raise Refusal(
-        ERROR_CODE_INVALID,
+    raise invalid(
         f"Give an http:// or https:// URL of at most {MAX_URL_CHARACTERS} characters, "
         "with no spaces, user name or password.",
     )
@@ -45,15 +43,14 @@ def shortened(url: str) -> str:
 async def create(db: Database, vault: Vault, webhook: pb.Webhook, url: str) -> str:
     """Completes and stores the record. Returns its secret."""
     if not webhook.events:
-        raise Refusal(ERROR_CODE_INVALID, "Name at least one event, or leave the list out for all of them.")
+        raise invalid("Name at least one event, or leave the list out for all of them.")
     secret = messages.new_secret()
     webhook.MergeFrom(pb.Webhook(id=new_id(), created_at=now(), short_url=shortened(url)))
     webhook.MergeFrom(pb.Webhook(url=vault.seal(url, webhook.id), secret=vault.seal(secret, url)))
     async with db.transaction() as tx:
         await tx.take_turn(f"webhooks/{webhook.project_id}")
         if len(await webhooks.all(tx, webhooks.c.project_id == webhook.project_id)) >= MAX_PER_PROJECT:
-            message = f"A project has at most {MAX_PER_PROJECT} webhooks. Remove one first."
-            raise Refusal(ERROR_CODE_CONFLICT, message)
+            raise conflict(f"A project has at most {MAX_PER_PROJECT} webhooks. Remove one first.")
         await webhooks.add(tx, webhook)
     return secret
 

@@ -113,12 +113,9 @@ class Sender:
         settings, url = self._runtime.settings, self._vault.open(webhook.url, webhook.id)
         if not webhook.made_by_owner:
             settings = settings.model_copy(update={"local": False})
-        if proxy := outbound.proxy_for(url):
-            await outbound.check_url(settings, url)
         headers = messages.headers(self._vault.open(webhook.secret, url), delivery, int(time.time()))
-        connector = aiohttp.TCPConnector(socket_factory=None if proxy else outbound.guarded_sockets(settings))
         async with (
-            aiohttp.ClientSession(connector=connector, proxy=proxy, auto_decompress=False) as http,
+            await outbound.session(settings, url, auto_decompress=False) as http,
             http.post(url, data=delivery.payload, headers=headers, allow_redirects=False) as response,
         ):
             return answered(response.status, outbound.retry_after_s(response.headers))

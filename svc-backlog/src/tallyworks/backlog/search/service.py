@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from tallyworks.backlog import projects
 from tallyworks.backlog.search import sources, words
 from tallyworks.backlog.search.meaning import Meaning
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import search_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID, ERROR_CODE_NOT_FOUND, Empty
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, Empty
 from tallyworks.v1.search_pb2_grpc import IndexServiceServicer
 
 CANDIDATES = 50
@@ -69,7 +69,7 @@ class Index(IndexServiceServicer):
     async def SearchIndex(self, request: pb.SearchRequest, context: Context) -> pb.SearchAnswer:
         scope, text = request.scope, request.text.replace("\0", " ").strip()
         if not text:
-            raise Refusal(ERROR_CODE_INVALID, "Give a question, or some words, to search for.")
+            raise invalid("Give a question, or some words, to search for.")
         project = await projects.get(self.db, scope)
         await sources.take_in_records(self.db, project.id)
         (by_meaning, short), by_words = await asyncio.gather(

@@ -16,7 +16,6 @@ from tallyworks.v1 import search_pb2 as pb
 RECORD = "/"
 
 _VERSIONS = sa.text("SELECT name, version FROM sources WHERE project_id = :project_id AND kind = ANY(:kinds)")
-_ONE_WRITER = sa.text("SELECT pg_advisory_xact_lock(hashtext('sources/' || :project_id))")
 _REMOVE = sa.text("DELETE FROM sources WHERE project_id = :project_id AND name = ANY(:names)")
 _PUT = sa.text("""
     WITH new AS (
@@ -73,7 +72,7 @@ async def put(
 ) -> None:
     rows = await asyncio.to_thread(lambda: [_row(project_id, source) for source in sources])
     async with db.transaction() as tx:
-        await tx.execute(_ONE_WRITER, {"project_id": project_id})
+        await tx.take_turn(f"sources/{project_id}")
         await tx.execute(_REMOVE, {"project_id": project_id, "names": list(removed)})
         if rows:
             await tx.execute(_PUT, rows)

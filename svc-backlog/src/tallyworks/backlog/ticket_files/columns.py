@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tallyworks.backlog.ticket_files.limits import invalid
 from tallyworks.backlog.ticket_files.rows import TRACKER_KEY, Note, Notes, Row, listing
 from tallyworks.backlog.ticket_files.vocabulary import (
     OPEN,
@@ -16,7 +15,7 @@ from tallyworks.backlog.ticket_files.vocabulary import (
     means_yes,
     word,
 )
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, invalid
 
 Values = defaultdict[Role, list[str]]
 NUMERIC = (Role.KEY, Role.NUMBER, Role.ID, Role.NEEDS, Role.BLOCKS)

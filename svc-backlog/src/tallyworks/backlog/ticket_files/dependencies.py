@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from tallyworks.backlog.ticket_files.limits import MAX_DEPENDENCIES, MAX_TITLE_CHARS, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import MAX_DEPENDENCIES, MAX_TITLE_CHARS
 from tallyworks.backlog.ticket_files.rows import TRACKER_KEY, Row, listing
 from tallyworks.backlog.ticket_files.tickets import fold, shorten
 from tallyworks.backlog.ticket_files.written import NEEDS
+from tallyworks.core.errors import invalid, too_large
 
 NOTHING = frozenset({"", "none", "no", "nothing", "n / a", "na", "null", "false", "[ ]"})
 KEY = re.compile(rf"{TRACKER_KEY}|#?\d{{1,9}}")

@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Any
 
 from tallyworks.backlog.ticket_files.columns import Columns
-from tallyworks.backlog.ticket_files.limits import MAX_ROWS, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import MAX_ROWS
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.tickets import clean
 from tallyworks.backlog.ticket_files.vocabulary import Role, word, words
+from tallyworks.core.errors import invalid, too_large
 
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 STRING = r'"(?:[^"\\]++|\\.)*+"?'

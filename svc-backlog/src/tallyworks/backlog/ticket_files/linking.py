@@ -3,16 +3,10 @@
 from collections.abc import Iterable
 
 from tallyworks.backlog.ticket_files.dependencies import Names, refuse_cycle
-from tallyworks.backlog.ticket_files.limits import (
-    MAX_DESCRIPTION_BYTES,
-    MAX_KEY_CHARS,
-    MAX_ROWS,
-    MAX_TICKETS,
-    invalid,
-    too_large,
-)
+from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_KEY_CHARS, MAX_ROWS, MAX_TICKETS
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.tickets import fold, new_ticket, title_key
+from tallyworks.core.errors import invalid, too_large
 from tallyworks.v1.tickets_pb2 import ReadTickets
 
 

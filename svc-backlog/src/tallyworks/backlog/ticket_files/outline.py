@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from tallyworks.backlog.ticket_files.limits import MAX_ROWS, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import MAX_ROWS
 from tallyworks.backlog.ticket_files.vocabulary import DETAILS, TICKS, word, words
 from tallyworks.backlog.ticket_files.written import KEY, NUMBER
+from tallyworks.core.errors import invalid, too_large
 
 HEADING = re.compile(r"(#{1,6})\s+|(#{2,6})(?=\w)")
 BULLET = re.compile(

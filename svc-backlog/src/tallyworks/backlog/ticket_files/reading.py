@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tallyworks.backlog.ticket_files.json_files import read_json
-from tallyworks.backlog.ticket_files.limits import MAX_FILE_BYTES, MAX_LINES, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import MAX_FILE_BYTES, MAX_LINES
 from tallyworks.backlog.ticket_files.linking import link
 from tallyworks.backlog.ticket_files.markdown import read_markdown
 from tallyworks.backlog.ticket_files.rows import Notes, Row
 from tallyworks.backlog.ticket_files.tables import looks_like_table, read_table
 from tallyworks.backlog.ticket_files.tickets import clean
+from tallyworks.core.errors import invalid, too_large
 from tallyworks.v1.tickets_pb2 import ReadTickets
 
 UNREAD_SUFFIX = re.compile(r"\.(xls[xm]?|ods|numbers|docx?|odt|rtf|pdf|zip|xml|html?|ya?ml|toml)")

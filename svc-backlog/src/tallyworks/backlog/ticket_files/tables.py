@@ -8,9 +8,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from tallyworks.backlog.ticket_files.columns import Columns
-from tallyworks.backlog.ticket_files.limits import MAX_FILE_BYTES, invalid
+from tallyworks.backlog.ticket_files.limits import MAX_FILE_BYTES
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.vocabulary import VAGUE_TITLES, word, words
+from tallyworks.core.errors import invalid
 
 SEPARATORS = ",;\t|"
 TOTALS = words("total, totals, grand total, subtotal, sum")

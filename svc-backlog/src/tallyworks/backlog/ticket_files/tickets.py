@@ -5,7 +5,8 @@ import re
 import unicodedata
 from typing import Literal
 
-from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_TITLE_CHARS, invalid, too_large
+from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_TITLE_CHARS
+from tallyworks.core.errors import invalid, too_large
 from tallyworks.core.names import path_name
 from tallyworks.v1.tickets_pb2 import Ticket
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tallyworks.core.names import github_api
 from tallyworks.execution.hosts.api import Api, Connections
 from tallyworks.execution.hosts.base import Comment, Host, Issue, Pull, segment, split_name
 from tallyworks.v1 import execution_pb2 as pb
@@ -14,11 +15,6 @@ _MERGE_METHODS = {
     "squash": "allow_squash_merge",
     "rebase": "allow_rebase_merge",
 }
-
-
-def api_of(site: str) -> str:
-    in_cloud = site == "https://github.com" or site.endswith(".ghe.com")
-    return site.replace("://", "://api.") if in_cloud else f"{site}/api/v3"
 
 
 def _pull(found: Any) -> Pull:
@@ -47,7 +43,7 @@ def _issue(found: Any) -> Issue:
 
 class GitHub(Host):
     def __init__(self, connections: Connections, site: str, name: str, token: str) -> None:
-        self._api = Api(connections, site, api_of(site), token, **_HEADERS)
+        self._api = Api(connections, site, github_api(site), token, **_HEADERS)
         self._owner, self._name = split_name(name, nested=False)
         self._repo = f"/repos/{segment(self._owner)}/{segment(self._name)}"
         self.issue_pages = f"{site}/{name}/issues/"
