@@ -148,7 +148,8 @@ def test_chats_and_rounds_lose_nothing_and_repeat_nothing_whatever_is_killed(fre
     fresh.up()
     saboteur, totals = Saboteur(fresh), Counter()
     with ScriptedProvider(agents) as provider, saboteur.reporting(tmp_path):
-        fresh.add_provider("acme", provider, "anthropic")
+        # Otherwise one call holds a round's whole budget, and metering's death then ends the round.
+        fresh.add_provider("acme", provider, "anthropic", facts=("--max-output", "500"))
         while saboteur.to_do:
             totals += harassed_chat(fresh, saboteur, provider, tmp_path / f"chat-{totals['chats'] + 1}")
     print(dict(totals))

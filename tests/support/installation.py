@@ -47,11 +47,11 @@ class Installation:
     def pid(self, name):
         return next(each["pid"] for each in self.json("status")["processes"] if each["name"] == name)
 
-    def add_provider(self, name, provider, dialect="openai", price="3/15", model="scripted"):
+    def add_provider(self, name, provider, dialect="openai", price="3/15", model="scripted", facts=()):
         """Adds a scripted provider and one of its models. Returns `PROVIDER/NAME`."""
         address = ("--dialect", dialect, "--url", provider.url(dialect))
         self.run("provider", "add", name, *address, "--key-env", "KEY", env={"KEY": provider.key})
-        self.run("model", "add", f"{name}/{model}", "--price", price)
+        self.run("model", "add", f"{name}/{model}", "--price", price, *facts)
         return f"{name}/{model}"
 
 

@@ -62,7 +62,8 @@ printf '%s\\n' "$commit" ${{parent:+^$parent}} | git pack-objects --quiet --revs
 """
 
 
-def _check(result: ExecResult, what: str) -> None:
+def check(result: ExecResult, what: str) -> None:
+    """Raises unless one of the platform's own scripts succeeded. One that a crash cut off is run again."""
     if not succeeded(seen_to_end(result)):
         raise Refusal(ERROR_CODE_REPOSITORY, f"{what}: {output.cut(output.of_result(result), 1000).strip()}")
 
@@ -76,7 +77,7 @@ async def check_out(sandbox: Sandbox, mirror: Mirror, branch: str, commit: str, 
         with bundle.open("rb") as file:
             chunks = iter(partial(file.read, CHUNK_BYTES), b"")
             result = await sandbox.run(_CHECK_OUT, branch, commit, files, " ".join(shallow), feed=chunks)
-    _check(result, "The repository could not be checked out in a sandbox")
+    check(result, "The repository could not be checked out in a sandbox")
 
 
 async def set_up(sandbox: Sandbox, timeout_s: int, exec_id: str = "") -> ExecResult:
@@ -90,7 +91,7 @@ async def set_up(sandbox: Sandbox, timeout_s: int, exec_id: str = "") -> ExecRes
 
 async def undo_setup_edits(sandbox: Sandbox) -> None:
     """A lock file that the setup rewrote is no part of the agent's change."""
-    _check(await sandbox.run("git checkout-index --all --force"), "The working copy could not be restored")
+    check(await sandbox.run("git checkout-index --all --force"), "The working copy could not be restored")
 
 
 async def pre_commit(sandbox: Sandbox) -> ExecResult:
@@ -107,6 +108,6 @@ async def snapshot(sandbox: Sandbox, mirror: Mirror, base: str) -> str:
                 raise Refusal(ERROR_CODE_TOO_LARGE, TOO_LARGE)
             file.write(chunk)
 
-        _check(await sandbox.run(_SNAPSHOT, base, sink=sink), "git could not read the working copy")
+        check(await sandbox.run(_SNAPSHOT, base, sink=sink), "git could not read the working copy")
         file.seek(0)
         return await mirror.read_pack(file)

@@ -1,6 +1,6 @@
 """The developer's working copy: making it, checkpointing it, and making it again."""
 
-from tallyworks.core.errors import Refusal, conflict
+from tallyworks.core.errors import conflict
 from tallyworks.core.names import new_id, path_name
 from tallyworks.core.records import replaced
 from tallyworks.execution import log, output
@@ -11,8 +11,7 @@ from tallyworks.execution.pull_requests import store
 from tallyworks.execution.sandbox import seen_to_end, succeeded
 from tallyworks.execution.task import briefs
 from tallyworks.execution.task.work import Work
-from tallyworks.execution.tools.base import Bench
-from tallyworks.execution.tools.files import WriteFile
+from tallyworks.execution.tools import files
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Task
@@ -68,10 +67,9 @@ async def prepare(work: Work) -> None:
 async def _write_document(work: Work, copy: pb.CopyPrepared) -> None:
     """Its text is known, so a developer is called only if it is sent back."""
     task = work.state.started.task
-    bench = Bench(work.sandboxes.named(SANDBOX_KIND_TASK, copy.sandbox), exec_id="", setup_timeout_s=0)
-    written = await WriteFile(path=task.path, content=task.description.rstrip() + "\n").run(bench)
-    if written.failed:
-        raise Refusal(common.ERROR_CODE_REPOSITORY, f"{task.path} could not be written. {written.text}")
+    sandbox = work.sandboxes.named(SANDBOX_KIND_TASK, copy.sandbox)
+    written = await files.put(sandbox, task.path, f"{task.description.rstrip()}\n".encode())
+    working_copy.check(written, f"{task.path} could not be written")
 
 
 async def _base(work: Work) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from tallyworks.execution import output
-from tallyworks.execution.sandbox import OWN_SCRIPT_TIMEOUT_S, succeeded
+from tallyworks.execution.sandbox import OWN_SCRIPT_TIMEOUT_S, Sandbox, succeeded
 from tallyworks.execution.tools.base import Bench, Tool, failed
 from tallyworks.execution.tools.editing import EditError, edited
 from tallyworks.v1.broker_pb2 import ExecResult
@@ -56,11 +56,15 @@ def _failure(result: ExecResult) -> ToolReturned:
     return failed(output.of_result(result).strip() or output.ending_of(result, OWN_SCRIPT_TIMEOUT_S))
 
 
+async def put(sandbox: Sandbox, path: str, content: bytes, exec_id: str = "") -> ExecResult:
+    """In one frame. A worker that died halfway through a stream would use up the id and write nothing."""
+    return await sandbox.run(_WRITE, path, base64.b64encode(content).decode(), exec_id=exec_id)
+
+
 async def _write(bench: Bench, path: str, content: bytes, done: str) -> ToolReturned:
     if len(content) > MAX_EDIT_BYTES:
         return failed(f"The file would be over {MAX_EDIT_BYTES >> 20} MiB. Use the terminal.")
-    # In one frame. A worker that died halfway through a stream would use up the id and write nothing.
-    result = await bench.sandbox.run(_WRITE, path, base64.b64encode(content).decode(), exec_id=bench.exec_id)
+    result = await put(bench.sandbox, path, content, bench.exec_id)
     return ToolReturned(text=done) if succeeded(result) else _failure(result)
 
 
