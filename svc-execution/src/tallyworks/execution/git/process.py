@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import socket
 import subprocess
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -78,23 +79,25 @@ async def running(
             given, feed = feed, files.enter_context(TemporaryFile())
             feed.write(given)
             feed.seek(0)
+        # Not a pipe: uvloop closes one twice, and the second time may hit a file of another thread's.
+        ours, theirs = socket.socketpair()
+        files.enter_context(theirs)
+        output, connection = await asyncio.open_connection(sock=ours)
+        files.callback(connection.close)
         # Not uvloop's own, which copies this whole process and holds up every agent meanwhile.
         process = subprocess.Popen(
             ["git", *_OPTIONS, f"--git-dir={mirror}", *arguments],
             stdin=subprocess.DEVNULL if isinstance(feed, bytes) else feed,
-            stdout=subprocess.PIPE,
+            stdout=theirs,
             stderr=errors,
             env={**inherited, **_VARIABLES, **(variables or {})},
             # With no terminal, ssh fails where it would have asked.
             start_new_session=True,
         )
-        loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
+        theirs.close()
+        loop = asyncio.get_running_loop()
         overdue = loop.call_later(TIMEOUT_S, process.terminate)
         try:
-            pipe, _ = await loop.connect_read_pipe(
-                lambda: asyncio.StreamReaderProtocol(output), process.stdout
-            )
-            files.callback(pipe.close)
             with suppress(asyncio.IncompleteReadError):
                 yield output
             if output.at_eof() and await _status(process) not in accept:
