@@ -88,7 +88,7 @@ async def running(
         process = subprocess.Popen(
             ["git", *_OPTIONS, f"--git-dir={mirror}", *arguments],
             stdin=subprocess.DEVNULL if isinstance(feed, bytes) else feed,
-            stdout=theirs,
+            stdout=theirs.fileno(),
             stderr=errors,
             env={**inherited, **_VARIABLES, **(variables or {})},
             # With no terminal, ssh fails where it would have asked.
