@@ -135,3 +135,11 @@ async def test_tls_between_services_is_a_setting(settings, tmp_path):
         assert (await ask(tls, 30)).sandboxes
         with pytest.raises(Refusal):
             await ask(plain, 0.5)
+
+
+async def test_a_burst_of_calls_waits_its_turn(settings):
+    channel = Channel(settings, "broker")
+    inspect, request = BrokerServiceStub(channel).InspectSandboxes, pb.InspectSandboxesRequest(project_id="p")
+    answers = await asyncio.gather(*(inspect(request) for _ in range(2000)), return_exceptions=True)
+    await channel.close()
+    assert not [each for each in answers if isinstance(each, Exception)]

@@ -1,5 +1,6 @@
 """The calling side."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.rpc import ERROR_TRAILER, SIZE_OPTIONS
 from tallyworks.core.settings import Settings
 from tallyworks.v1 import common_pb2 as common
+
+log = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT_S = 30
 _OPTIONS = [
@@ -87,6 +90,7 @@ class Channel:
             return Refusal(common.ERROR_CODE_TIMEOUT, f"{operation} did not answer within {timeout:g} s.")
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return Refusal(common.ERROR_CODE_TOO_LARGE, f"{operation} refused a message that is too large.")
+        log.warning("%s failed with %s: %s", operation, error.code().name, error.details())
         return Refusal(common.ERROR_CODE_UNAVAILABLE, f"{operation} is unavailable. Try again in a moment.")
 
 

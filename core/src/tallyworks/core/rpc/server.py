@@ -27,6 +27,13 @@ from tallyworks.v1 import common_pb2 as common
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
+_OPTIONS = [
+    *SIZE_OPTIONS,
+    ("grpc.so_reuseport", 0),
+    # By default, calls are cancelled at random once 1,000 have arrived that Python has yet to take up.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 20_000),
+]
 # Callers look up the replicas again only when a connection ends, so new ones would get no calls without an
 # age limit. Calls under way are not cut off by it.
 _CLUSTER_OPTIONS = [
@@ -149,7 +156,7 @@ class _Guard(grpc.aio.ServerInterceptor):
 @asynccontextmanager
 async def serving(settings: Settings, address: str, *servicers: object) -> AsyncIterator[None]:
     """Serves subclasses of generated servicers, with health checks and reflection."""
-    options = [*SIZE_OPTIONS, ("grpc.so_reuseport", 0), *([] if settings.local else _CLUSTER_OPTIONS)]
+    options = _OPTIONS + ([] if settings.local else _CLUSTER_OPTIONS)
     server = grpc.aio.server(interceptors=[_Guard(settings)], options=options)
     names = [reflection.SERVICE_NAME]
     for servicer in servicers:
