@@ -2,14 +2,13 @@
 
 import asyncio
 import base64
-import os
 import shutil
-import subprocess
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
+from support.git_hosts import serve_git
 from support.repositories import DONE, FILES, Repository, shell, team, title_of, write
 from tallyworks.scripted import call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, MEMBER_ROLE_VIEWER
@@ -165,19 +164,7 @@ async def remote(shop):
             return web.Response(status=bare.faults.pop(), text=f"Trouble with {bare.token}")
         if bare.token and request.headers.get("Authorization") != basic(bare.token):
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
-        variables = {
-            "GIT_PROJECT_ROOT": str(shop.folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": request.path,
-            "QUERY_STRING": request.query_string,
-            "REQUEST_METHOD": request.method,
-            "CONTENT_TYPE": request.content_type,
-        }
-        answer = subprocess.check_output(
-            ["git", "http-backend"], input=await request.read(), env=os.environ | variables
-        )
-        head, _, body = answer.partition(b"\r\n\r\n")
-        return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().splitlines()))
+        return await serve_git(request, shop.folder, request.path)
 
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", serve)

@@ -84,6 +84,22 @@ class Hosted(Repository):
         )
 
 
+async def serve_git(request, root, path):
+    variables = {
+        "GIT_PROJECT_ROOT": str(root),
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "PATH_INFO": path,
+        "QUERY_STRING": request.query_string,
+        "REQUEST_METHOD": request.method,
+        "CONTENT_TYPE": request.content_type,
+    }
+    answer = subprocess.check_output(
+        ["git", "http-backend"], input=await request.read(), env=os.environ | variables
+    )
+    head, _, body = answer.partition(b"\r\n\r\n")
+    return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().splitlines()))
+
+
 class FakeHost:
     """A subclass gives `kind`, `prefix`, `routes`, `unauthorized`, `not_found` and `limit`."""
 
@@ -165,19 +181,7 @@ class FakeHost:
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         if (name := name.removesuffix(".git")) not in self.repositories:
             return web.Response(status=404, text="Repository not found.")
-        variables = {
-            "GIT_PROJECT_ROOT": str(self.folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": f"/{name}.git/{rest}",
-            "QUERY_STRING": request.query_string,
-            "REQUEST_METHOD": request.method,
-            "CONTENT_TYPE": request.content_type,
-        }
-        answer = subprocess.check_output(
-            ["git", "http-backend"], input=await request.read(), env=os.environ | variables
-        )
-        head, _, body = answer.partition(b"\r\n\r\n")
-        return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().splitlines()))
+        return await serve_git(request, self.folder, f"/{name}.git/{rest}")
 
     @asynccontextmanager
     async def serving(self):

@@ -36,6 +36,11 @@ def failure_of(refusal: Refusal) -> common.Failure:
     return common.Failure(origin=origin, reason=refusal.message, code=refusal.code)
 
 
+def is_passing(refusal: Refusal) -> bool:
+    """The platform's own hiccup, after which the step is run again. Any other goes back to the model."""
+    return refusal.passing and not isinstance(refusal, Outage)
+
+
 class Retries:
     """The part of a fold that counts outages in a row."""
 

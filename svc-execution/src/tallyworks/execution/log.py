@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
 from tallyworks.core.database import Queries, Transaction, caused_by
-from tallyworks.core.errors import Refusal
+from tallyworks.core.errors import Refusal, not_found
 from tallyworks.core.names import new_id
 from tallyworks.core.records import MAX_PAGE, Condition, Records, now
 from tallyworks.execution.milestones import milestone_of
@@ -276,6 +276,16 @@ async def unsettled(db: Queries, project_id: str, opened: str, settled: str) -> 
     """A project's oldest events that are marked once as `opened/N`, and have no `settled/N`."""
     values = {"project_id": project_id, "opened": opened, "settled": settled, "limit": MAX_PAGE}
     return [pb.SessionEvent.FromString(body) for body in (await db.execute(_UNSETTLED, values)).scalars()]
+
+
+async def settlement(
+    db: Queries, session_id: str, opened: str, settled: str, number: int, what: str
+) -> tuple[pb.SessionEvent, pb.SessionEvent | None]:
+    """One such event, and the one that settled it, if any has."""
+    found = await read(db, session_id, events.c.once.in_((f"{opened}/{number}", f"{settled}/{number}")))
+    if not found:
+        raise not_found(what)
+    return found[0], found[1] if found[1:] else None
 
 
 async def waiting(db: Queries, among: common.ProjectIds) -> common.ProjectIds:

@@ -1,7 +1,7 @@
 """Actions that wait for a person."""
 
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import Refusal, conflict, not_found
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.execution import log, policy
 from tallyworks.execution.services import Services
 from tallyworks.execution.settings import instructions
@@ -38,11 +38,9 @@ async def decide(services: Services, request: DecideActionRequest) -> list[str]:
 
     async with services.db.transaction() as tx:
         session = await log.session_of(tx, request.scope, lock=True)
-        marks = log.events.c.once.in_((f"asked/{request.action}", f"decided/{request.action}"))
-        found = await log.read(tx, session.id, marks)
-        if not found:
-            raise not_found("pending action")
-        asked, *decided = found
+        asked, decided = await log.settlement(
+            tx, session.id, "asked", "decided", request.action, "pending action"
+        )
         proposal = asked.action_proposed.proposal
         reserved = "Only a maintainer can add a rule." if request.always else policy.for_maintainer(proposal)
         if request.scope.actor.kind != ACTOR_KIND_USER:
@@ -53,7 +51,7 @@ async def decide(services: Services, request: DecideActionRequest) -> list[str]:
             raise Refusal(
                 ERROR_CODE_FORBIDDEN, "It holds in every project, so it needs a maintainer of the workspace."
             )
-        if decided and (earlier := decided[0].action_decided.decision).ruling != decision.ruling:
+        if decided and (earlier := decided.action_decided.decision).ruling != decision.ruling:
             raise conflict(f"That action has been decided. {earlier.reason}")
         if request.approve and not decided and (change := proposal.instructions).name:
             instructions.check_applies(change, await instructions.latest_for(tx, request.scope, change))

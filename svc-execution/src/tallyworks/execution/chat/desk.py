@@ -8,15 +8,16 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from tallyworks.core.errors import Refusal
-from tallyworks.execution.actions.authority import Authority, Denied
+from tallyworks.execution.actions.authority import Authority
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat.state import ChatState
+from tallyworks.execution.failures import is_passing
 from tallyworks.execution.git.mirror import Mirror
-from tallyworks.execution.jobs import Job, Outage
+from tallyworks.execution.jobs import Job
 from tallyworks.execution.services import Services
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.common_pb2 import Scope
-from tallyworks.v1.log_pb2 import Conclusion, ToolReturned
+from tallyworks.v1.log_pb2 import ToolReturned
 from tallyworks.v1.planning_pb2 import GetOverviewRequest, Overview
 
 T = TypeVar("T")
@@ -78,23 +79,3 @@ def _joined(said: list[str]) -> str:
     items = [each.split("\n") for each in said]
     shared = [line for line in items[0] if all(line in lines for lines in items)]
     return "\n".join([*(line for lines in items for line in lines if line not in shared), *shared])
-
-
-def is_passing(refusal: Refusal) -> bool:
-    """The platform's own hiccup, after which the step is run again. Any other goes back to the model."""
-    return refusal.passing and not isinstance(refusal, Outage)
-
-
-async def refusable(call: Awaitable[ToolReturned]) -> ToolReturned:
-    """What a service refuses becomes the call's result."""
-    try:
-        return await call
-    except Refusal as refusal:
-        if is_passing(refusal) or isinstance(refusal, Denied):
-            raise
-        return ToolReturned(text=refusal.message, failed=True)
-
-
-def ending(text: str) -> ToolReturned:
-    """A result after which the person speaks."""
-    return ToolReturned(text=text, conclusion=Conclusion(done=""))

@@ -11,7 +11,7 @@ from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.agent.model import OutOfMoney
 from tallyworks.execution.chat import readings
-from tallyworks.execution.chat.desk import Desk, refusable
+from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.chat.state import DELIVERED, ChatState, Seat
 from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.failures import Retries, failure_of
@@ -19,6 +19,7 @@ from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import profiles
 from tallyworks.execution.run.budgets import PROJECT_IS_SHORT
 from tallyworks.execution.services import Services
+from tallyworks.execution.tools.base import refusable
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_PROJECT

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
-from tallyworks.execution.chat.desk import Desk, is_passing
+from tallyworks.execution.chat.desk import Desk
+from tallyworks.execution.failures import is_passing
 from tallyworks.execution.task.briefs import listing, repository_instructions
 from tallyworks.execution.text import listed, paragraphs
 from tallyworks.v1 import backlog_pb2 as backlog

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from tallyworks.core.database import Transaction
-from tallyworks.core.errors import conflict, invalid, not_found
+from tallyworks.core.errors import conflict, invalid
 from tallyworks.execution import log, repositories
 from tallyworks.execution.chat import handoffs, outlines
 from tallyworks.execution.chat.state import ChatState
@@ -120,13 +120,9 @@ async def accept(services: Services, chat: Floor, number: int) -> list[str]:
     """With no number, the person says that the idea is ready. Returns warnings."""
     overview = await services.planning.GetOverview(GetOverviewRequest(scope=chat.scope))
     number = number or await _readiness(chat, has_rule=bool(overview.rules))
-    marks = log.events.c.once.in_((f"offered/{number}", f"settled/{number}"))
-    found = await log.read(chat.tx, chat.session.id, marks)
-    if not found:
-        raise not_found("handoff")
-    offered, *settled = found
-    if settled and not settled[0].handoff_settled.accepted:
-        raise conflict(f"That offer no longer stands. {settled[0].handoff_settled.reason}")
+    offered, settled = await log.settlement(chat.tx, chat.session.id, "offered", "settled", number, "handoff")
+    if settled and not settled.handoff_settled.accepted:
+        raise conflict(f"That offer no longer stands. {settled.handoff_settled.reason}")
     if not settled:
         offer = offered.handoff_offered
         await handoffs.refuse_if_active(chat.tx, TALKERS, chat.session.scope, offer.target)

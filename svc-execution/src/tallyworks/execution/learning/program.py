@@ -7,12 +7,12 @@ from tallyworks.execution.agent import loop
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.driver import Driver, Result
-from tallyworks.execution.chat.desk import refusable
 from tallyworks.execution.chat.team import OTHER_STEPS
 from tallyworks.execution.failures import Retries
 from tallyworks.execution.jobs import Job, Rest
 from tallyworks.execution.learning import tools
 from tallyworks.execution.services import Services
+from tallyworks.execution.tools.base import refusable
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import Failure
 

@@ -9,7 +9,7 @@ from tallyworks.execution import log
 from tallyworks.execution.learning import digest, profiles
 from tallyworks.execution.learning.profiles import rounds
 from tallyworks.execution.learning.program import PROFILER, RETROSPECTIVE
-from tallyworks.execution.learning.tools import ceiling_may_rise
+from tallyworks.execution.learning.proposals import ceiling_may_rise
 from tallyworks.execution.run import budgets
 from tallyworks.execution.services import Services
 from tallyworks.execution.text import paragraphs

@@ -1,11 +1,11 @@
 """The gRPC surface of instructions, learning and the router."""
 
-from tallyworks.core.errors import conflict, invalid, not_found
+from tallyworks.core.errors import invalid
 from tallyworks.core.rpc.server import Context
 from tallyworks.execution import log
 from tallyworks.execution.actions import errands
-from tallyworks.execution.learning import history, profiles, rounds
-from tallyworks.execution.learning.tools import TARGETS, addition
+from tallyworks.execution.learning import history, profiles, proposals, rounds
+from tallyworks.execution.learning.tools import TARGETS
 from tallyworks.execution.roster import AGENTS
 from tallyworks.execution.services import Services
 from tallyworks.execution.settings import instructions
@@ -16,7 +16,6 @@ from tallyworks.v1.catalog_service_pb2 import ResolveRequest
 from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2 import ListEventsResponse, Session
 from tallyworks.v1.learning_pb2_grpc import LearningServiceServicer
-from tallyworks.v1.log_pb2 import HypothesisDecided
 
 # By whether they are prompts.
 NAMES = {True: list(dict.fromkeys(name for agent in AGENTS for name in agent.prompts)), False: TARGETS}
@@ -65,24 +64,8 @@ class Learning(LearningServiceServicer):
         )
 
     async def DecideHypothesis(self, request: pb.DecideHypothesisRequest, context: Context) -> Empty:
-        scope, number = request.scope, request.hypothesis
         async with self.db.transaction() as tx:
-            await log.take_turn(tx, scope.project_id)
-            marks = log.events.c.once.in_((f"supposed/{number}", f"judged/{number}"))
-            found = await log.read(tx, scope.session_id, log.events.c.project_id == scope.project_id, marks)
-            if not found:
-                raise not_found("hypothesis")
-            session = await log.session_of(tx, scope)
-            if len(found) > 1 and found[1].hypothesis_decided.accepted != request.accept:
-                raise conflict(f"That hypothesis has been {'dismissed' if request.accept else 'accepted'}.")
-            if len(found) == 1:
-                decided = HypothesisDecided(hypothesis=number, accepted=request.accept)
-                await log.append(tx, session, [log.event(decided, actor=scope.actor)])
-                supposed = found[0].hypothesis
-                if request.accept and (
-                    proposal := await addition(tx, scope, supposed.target, supposed.suggestion)
-                ):
-                    await errands.ask(tx, scope, request.role, proposal)
+            await proposals.decide_hypothesis(tx, request)
         return Empty()
 
     async def RunProfiler(self, request: pb.LearningRequest, context: Context) -> Empty:

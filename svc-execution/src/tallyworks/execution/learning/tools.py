@@ -3,28 +3,22 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-import sqlalchemy as sa
 from google.protobuf.message import Message
 from pydantic import AfterValidator, Field
 
-from tallyworks.core.database import Queries
-from tallyworks.execution import log
 from tallyworks.execution.actions import errands
 from tallyworks.execution.agent.team import WORKERS
-from tallyworks.execution.chat.desk import ending
 from tallyworks.execution.chat.team import TALKERS
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.learning import profiles
+from tallyworks.execution.learning.proposals import addition, ceiling_may_rise
 from tallyworks.execution.services import Services
-from tallyworks.execution.settings import instructions
-from tallyworks.execution.text import paragraphs
-from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
+from tallyworks.execution.tools.base import Arguments, Tool, Words, ending, failed
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.actions_pb2 import RULING_ALLOW, CeilingChange, Proposal
-from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ACTOR_KIND_USER, Actor, Scope
+from tallyworks.v1.actions_pb2 import CeilingChange, Proposal
+from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, Actor
 from tallyworks.v1.learning_pb2 import Rating
 
-APPROVALS_TO_RAISE = 3
 TARGETS = [*TALKERS, *WORKERS]
 Sentence = Annotated[Words, Field(max_length=1000)]
 Evidence = Annotated[
@@ -61,37 +55,6 @@ class Study:
         async with self.services.db.transaction() as tx:
             await errands.ask(tx, session.scope, session.role, proposal, by, self.request_id)
         return pb.ToolReturned(text="A maintainer will decide.")
-
-
-async def addition(db: Queries, scope: Scope, agent: str, sentence: str) -> Proposal | None:
-    """Nothing if the agent's instructions have it."""
-    before = (await instructions.Current.load(db, scope)).of(agent, is_prompt=False)
-    if sentence in before.text:
-        return None
-    change = instructions.change_to(before, paragraphs(before.text, sentence))
-    change.added = sentence
-    return Proposal(instructions=change)
-
-
-async def ceiling_may_rise(db: Queries, project_id: str, ceiling: int) -> bool:
-    """Whether people have three times let a run go above this ceiling, and never refused."""
-    columns, asked = log.events.c, log.events.alias()
-    decisions = sa.select(asked.c.body, columns.body).where(
-        asked.c.project_id == project_id,
-        asked.c.once.between("asked/", "asked0"),
-        asked.c.task_id == log.RUN,
-        columns.session_id == asked.c.session_id,
-        columns.once == sa.func.concat("decided/", asked.c.number),
-    )
-    rulings = []
-    for row in await db.execute(decisions):
-        proposed, decided = map(pb.SessionEvent.FromString, row)
-        if (
-            proposed.action_proposed.proposal.developer.wanted > ceiling
-            and decided.actor.kind == ACTOR_KIND_USER
-        ):
-            rulings.append(decided.action_decided.decision.ruling)
-    return len(rulings) >= APPROVALS_TO_RAISE and set(rulings) == {RULING_ALLOW}
 
 
 class NothingToReport(Tool):

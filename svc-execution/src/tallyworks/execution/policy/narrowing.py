@@ -8,22 +8,11 @@ from tallyworks.execution.policy.wrappers import SHELLS, WRAPPERS
 
 INTERPRETERS = SHELLS | {"python", "node", "ruby", "perl", "php", "lua", "source", ".", "Rscript"}
 # A rule that stopped before the first operand of one of these would cover all that it can do.
-NEED_OPERANDS = {"rm", "mv", "cp", "ln", "dd", "chmod", "chown", "find", "sed", "awk", "eval", "su", "kill"}
-NEED_OPERANDS |= {
-    "curl",
-    "wget",
-    "ssh",
-    "docker",
-    "kubectl",
-    "npm",
-    "pnpm",
-    "yarn",
-    "bun",
-    "deno",
-    "uv",
-    "pip",
-}
-NEED_OPERANDS |= {"cargo", "go", "gh", "tar", *WRAPPERS}
+_BROAD = """
+    rm mv cp ln dd chmod chown find sed awk eval su kill tar curl wget ssh docker kubectl gh
+    npm pnpm yarn bun deno uv pip cargo go
+"""
+NEED_OPERANDS = {*_BROAD.split(), *WRAPPERS}
 # Their arguments differ each time, and change nothing about the kind of effect.
 ROUTINE = (["git", "add"], ["git", "commit"], ["git", "mv"], ["touch"])
 

@@ -18,7 +18,7 @@ from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import MoveTaskRequest
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 
-AT_THE_GATES = (Stage.TEST, Stage.REVIEW, Stage.CHECK, Stage.SCAN, Stage.JUDGE)
+GATE_STAGES = (Stage.TEST, Stage.REVIEW, Stage.CHECK, Stage.SCAN, Stage.JUDGE)
 MAX_REASON_CHARACTERS = 4000
 
 
@@ -105,7 +105,7 @@ class TaskProgram:
 
     async def _enter_area(self) -> None:
         settings, started = await self._work.settings(), self._state.started
-        if self._state.stage in AT_THE_GATES:
+        if self._state.stage in GATE_STAGES:
             await self._work.job.enter("qa", settings.qa_ceiling)
         elif self._state.stage is Stage.DEVELOP and started.task.kind:
             await self._work.job.enter("infra", settings.infra_ceiling)

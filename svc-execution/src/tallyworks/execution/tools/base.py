@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar
@@ -9,10 +10,13 @@ from typing import Annotated, Any, ClassVar
 import orjson
 import pydantic
 
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.actions.authority import Denied
+from tallyworks.execution.failures import is_passing
 from tallyworks.execution.sandbox import Sandbox
 from tallyworks.v1 import chat_pb2
 from tallyworks.v1.actions_pb2 import Proposal
-from tallyworks.v1.log_pb2 import ToolReturned
+from tallyworks.v1.log_pb2 import Conclusion, ToolReturned
 
 
 @dataclass(frozen=True)
@@ -85,3 +89,18 @@ class Tool(Arguments, ABC):
 
 def failed(text: str) -> ToolReturned:
     return ToolReturned(text=text, failed=True)
+
+
+async def refusable(call: Awaitable[ToolReturned]) -> ToolReturned:
+    """What a service refuses becomes the call's result."""
+    try:
+        return await call
+    except Refusal as refusal:
+        if is_passing(refusal) or isinstance(refusal, Denied):
+            raise
+        return ToolReturned(text=refusal.message, failed=True)
+
+
+def ending(text: str) -> ToolReturned:
+    """A result that ends the turn."""
+    return ToolReturned(text=text, conclusion=Conclusion(done=""))

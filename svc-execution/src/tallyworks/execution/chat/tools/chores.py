@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tallyworks.execution.chat.desk import Desk, ending
+from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.run import budgets, team
-from tallyworks.execution.tools.base import Tool, Words
+from tallyworks.execution.tools.base import Tool, Words, ending
 from tallyworks.v1.actions_pb2 import Proposal
 from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_KIND_INFRA, Task
 from tallyworks.v1.log_pb2 import ToolReturned, WorkAdded, WorkQueued

@@ -8,10 +8,10 @@ from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import is_pinned_image
 from tallyworks.execution.actions import project_sandbox
 from tallyworks.execution.chat import readings
-from tallyworks.execution.chat.desk import Desk, ending
+from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.evidence import comparison
 from tallyworks.execution.run import budgets, team
-from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
+from tallyworks.execution.tools.base import Arguments, Tool, Words, ending, failed
 from tallyworks.v1 import actions_pb2 as pb
 from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, NETWORK_NONE, Commands, SandboxSpec
 from tallyworks.v1.common_pb2 import Scope

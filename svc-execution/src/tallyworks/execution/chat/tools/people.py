@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tallyworks.execution.chat import handoffs
-from tallyworks.execution.chat.desk import Desk, ending
+from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.text import listed
-from tallyworks.execution.tools.base import Arguments, Tool, Words, failed
+from tallyworks.execution.tools.base import Arguments, Tool, Words, ending, failed
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1.log_pb2 import FormAsked, ToolReturned
 from tallyworks.v1.planning_pb2 import AskQuestionsRequest
