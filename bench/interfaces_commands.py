@@ -124,7 +124,7 @@ model off spare/scripted
 model on spare/scripted
 model use spare/scripted --project main --agent dev
 model clear --project main --agent dev
-key delete spare
+key remove spare
 provider remove spare
 
 provider list
@@ -182,7 +182,7 @@ location show --project main
 EXCUSED = {
     "takes as long as its agents, which agents.py times": """
         run, chat, demo, stop, resume, rearm, top-up, unblock, update, comment, approve, answer, accept,
-        retrospective, sandbox""",
+        retrospective, sandbox, waive""",
     "works once on what agents have made": """
         merge, story archive, instructions undo, hypothesis accept, hypothesis dismiss""",
     "works once on a project's repository or place": """
@@ -193,7 +193,8 @@ EXCUSED = {
     "needs a second person or installation, and reads one row": """
         login, logout, password, member set, member remove, member first, member reset-password""",
     "runs until it is interrupted": "terminal, runner",
-    "stops, copies or rewrites an installation": "down, backup, restore, key rotate-master, key rewrap",
+    "stops, copies or rewrites an installation": """
+        down, backup, restore, key rotate-master, key rewrap, cluster backup, cluster restore""",
 }
 
 

@@ -32,7 +32,7 @@ DIMENSIONS = ("DAY", "AGENT", "MODEL", "PROJECT", "PROVIDER", "PERSON")
 VARIANTS: dict[str, list[dict[str, Any]]] = {
     "CitedEvent": [{"after": "5"}],
     "Entries": [{}, {"path": "lib/part0/group0"}],
-    "Events": [{"ticketId": None, "latest": True}, {}],
+    "Events": [{"ticketId": None, "latest": True}, {"sessionId": "{runId}"}],
     "FileContent": [{"path": "invoices.py"}],
     "SpendBy": [{"by": by} | where for by in DIMENSIONS for where in ({}, {"projectId": None})],
     "SpendTotal": [{}, {"projectId": None}],
@@ -59,8 +59,12 @@ def complaints() -> Iterator[str]:
     return (f"The query {name} is gone." for name in sorted((EXCUSED | VARIANTS).keys() - QUERIES.keys()))
 
 
+def _filled(value: Any, site: Site) -> Any:
+    return value.format(**site.facts) if isinstance(value, str) else value
+
+
 def _ask(name: str, variant: dict[str, Any], site: Site) -> str:
-    known = VARIABLES | site.facts | variant
+    known = VARIABLES | site.facts | {key: _filled(value, site) for key, value in variant.items()}
     declared = (each.variable.name.value for each in _DEFINITIONS[name].variable_definitions or ())
     variables = {each: known[each] for each in declared if each in known}
     answer = site.http.post("/graphql", json={"query": QUERIES[name], "variables": variables})

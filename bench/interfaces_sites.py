@@ -64,7 +64,7 @@ class Site(Installation):
             for number in range(self.size.files)
         }
         repository = Repository.make(self.folder / "repository", invoices.FILES | modules)
-        main = self.json("project", "create", "main", "--repo", repository.path, "--budget", "1000")["id"]
+        main = self.json("project", "create", "main", "--repo", repository.path, "--budget", "1000000")["id"]
         create = "mutation($name: String!) { createProject(name: $name) { id } }"
         others = [self.api.ask(create, name=f"other-{each}")["id"] for each in range(1, self.size.projects)]
 

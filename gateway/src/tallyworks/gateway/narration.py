@@ -28,7 +28,7 @@ _RULINGS = enum_names(Ruling.DESCRIPTOR)
 _VERDICTS = enum_names(Verdict.DESCRIPTOR)
 _ROUTINE = {
     *("model_asked", "checkpointed", "copy_prepared", "committed", "scanned", "run_rested"),
-    *("chat_started", "message_cancelled", "agent_joined", "form_asked"),
+    *("chat_started", "message_cancelled", "agent_joined", "form_asked", "errand_asked"),
 }
 
 

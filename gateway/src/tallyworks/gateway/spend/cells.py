@@ -28,7 +28,11 @@ _NUMBER = re.compile(r"[ $]*\.?\d[\d .,:/%eE+-]*")
 @lru_cache(maxsize=1024)
 def text(value: str) -> str:
     """Puts an apostrophe before what would be read as a formula, a number or a date."""
-    return f"'{value}" if _NUMBER.fullmatch(value) else _FORMULA.sub("'", value)
+    if _NUMBER.fullmatch(value):
+        return f"'{value}"
+    # Most are ids, and to search one is slow.
+    is_one_word = value[:1].isalnum() and value.isprintable() and ";" not in value
+    return value if is_one_word else _FORMULA.sub("'", value)
 
 
 def column(message: Descriptor, name: str) -> Column:
