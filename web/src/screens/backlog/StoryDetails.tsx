@@ -6,7 +6,7 @@ import { change } from "@/api/writing";
 import { Needs, useProject } from "@/lib/viewer";
 import { columnOf } from "@/screens/board/tickets";
 import { Badge, Status } from "@/ui/Badge";
-import { Asks, Dialog } from "@/ui/Dialog";
+import { Asks, Confirms, Dialog } from "@/ui/Dialog";
 import { TextArea } from "@/ui/Form";
 import { Facts, Section } from "@/ui/Page";
 import { Prose } from "@/ui/Prose";
@@ -65,15 +65,14 @@ function Controls({ story }: { story: Story }) {
         </Asks>
       )}
       {isDraft && (
-        <Asks
+        <Confirms
+          look="plain"
           label="Archive"
           title="Archive it?"
-          action="Archive"
-          danger
           submit={() => change(ArchiveStory, target)}
         >
-          <p>It leaves the backlog for good.</p>
-        </Asks>
+          It leaves the backlog for good.
+        </Confirms>
       )}
     </div>
   );

@@ -9,6 +9,7 @@ import { useGates } from "@/screens/pulls/gates";
 import { Badge } from "@/ui/Badge";
 import { Button } from "@/ui/Button";
 import { Page } from "@/ui/Page";
+import { Sentence } from "@/ui/Sentence";
 import { Empty, Loaded } from "@/ui/States";
 import { Search } from "@/ui/Tabs";
 import { VirtualList } from "@/ui/VirtualList";
@@ -24,7 +25,11 @@ function Card({ ticket, waits, open }: { ticket: Ticket; waits: boolean; open():
     <button type="button" className="card ticket" data-row onClick={open}>
       <small className="clip">{[ticket.key, ticket.module].filter(Boolean).join(" · ")}</small>
       <span className="ticket-title">{ticket.title}</span>
-      {ticket.blocked && <small className="ticket-title">{ticket.blocked.reason}</small>}
+      {ticket.blocked && (
+        <small className="ticket-title">
+          <Sentence text={ticket.blocked.reason} />
+        </small>
+      )}
       <span className="row wrap">
         {ticket.blocked && <Badge tone="bad">Blocked</Badge>}
         {waits && <Badge tone="warn">Waits for a person</Badge>}

@@ -4,6 +4,7 @@ import { useProject } from "@/lib/viewer";
 import { RunControls } from "@/screens/runs/RunControls";
 import { isOpen, RunStatus, runTitle, useRuns } from "@/screens/runs/summary";
 import { Badge } from "@/ui/Badge";
+import { Sentence } from "@/ui/Sentence";
 
 /** The runs that are at work or that wait for a person, each with its developers. */
 export function OpenRuns() {
@@ -15,7 +16,10 @@ export function OpenRuns() {
         <div key={run.id} className="bar">
           <RunStatus run={run} />
           <Link className="grow clip" href={path("runs", run.id)}>
-            {runTitle(run)} <span className="muted">· {run.reason}</span>
+            {runTitle(run)}{" "}
+            <span className="muted">
+              · <Sentence text={run.reason} />
+            </span>
           </Link>
           <span className="row wrap off-phone">
             {run.developers.map(({ name, stopped, ticketIds }) => (

@@ -9,6 +9,12 @@ import { Initial } from "@/ui/Initial";
 import { Page, Section } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
 
+const PLACES: Record<string, string> = {
+  "": "No repository yet",
+  kept: "Its repository is kept here",
+  runner: "Its repository is on a runner",
+};
+
 function ProjectCard({ project: { id, name, repository } }: { project: Project }) {
   const budget = useBudgets(id, "steps").data?.[0];
   return (
@@ -19,7 +25,7 @@ function ProjectCard({ project: { id, name, repository } }: { project: Project }
           <h3 className="clip">{name}</h3>
         </div>
         <small className="row">
-          <span className="clip">{repository ?? "Its repository is kept here"}</span>
+          <span className="clip">{PLACES[repository ?? ""] ?? repository}</span>
         </small>
       </div>
       {budget && <BudgetUse name="Budget" budget={budget} />}

@@ -16,6 +16,7 @@ import { Needs, ProjectContext, projectPath } from "@/lib/viewer";
 import { Unblock } from "@/screens/board/Unblock";
 import { budgetName } from "@/screens/spend/budgets";
 import type { Tone } from "@/ui/Badge";
+import { Sentence } from "@/ui/Sentence";
 import { Approval } from "./Approval";
 import { Handoff } from "./Handoff";
 import { Questions } from "./Questions";
@@ -136,7 +137,7 @@ export function ItemCard({ item, placed }: { item: Item; placed?: boolean }) {
             <small className="waiting-note">
               {placed && <Link href={homeOf(item)}>{project.name}</Link>}
               {placed && note && " · "}
-              {note}
+              {note && <Sentence text={note} />}
             </small>
           </div>
           {button}

@@ -29,7 +29,8 @@ function Entries({
   earlier,
 }: { entries: Entry[]; earlier(): void } & Pick<LogProps, "titles">) {
   const list = useRef<VirtualizerHandle>(null);
-  const lastOffset = useRef(0);
+  const frame = useRef<HTMLDivElement>(null);
+  const last = useRef({ offset: 0, height: 0 });
   const [following, setFollowing] = useState(true);
   const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
 
@@ -38,14 +39,21 @@ function Entries({
   const grewAtStart = firstKey.current !== entries[0]?.key;
   useLayoutEffect(() => {
     firstKey.current = entries[0]?.key;
-    if (following) list.current?.scrollToIndex(entries.length - 1, { align: "end" });
+    if (!following || !frame.current) return;
+    const toEnd = () => list.current?.scrollToIndex(entries.length - 1, { align: "end" });
+    const resizing = new ResizeObserver(toEnd);
+    resizing.observe(frame.current);
+    toEnd();
+    return () => resizing.disconnect();
   }, [entries, following]);
 
   function scrolled(offset: number) {
-    if (!list.current) return;
-    if (offset + list.current.viewportSize > list.current.scrollSize - NEAR_END_PX) setFollowing(true);
-    else if (offset < lastOffset.current) setFollowing(false);
-    lastOffset.current = offset;
+    if (!list.current || !frame.current) return;
+    // When a card below it goes, the list grows and the browser scrolls it back. That is not the person.
+    const height = frame.current.clientHeight;
+    if (offset + height > list.current.scrollSize - NEAR_END_PX) setFollowing(true);
+    else if (offset < last.current.offset && height <= last.current.height) setFollowing(false);
+    last.current = { offset, height };
     if (offset < NEAR_START_PX) earlier();
   }
 
@@ -55,7 +63,7 @@ function Entries({
   }
 
   return (
-    <div className="fill log">
+    <div ref={frame} className="fill log">
       <Folds value={{ unfolded, fold }}>
         <VirtualList
           ref={list}

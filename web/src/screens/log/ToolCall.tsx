@@ -1,4 +1,5 @@
 import { Fragment } from "react";
+import { unmasked } from "@/lib/format";
 import { Badge } from "@/ui/Badge";
 import { Output } from "@/ui/Prose";
 import type { Call } from "./entries";
@@ -27,7 +28,7 @@ export function ToolCall({ id, call }: { id: string; call: Call }) {
   const line = (
     <>
       <code className="tool">{call.name}</code>
-      <code className="clip">{gist?.slice(0, 200)}</code>
+      <code className="clip">{gist && unmasked(gist.slice(0, 200))}</code>
       {call.result?.failed && <Badge tone="bad">Failed</Badge>}
     </>
   );

@@ -31,15 +31,27 @@ import {
 type SyncLine = ResultOf<typeof SyncModels>["syncModels"][number];
 
 const SKIPS = {
-  CANNOT_LIST: "it has no list of models",
-  NO_KEY: "there is no key",
-  FAILED: "it failed",
-  NOT_USED: "it is not in use",
+  CANNOT_LIST: "Has no list of models",
+  NO_KEY: "Has no key",
+  NOT_USED: "Is not in use",
 };
 
-function synced({ skipped, failure, found, added, returned, madeUnavailable }: SyncLine) {
-  if (skipped) return `Skipped, because ${SKIPS[skipped]}. ${failure?.reason ?? ""}`;
-  return `${found} found: ${added} new, ${returned} returned, ${madeUnavailable} made unavailable.`;
+/** The providers that were read come first, and the others are named by what kept them out. */
+function SyncReport({ lines }: { lines: SyncLine[] }) {
+  const told = ({ failure, found, added, returned, madeUnavailable }: SyncLine) =>
+    failure?.reason ??
+    `${found} found: ${added} new, ${returned} returned, ${madeUnavailable} made unavailable.`;
+  const read = lines.filter(({ skipped }) => !skipped || skipped === "FAILED");
+  const named = (skip: string) =>
+    lines.flatMap(({ skipped, provider }) => (skipped === skip ? provider : []));
+  return (
+    <Facts
+      of={Object.fromEntries([
+        ...read.map((line) => [line.provider, told(line)]),
+        ...Object.entries(SKIPS).map(([skip, text]) => [text, named(skip).join(", ")]),
+      ])}
+    />
+  );
 }
 
 function Row({ model, open }: { model: Model; open(): void }) {
@@ -128,7 +140,7 @@ export function Catalog() {
       {detailed && <ModelDetails model={detailed} close={() => open("")} />}
       {report && (
         <Dialog title="Sync report" look="wide" close={() => setReport(undefined)}>
-          <Facts of={Object.fromEntries(report.map((line) => [line.provider, synced(line)]))} />
+          <SyncReport lines={report} />
         </Dialog>
       )}
     </>

@@ -4,7 +4,7 @@ import { change } from "@/api/writing";
 import { plural } from "@/lib/format";
 import { Needs, useProject } from "@/lib/viewer";
 import { Status } from "@/ui/Badge";
-import { Asks } from "@/ui/Dialog";
+import { Confirms } from "@/ui/Dialog";
 import { Section } from "@/ui/Page";
 import { SettingRow, TextSetting } from "@/ui/Setting";
 import { FolderPicker } from "./FolderPicker";
@@ -64,15 +64,14 @@ export function Runner() {
             save={(path) => change(SetMirrorFolder, { projectId, path })}
           />
         </div>
-        <Asks
+        <Confirms
+          look="plain"
           label="Release"
           title="Release the runner?"
-          action="Release"
-          danger
           submit={() => change(ReleaseRunner, { projectId })}
         >
-          <p>The project forgets this machine and its folders, so that another runner can take it.</p>
-        </Asks>
+          The project forgets this machine and its folders, so that another runner can take it.
+        </Confirms>
       </Needs>
     </Section>
   );

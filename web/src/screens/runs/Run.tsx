@@ -8,6 +8,7 @@ import { Log } from "@/screens/log/Log";
 import { toneOf } from "@/ui/Badge";
 import { Meter } from "@/ui/Meter";
 import { Figure, Page } from "@/ui/Page";
+import { Sentence } from "@/ui/Sentence";
 import { Loaded, Notice } from "@/ui/States";
 import { Filter, Tabs } from "@/ui/Tabs";
 import { Time } from "@/ui/Time";
@@ -78,7 +79,7 @@ export default function Run() {
             />
           )}
           <span className="grow" />
-          <small className="off-phone">{run?.reason}</small>
+          <small className="off-phone">{run && <Sentence text={run.reason} />}</small>
           {run && <RunStatus run={run} />}
           <Lacks least="MAINTAINER" to="see or add to its budget" />
         </>

@@ -38,7 +38,8 @@ export function runTitle({ tickets: [first, ...others] }: Run) {
 export function RunStatus({ run }: { run: Run }) {
   if (run.failure) return <Status of="FAILED" />;
   if (isOpen(run)) return <Status of={run.resting ? "WAITING" : "WORKING"} />;
-  return <Badge>Finished</Badge>;
+  const hasMore = run.tickets.some(({ outcome }) => outcome === "NOT_STARTED");
+  return hasMore ? <Status of="UNFINISHED" /> : <Badge>Finished</Badge>;
 }
 
 /** Like "3 ready, 1 blocked". */

@@ -145,7 +145,11 @@ export default function Session() {
               about={({ sessionId }) => !!sessionId && (sessionId === chatId || sessionId === chat.runId)}
             />
             <div className="talk">
-              {isOpen(chat) ? <Talk chat={chat} /> : <Notice>This session is closed. {chat.reason}</Notice>}
+              {isOpen(chat) ? (
+                <Talk chat={chat} />
+              ) : (
+                <Notice>{`This session is closed. ${chat.reason}`}</Notice>
+              )}
             </div>
           </>
         )}

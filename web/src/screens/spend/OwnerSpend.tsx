@@ -61,7 +61,7 @@ function Breakdown({ by, none, ...selection }: Selection & { by: Dimension; none
                   {
                     name: "Name",
                     cell: (row) => (
-                      <div className="clip" title={row.name}>
+                      <div className="row">
                         <span
                           className="swatch"
                           style={{ background: `var(--${sliceColor(rows.indexOf(row))})` }}
@@ -77,7 +77,7 @@ function Breakdown({ by, none, ...selection }: Selection & { by: Dimension; none
                     cell: ({ spend }) => compact(spend.calls),
                   },
                   {
-                    name: "From cache",
+                    name: "Cached",
                     look: "number",
                     offPhone: true,
                     cell: ({ spend }) => cacheShareText(spend),

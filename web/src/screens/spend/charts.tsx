@@ -98,6 +98,7 @@ export const Shares = memo(function Shares({ label, rows }: SharesProps) {
           data: slices.map(({ cost }) => cost),
           backgroundColor: slices.map((_, place) => color(sliceColor(place))),
           borderColor: color("surface"),
+          borderWidth: slices.length > 1 ? 2 : 0,
         },
       ],
     },
