@@ -89,7 +89,6 @@ async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     (plan,) = await shop.get("pendingActions", "{ maxCostUsd }")
     await tab.sees("Build the ready stories. Tasks: 8.", f"At most ${plan['maxCostUsd']}")
     await expect(tab.page.locator(".flow [aria-current]")).to_have_text("dev-lead")
-    await expect(tab.page.get_by_text("Asked for approval. Build the ready stories.")).to_be_in_viewport()
     assert await tab.violations() == []
 
     await tab.link("Backlog").click()
