@@ -47,13 +47,7 @@ reference: install
 	$(BIN)/python docs/generate.py
 
 bench: install
-	$(BIN)/python bench/agents.py
-	$(BIN)/python bench/backlog.py
-	$(BIN)/python bench/calls.py
-	$(BIN)/python bench/reports.py
-	$(BIN)/python bench/sandboxes.py
-	$(BIN)/python bench/router.py
-	$(BIN)/python bench/web.py
+	$(BIN)/python bench/speed.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -42,6 +42,8 @@ def medians(work: str, against: str, pairs: Sequence[tuple[float, float]], **tar
 
 
 def _shown(value: float) -> str:
+    if value < 1:
+        return f"{round(value, 5):g}"
     return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 

@@ -27,7 +27,7 @@ PARTS = {part.__name__: part for part in (calls, steps, cost, limit, reports, st
 ROOT = Path(__file__).parents[1]
 STORE = ROOT / "bench" / "figures.json"
 PAGE = ROOT / "docs" / "benchmarks.md"
-PLOTTER = Peer("matplotlib", ("matplotlib",))
+PLOTTER = Peer("matplotlib", ("matplotlib",), python=sys.executable)
 
 
 def publish(every: list[Figure]) -> None:

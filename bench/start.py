@@ -38,4 +38,4 @@ def start() -> Iterator[Figure]:
         time.sleep(IDLE_S)
         percent = 100 * (usage.cpu_s(supervisor) - before_s) / IDLE_S
         yield Figure("Idle: memory, MB", usage.memory_mb(usage.family(supervisor)), LIMIT, 600, at_most=1)
-        yield Figure("Idle: % of a core", percent, LIMIT, 2, at_most=1)
+        yield Figure("Idle: % of a core", round(percent, 2), LIMIT, 2, at_most=1)
