@@ -125,12 +125,9 @@ def _require(person: Person, role: int, project_id: str) -> None:
     if held >= role:
         raise _limited()
     needed = f"This needs the {_ROLE_NAMES[role]} role in the {'project' if project_id else 'workspace'}"
-    if held or project_id:
-        advice = f"Ask {'an owner' if role == OWNER else 'a maintainer'}."
-        yours = f"yours is {_ROLE_NAMES[held]}" if held else "you have none there"
-    else:
-        yours, advice = (
-            "you belong only to some of its projects",
-            "Name one, if this can be done for a project.",
-        )
+    if not (held or project_id or role == OWNER):
+        advice = "Name one, if this can be done for a project."
+        raise forbidden(f"{needed}, and you belong only to some of its projects. {advice}")
+    yours = f"yours is {_ROLE_NAMES[held]}" if held else "you have none there"
+    advice = f"Ask {'an owner' if role == OWNER else 'a maintainer'}."
     raise forbidden(f"{needed}, and {yours}. {advice}")
