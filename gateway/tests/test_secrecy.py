@@ -176,7 +176,7 @@ async def found(stack, tmp_path_factory, log_lines):
             seen = {"git": await plant_git_token(shop)}
             (ticket,) = run["tickets"]
             named = dict.fromkeys(("ticket", "ticketId", "ticketIds", "subject"), ticket["ticketId"])
-            known |= named | {"runId": run["id"], "sessionId": run["id"]}
+            known |= named | {"runId": run["id"]}
             for role in (*ROLES, "owner"):
                 seen[role] = await read_all(newcomer(role), known)
             for role in ROLES:
