@@ -24,12 +24,19 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
     project_id = project_here(client, project)
     after = following.cursor(client, project_id)
     round_id = client.change(project_id, "runRetrospective", "", sessionId=run_id)
+    failures = []
 
     def closing(event: Any) -> Any:
-        return event and (event["sessionId"], event["type"]) == (round_id, "session_closed") and event
+        if not event or event["sessionId"] != round_id:
+            return None
+        if event["type"] == "turn_ended" and event["failed"]:
+            failures.append(event)
+        return event["type"] == "session_closed" and event
 
-    closed = following.watch(client, project_id, "type sessionId text", after, closing)
+    closed = following.watch(client, project_id, "type sessionId text failed", after, closing)
     output.result(as_json, {"id": round_id, "text": closed["text"]}, closed["text"].removeprefix("Closed. "))
+    if failures:
+        raise typer.Exit(output.FELL_SHORT)
 
 
 @hypotheses.command("list")
