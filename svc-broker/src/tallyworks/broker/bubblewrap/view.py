@@ -83,7 +83,15 @@ class View:
     def _show_init(self, tools: Toolchains) -> None:
         """It runs on the interpreter behind the broker's virtual environment."""
         python = Path(sys.base_prefix, "bin", f"python{sysconfig.get_python_version()}").resolve()
-        tools.mount(python, python.parent.parent / "lib", Path(sysconfig.get_path("stdlib")).resolve())
+        libraries = python.parent.parent / "lib"
+        if python.is_relative_to("/tmp"):
+            # The sandbox's own /tmp would cover it. It finds its libraries beside itself.
+            moved = Path(INIT).with_name("runtime")
+            self._show(libraries, moved / "lib")
+            self._show(python, moved / "bin" / python.name)
+            python = moved / "bin" / python.name
+        else:
+            tools.mount(python, libraries, Path(sysconfig.get_path("stdlib")).resolve())
         self._link(Path(INIT), python)
         self._show(Path(__file__).with_name("init.py"), Path(INIT_SCRIPT))
 
