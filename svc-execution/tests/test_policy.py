@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tallyworks.core.errors import Refusal
+from tallyworks.execution import policy
 from tallyworks.execution.policy import check_rule, decide, rules_for
 from tallyworks.v1.accounts_pb2 import (
     MEMBER_ROLE_DEVELOPER,
@@ -328,3 +332,9 @@ def test_any_character_may_follow_a_brace():
 
 def test_a_command_past_the_size_limit_is_denied():
     assert ruling("echo " + "a" * 1_000_000, AUTONOMY_SANDBOXED) == "deny"
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, such as Debian 12's, matches too much there. An atomic group does not."""
+    for file in Path(policy.__file__).parent.glob("*.py"):
+        assert not re.search(r"(?<!\\)\)[*+?]\+", file.read_text()), file.name

@@ -16,7 +16,7 @@ from tallyworks.core.errors import invalid, too_large
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # People who write JSON by hand leave comments and trailing commas in it.
-COMMENT_OR_LAST_COMMA = re.compile(rf"({STRING})|//[^\n]*|,(?=(?:\s++|//[^\n]*+){{0,50}}+[\]}}])")
+COMMENT_OR_LAST_COMMA = re.compile(rf"({STRING})|//[^\n]*|,(?=(?>(?:\s++|//[^\n]*+){{0,50}})[\]}}])")
 BETWEEN_VALUES = re.compile(r"[\s,]*")
 LISTS = words("tickets, issues, tasks, work items, stories, cards, todos, items, nodes, results, data")
 # The field that stands for a nested object.

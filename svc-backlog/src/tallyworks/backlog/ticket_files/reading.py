@@ -16,7 +16,7 @@ from tallyworks.core.errors import invalid, too_large
 from tallyworks.v1.tickets_pb2 import ReadTickets
 
 UNREAD_SUFFIX = re.compile(r"\.(xls[xm]?|ods|numbers|docx?|odt|rtf|pdf|zip|xml|html?|ya?ml|toml)")
-JSON_START = re.compile(r'(?:\s++|//[^\n]*+){0,50}+(\{\s*"|\[\s*[{"]|\[\]\s*$)')
+JSON_START = re.compile(r'(?>(?:\s++|//[^\n]*+){0,50})(\{\s*"|\[\s*[{"]|\[\]\s*$)')
 PASTED_FENCE = re.compile(r"(\s*)```\w*(\n.*\n)```", re.DOTALL)
 # Python counts these among its encodings. No file is saved in them, and they take quadratic time.
 HOST_NAME_CODECS = ("idna", "punycode")

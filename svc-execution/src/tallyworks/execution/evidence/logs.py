@@ -11,7 +11,7 @@ MAX_ID_CHARACTERS = 200
 MAX_LINE_CHARACTERS = 1000
 
 # A log is the work of the code under test, so no pattern may take more than linear time on a line.
-_PYTEST_ID = r"([^:]++::[^\s\[]++(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\[.*?\])?)"
+_PYTEST_ID = r"([^:]++::[^\s\[]++(?:\[(?>(?:[^\[\]]|\[[^\[\]]*+\])*)\]|\[.*?\])?)"
 _FAILURES = re.compile(
     "|".join(
         (

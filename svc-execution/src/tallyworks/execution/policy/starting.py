@@ -12,16 +12,18 @@ def _sed_script() -> str:
 
     def regex(end: str) -> str:
         # Versions of sed differ on whether a delimiter inside brackets ends the expression.
-        return rf"(?:[^\\\[\n{end}]|\\[^\nc]|\[\^?+(?:[^\]\[\\\n{end}]|\[:[a-z]+:\])++\])*+"
+        return rf"(?>(?:[^\\\[\n{end}]|\\[^\nc]|\[\^?+(?>(?:[^\]\[\\\n{end}]|\[:[a-z]+:\])+)\])*)"
 
     address = rf"(?:\d+|\$|/{regex('/')}/)"
-    substitutions = "|".join(rf"s[{d}]{regex(d)}[{d}](?:[^\\\n{d}]|\\[^\nc])*+[{d}][gIp\d]*" for d in "/|#")
+    substitutions = "|".join(
+        rf"s[{d}]{regex(d)}[{d}](?>(?:[^\\\n{d}]|\\[^\nc])*)[{d}][gIp\d]*" for d in "/|#"
+    )
     command = rf" *+(?:{address}(?:,\+?{address})?)? *+!?(?:[pdq=l]|{substitutions}) *+"
-    return rf"{command}(?:;{command})*+;?"
+    return rf"{command}(?>(?:;{command})*);?"
 
 
 # Without these words, and with no > or | after a print, awk can only read its operands.
-AWK_SCRIPT = r"(?!.*(?:system|getline|ARGV|SYMTAB|extension|@|\\\n))(?:(?!print).)*+[^>|]*"
+AWK_SCRIPT = r"(?!.*(?:system|getline|ARGV|SYMTAB|extension|@|\\\n))(?>(?:(?!print).)*)[^>|]*"
 JQ_SCRIPT = r"(?!.*(?:import|include|modulemeta)).*"
 TASKS = r"(?:tests?|check|build|compile|lint|typecheck|type-check|all)(?:[:_-](?:unit|all|ci|e2e|types))?"
 
@@ -62,7 +64,7 @@ READING: dict[str, Form | tuple[Form, ...]] = {
     "find": Except("-delete -execdir -ok -okdir -fls -fprint -fprint0 -fprintf -files0-from", whole=True),
     "jq": Only("-c -e -j -M -n -r -R -s -S --compact-output --raw-output --slurp --tab", script=JQ_SCRIPT),
     # %n, like -v, sets a variable.
-    "printf": Text(first=r"(?!-)(?:[^%]|%[-+ #\d.]*+[%bcdfiqsux])*+"),
+    "printf": Text(first=r"(?!-)(?>(?:[^%]|%[-+ #\d.]*+[%bcdfiqsux])*)"),
     "rg": Only(RIPGREP, script=".*"),
     "sed": Only("-n -E -r -s -z -e= --quiet --regexp-extended", script=_sed_script()),
     "set": Only("-e -u -x -o", operands="pipefail|errexit|nounset"),

@@ -30,14 +30,14 @@ class Reading:
 
 _EXPANSIONS = rb"""
       (?P<variable> \$(?: [A-Za-z_]\w* | [\d?$!\#@*-] | \{\w+\} | \(\([\d +*/%-]*\)\) ) )
-    | (?P<backticks> `(?:[^`\\]|\\.)*+` )
+    | (?P<backticks> `(?>(?:[^`\\]|\\.)*)` )
     | (?P<substitution> \$\((?!\() )
     | (?P<continuation> \\\n )
 """
 _BARE = rb"""
     | (?P<bare> [^ \t\n'"\\$`;&|<>()]+ | \$(?=/|\Z) )
     | (?P<single> '[^']*' )
-    | (?P<ansi> \$'(?:[^'\\]|\\.)*+' )
+    | (?P<ansi> \$'(?>(?:[^'\\]|\\.)*)' )
     | (?P<escape> \\. )
     | (?P<process> [<>]\( )
     | (?P<quote> " )
@@ -53,7 +53,7 @@ _TOKENS = {
 }
 _ORDINARY = re.compile(rb"[\w./=:,+@%^~-]+")
 _ESCAPED_IN_BACKTICKS = re.compile(rb"\\([$`\\])")
-_ANSI_ESCAPES = re.compile(rb"(?:[^\\]|\\[ntr\\']|\\x[2-7][0-9a-fA-F])*+")
+_ANSI_ESCAPES = re.compile(rb"(?>(?:[^\\]|\\[ntr\\']|\\x[2-7][0-9a-fA-F])*)")
 
 
 def read_word(

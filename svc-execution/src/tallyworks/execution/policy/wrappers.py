@@ -12,7 +12,7 @@ FOUND_FILES = Word("./*", glob=True)
 PIPED_WORDS = Word("the input of xargs", known=False)
 
 _ASSIGNMENT = re.compile(r"[^=]+=")
-_HARMLESS_SHELL_OPTIONS = re.compile(r"(?:(?:-[celux]+|-[eux]*o pipefail|--login|--norc|--noprofile) )*+")
+_HARMLESS_SHELL_OPTIONS = re.compile(r"(?>(?:(?:-[celux]+|-[eux]*o pipefail|--login|--norc|--noprofile) )*)")
 # A plain sh splits these differently from bash.
 _BASH_ONLY = re.compile(r"&>|\|&|\$'|\[\[")
 
