@@ -74,6 +74,8 @@ def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.Value
         return pb.SESSION_STATE_CLOSED_ABNORMALLY, halt
     if state.having(logged.OUTCOME_READY) and not state.stopped:
         return pb.SESSION_STATE_ACTIVE, "A branch waits to be merged."
+    if not halt and state.obstacles:
+        halt = f"A ticket could not start. {next(iter(state.obstacles.values()))}"
     return pb.SESSION_STATE_CLOSED, halt or "Its work is over."
 
 

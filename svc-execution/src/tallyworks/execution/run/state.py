@@ -11,6 +11,8 @@ from tallyworks.execution.run.crew import Crew
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 
+REARM = "`tallyworks rearm` goes on."
+
 
 @dataclass
 class RunState:
@@ -66,7 +68,7 @@ class RunState:
         if self.stopped:
             return "A person stopped the run. `tallyworks resume` goes on."
         if not self.crew.planned and DEVELOPER.name in self.crew.stopped(blocked_limit):
-            return f"{blocked_limit} tickets in a row were blocked. `tallyworks rearm` goes on."
+            return f"Blocked tickets in a row reached the limit of {blocked_limit}. {REARM}"
         return ""
 
     def obstacle(self, task_id: str, blocked_limit: int) -> str:
@@ -74,7 +76,7 @@ class RunState:
         if reason := self.obstacles.get(task_id) or self.halt(blocked_limit):
             return reason
         developers = ", ".join(self.crew.for_task(task_id))
-        return f"{blocked_limit} tasks in a row of {developers} were blocked. `tallyworks rearm` goes on."
+        return f"Blocked tasks in a row of {developers} reached the limit of {blocked_limit}. {REARM}"
 
     def candidates(self, blocked_limit: int) -> dict[str, str]:
         """The tickets that may start now, each with the developer that would take it."""
