@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import uvicorn
 
@@ -15,6 +15,17 @@ from tallyworks.v1.accounts_pb2 import AccessChanged
 
 
 class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stop = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, to ask whether to stop. Tick 0 renews the Date header."""
+        while not self.stop.is_set():
+            await self.on_tick(0)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stop.wait(), 1)
+
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """The runtime handles them."""
         return nullcontext()
@@ -47,6 +58,7 @@ async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
 
     async def drain() -> None:
         server.should_exit = True
+        server.stop.set()
         # uvicorn closes sockets itself, but would wait for subscriptions over HTTP, which never end.
         await asyncio.wait([serving], timeout=1)
         gateway.stopping = True

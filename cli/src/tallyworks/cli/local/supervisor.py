@@ -9,13 +9,14 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import cycle
 from pathlib import Path
 
 from tallyworks.cli.local import environment, forking, logs, processes
 from tallyworks.cli.local.home import Home
 from tallyworks.cli.local.processes import SUPERVISOR, Record
 
-TICK_S = 0.2
+TICK_S = 0.25
 STEADY_S = 30.0
 """A process that lived this long was working, and is restarted without delay."""
 
@@ -131,7 +132,7 @@ def _supervise(home: Home, jobs: list[Job], lock_fd: int) -> None:
         signal.signal(number, lambda received, _: signals.append(received))
     own = Record.of(os.getpid())
     children = [_Child(home, job, lock_fd) for job in jobs]
-    log_files = [home.log(name) for name in (SUPERVISOR, *(job.name for job in jobs))]
+    log_files = cycle(home.log(name) for name in (SUPERVISOR, *(job.name for job in jobs)))
     saved: dict[str, Record] = {}
     _note("starting")
     try:
@@ -144,8 +145,7 @@ def _supervise(home: Home, jobs: list[Job], lock_fd: int) -> None:
                 with suppress(OSError):  # tried again on the next tick
                     home.remember("processes", {name: asdict(record) for name, record in records.items()})
                     saved = records
-            for log in log_files:
-                logs.rotate(log)
+            logs.rotate(next(log_files))
             time.sleep(TICK_S)
     finally:
         _note("stopping")
