@@ -326,6 +326,7 @@ def night(product, cluster):
     return repository, json.loads(out), product.api.project_id("shop")
 
 
+@pytest.mark.long
 def test_restarts_and_outages_lose_nothing_and_the_ledger_equals_the_bill(product, cluster, night):
     repository, report, project_id = night
     assert [ticket["outcome"] for ticket in report["tickets"]] == ["ready"] * TICKETS
@@ -347,6 +348,7 @@ def test_restarts_and_outages_lose_nothing_and_the_ledger_equals_the_bill(produc
     print(f"{len(bill)} calls, US$ {report['spent_usd']}, {commands} commands, {missing} of them not run")
 
 
+@pytest.mark.long
 def test_a_run_is_one_trace_from_its_request_to_each_provider_call(product, night):
     receiver, bill = product.receiver, product.provider.bill
 
@@ -369,6 +371,7 @@ def test_a_run_is_one_trace_from_its_request_to_each_provider_call(product, nigh
     assert PROMPT_WORD.encode() not in receiver.received
 
 
+@pytest.mark.long
 def test_the_metrics_have_the_bill_and_all_that_the_dashboard_and_alerts_ask_for(product, night):
     scraped = [replica.get("/metrics")[1] for name in SERVICES for replica in product.release.replicas[name]]
     samples = [

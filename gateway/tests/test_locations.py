@@ -22,6 +22,7 @@ async def gateway(stack, base, podman):
     return await start_services(stack, **podman.variables)
 
 
+@pytest.mark.long
 async def test_a_ticket_reaches_its_branch_in_a_mounted_folder_through_podman(stack, gateway, base):
     routes = "tail -n +2 /proc/net/route | wc -l"
     async with workshop(stack, gateway, base / "shop") as shop:

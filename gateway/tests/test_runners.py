@@ -109,6 +109,7 @@ async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_
         assert not (tmp_path / "elsewhere").exists()
 
 
+@pytest.mark.long
 async def test_a_picked_folder_a_second_replica_the_terminal_and_revocation(shop, stack, scope, tmp_path):
     developer = await shop.gateway.person(DEVELOPER, beside=shop.owner)
     other_id = (await shop.owner.ask('mutation { createProject(name: "q", repository: "runner") { id } }'))[

@@ -4,6 +4,7 @@ import asyncio
 import re
 from decimal import Decimal
 
+import pytest
 from playwright.async_api import expect
 
 from support.browser import PHONE
@@ -72,6 +73,7 @@ async def test_a_key_that_its_provider_refuses_does_not_pass_the_first_step(shop
         await tab.sees("Create project")
 
 
+@pytest.mark.long
 async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     await shop.open(shortener.FILES, budget="40")
     shop.provider.script = shortener.script

@@ -17,6 +17,7 @@ async def room(shop):
     return Room(await shop.open(budget="5"))
 
 
+@pytest.mark.long
 async def test_a_hypothesis_becomes_an_instruction_and_a_person_opts_out(room, visit):
     await room.start()
     await room.quiet()

@@ -262,6 +262,7 @@ def test_no_key_a_wrong_key_and_no_sandbox_are_each_explained_and_lose_nothing(f
     assert len(fresh.json("tickets", "list")["tickets"]) == 1
 
 
+@pytest.mark.long
 def test_the_demo_says_that_it_is_scripted_and_leaves_the_user_s_home_alone(fresh, tmp_path):
     done = fresh.run("demo", env={"TMPDIR": str(tmp_path)})
     assert "The model is scripted" in done.stderr
