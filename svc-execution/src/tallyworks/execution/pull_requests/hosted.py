@@ -1,8 +1,10 @@
 """A pull request's twin on a host: opening it, keeping its evidence current, and taking its comments."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from datetime import UTC, timedelta
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -24,6 +26,12 @@ from tallyworks.v1.repositories_pb2 import HostedPull
 MAX_MESSAGE_CHARACTERS = 20_000
 
 links = Records(HostedPull, "hosted_pulls", key="project_id task_id", columns="due_at looked_at changed_at")
+_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+def _turn(pull_request: pb.PullRequest) -> asyncio.Lock:
+    """Hosts have no conditional write, so a look that began earlier would undo a newer description."""
+    return _turns.setdefault(pull_request.task_id, asyncio.Lock())
 
 
 def of_task(project_id: str, task_id: str) -> Condition:
@@ -69,13 +77,14 @@ async def offer(services: Services, scope: common.Scope, host: Host, pull_reques
 
     earlier = await links.find(services.db, of_task(**ids))
     known = earlier and earlier.issue_pages == host.issue_pages
-    pull = last = await host.pull(earlier.number) if earlier and known else None
-    if not pull or (pull.state, pull.head) != (pb.PULL_REQUEST_STATE_MERGED, pull_request.commit):
-        pull = await host.offer(pull_request.branch, pull_request.target, pull_request.title, ours)
-    await _describe(host, pull, ours)
-    if last and last.number != pull.number and last.state == pb.PULL_REQUEST_STATE_OPEN:
-        await _describe(host, last, descriptions.replaced_by(pull.url))
-        await host.close(last.number)
+    async with _turn(pull_request):
+        pull = last = await host.pull(earlier.number) if earlier and known else None
+        if not pull or (pull.state, pull.head) != (pb.PULL_REQUEST_STATE_MERGED, pull_request.commit):
+            pull = await host.offer(pull_request.branch, pull_request.target, pull_request.title, ours)
+        await _describe(host, pull, ours)
+        if last and last.number != pull.number and last.state == pb.PULL_REQUEST_STATE_OPEN:
+            await _describe(host, last, descriptions.replaced_by(pull.url))
+            await host.close(last.number)
 
     async with services.db.transaction() as tx:
         earlier = await links.find(tx, of_task(**ids), lock=True)
@@ -112,11 +121,12 @@ class Twin:
 
     async def look(self) -> Pull:
         """Brings its description up to date, and hands new comments to the developer."""
-        pull = await self.host.pull(self.link.number)
-        if pull.state == pb.PULL_REQUEST_STATE_OPEN:
-            await self._take_comments()
-            ours = await _section(self.services, self.pull_request, self.link.issue)
-            await _describe(self.host, pull, ours)
+        async with _turn(self.pull_request):
+            pull = await self.host.pull(self.link.number)
+            if pull.state == pb.PULL_REQUEST_STATE_OPEN:
+                await self._take_comments()
+                ours = await _section(self.services, self.pull_request, self.link.issue)
+                await _describe(self.host, pull, ours)
         return pull
 
     async def _take_comments(self) -> None:
