@@ -1,10 +1,13 @@
 import asyncio
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uvloop
 
+from tallyworks.core.errors import Refusal
+from tallyworks.execution.git import process
 from tallyworks.execution.git.process import git
 
 
@@ -24,3 +27,16 @@ def test_git_may_end_before_a_busy_service_looks_again(tmp_path, feed):
 
     with ThreadPoolExecutor() as thread:
         assert thread.submit(uvloop.run, main()).result().startswith(b"git version")
+
+
+async def test_a_ref_that_a_killed_git_left_locked_moves_at_the_next_try(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "_OPTIONS", [])
+    await process.make_bare(mirror := tmp_path / "mirror.git")
+    tree = (await git(mirror, "mktree")).decode().strip()
+    (lock := mirror / "refs" / "work.lock").touch()
+    os.utime(lock, (0, 0))
+    with pytest.raises(Refusal) as refusal:
+        await git(mirror, "update-ref", "refs/work", tree)
+    assert refusal.value.passing
+    await git(mirror, "update-ref", "refs/work", tree)
+    assert (await git(mirror, "rev-parse", "refs/work")).decode().strip() == tree

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -15,13 +16,14 @@ from tallyworks.core.errors import Refusal
 from tallyworks.v1.common_pb2 import ERROR_CODE_REPOSITORY, ERROR_CODE_UNAVAILABLE
 
 TIMEOUT_S = 1800
+LOCK_WAIT_S = 10
 TRUNK = "main"
 NAME = "Tallyworks"
 EMAIL = "tallyworks@localhost"
 _CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsync=committed",
-    "core.filesRefLockTimeout=10000",
+    f"core.filesRefLockTimeout={LOCK_WAIT_S * 1000}",
     "diff.suppressBlankEmpty=false",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
@@ -42,6 +44,7 @@ _VARIABLES = {
 
 # Another git moved the ref meanwhile, such as one that a dead worker left running.
 _OVERTAKEN = re.compile(r"cannot lock ref .*(but expected|reference already exists)")
+_LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
 
 
 class GitError(Refusal):
@@ -103,12 +106,23 @@ async def running(
             if output.at_eof() and await _status(process) not in accept:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - 100_000))
                 said = errors.read().decode(errors="replace").strip()
+                _clear_stale_lock(mirror, said)
                 late = overdue.when() <= loop.time()
                 raise GitError(arguments[0], f"it timed out after {TIMEOUT_S} s." if late else said[-1000:])
         finally:
             overdue.cancel()
             process.terminate()
             await _status(process)
+
+
+def _clear_stale_lock(mirror: Path, complaint: str) -> None:
+    """A git that was killed leaves its ref locked for good. One that lives holds a lock for a moment."""
+    locked = _LOCKED.search(complaint)
+    if locked and (lock := Path(locked[1]).resolve()).is_relative_to(mirror.resolve() / "refs"):
+        with suppress(FileNotFoundError):
+            if time.time() - lock.stat().st_mtime > LOCK_WAIT_S / 2:
+                lock.unlink()
+        raise Refusal(ERROR_CODE_UNAVAILABLE, "A git that crashed had left a ref locked. Try again.")
 
 
 async def _status(process: subprocess.Popen[bytes]) -> int:
