@@ -94,25 +94,31 @@ def test_the_output_limit_shrinks_to_what_is_affordable_down_to_a_floor(price, w
     assert output_limit(pricing.ceiling_for(Price(rates=rates(price)), 1000), wanted, unspent) == limit
 
 
-def test_a_count_bounds_only_the_unchanged_start_of_the_same_conversation():
-    def outline(*messages, model="m", tools=(TERMINAL,)):
-        return sizing.Outline(CompleteRequest(messages=messages, tools=tools), model)
+def measured(*messages, counts=(), model="m", tools=(TERMINAL,)):
+    """The bound of a prompt's tokens, and the keys of its starts."""
+    outline, request = sizing.Outline(), CompleteRequest(tools=tools)
+    for message in messages:
+        outline.add(message)
+    starts = outline.starts(request, model)
+    return outline.size(request, starts, counts).bound, [*starts]
 
+
+def test_a_count_bounds_only_the_unchanged_start_of_the_same_conversation():
     start = user("x" * 40_000)
-    counts = {outline(start).keys[1]: 9000}
+    counts = {measured(start)[1][-1]: 9000}
     step = (chat.Message(role=chat.ROLE_ASSISTANT, calls=[chat.ToolCall(id="1")]), result("1", "é" * 500))
-    assert 10_000 < outline(start, *step).size(counts).bound < 10_400
-    for other in (
-        outline(user("y" * 40_000), *step),
-        outline(start, *step, model="n"),
-        outline(start, tools=()),
+    assert 10_000 < measured(start, *step, counts=counts)[0] < 10_400
+    for bound, _ in (
+        measured(user("y" * 40_000), *step, counts=counts),
+        measured(start, *step, counts=counts, model="n"),
+        measured(start, counts=counts, tools=()),
     ):
-        assert other.size(counts).bound > 40_000
+        assert bound > 40_000
 
 
 def test_an_image_is_bounded_by_its_tokens_and_not_its_bytes():
     image = chat.Message(parts=[chat.Part(image_url="data:image/png;base64," + "A" * 10**6)])
-    assert 50_000 < sizing.Outline(CompleteRequest(messages=[image]), "m").size({}).bound < 51_000
+    assert 50_000 < measured(image, tools=())[0] < 51_000
 
 
 @pytest.mark.parametrize(

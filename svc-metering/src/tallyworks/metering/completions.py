@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import math
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import aiohttp
 import orjson
@@ -21,6 +21,7 @@ from tallyworks.metering.failures import Failure
 from tallyworks.metering.forwarding import Forwarder
 from tallyworks.metering.live import LiveCall
 from tallyworks.metering.meter import Attempt, Meter
+from tallyworks.metering.transcripts import Transcript
 from tallyworks.metering.upstream import Exchange, Route
 from tallyworks.v1 import catalog_pb2 as catalog
 from tallyworks.v1 import catalog_service_pb2 as rpc
@@ -85,8 +86,9 @@ class Chat:
 
     async def _complete(self) -> None:
         try:
-            await self._prepare()
-            await self._ask()
+            with ExitStack() as borrowed:
+                await self._prepare(borrowed)
+                await self._ask()
         except Refusal as refusal:
             # A stored answer stands, whatever has become of its model or its key since.
             if refusal.passing or isinstance(refusal, BudgetStop) or not await self._recall():
@@ -103,7 +105,7 @@ class Chat:
             self.last.completion.ParseFromString(stored[self.answer_key])
         return bool(stored)
 
-    async def _prepare(self) -> None:
+    async def _prepare(self, borrowed: ExitStack) -> None:
         request, holds = self.request, self.meter.holds
         wanted = rpc.ResolveRequest(
             scope=request.scope, choice=request.choice, needs_tools=bool(request.tools)
@@ -113,19 +115,27 @@ class Chat:
         self.last.completion.context_tokens = route.resolution.model.context_tokens
         if route.resolution.provider.dialect not in DIALECTS:
             raise Refusal(common.ERROR_CODE_EMBEDDING_MODEL, f"{route.model} only embeds. Name a chat model.")
-        history.mend(request)
         if request.outside:
-            turns = {
-                reasoning_key(request.scope, route.model, message.calls[0]): message
-                for message in request.messages
-                if message.calls
-            }
-            for key, kept in (await holds.recall(request.scope.project_id, list(turns))).items():
-                turns[key].reasoning.ParseFromString(kept)
-        self.outline = sizing.Outline(request, route.model)
-        counts = await holds.counts(request.scope.project_id, list(self.outline.keys.values()))
-        self.size = self.outline.size(counts)
+            transcript = Transcript(route.resolution)
+            transcript.add(await self._with_reasoning(history.mended(request.messages[:])))
+        else:
+            transcript = self.meter.transcripts.take(request, route.resolution)
+            borrowed.callback(self.meter.transcripts.give_back, request, route.resolution, transcript)
+        request.note = history.without_nul(request.note).strip() or (
+            "" if transcript.spoken else history.EMPTY
+        )
+        self.writing = transcript.writing
+        self.starts = transcript.outline.starts(request, route.model)
+        counts = await holds.counts(request.scope.project_id, list(self.starts))
+        self.size = transcript.outline.size(request, self.starts, counts)
         self.ceiling = self.meter.ceiling(route, self.size.bound)
+
+    async def _with_reasoning(self, messages: list[chat.Message]) -> list[chat.Message]:
+        scope, model = self.request.scope, self.route.model
+        turns = {reasoning_key(scope, model, each.calls[0]): each for each in messages if each.calls}
+        for key, kept in (await self.meter.holds.recall(scope.project_id, list(turns))).items():
+            turns[key].reasoning.ParseFromString(kept)
+        return messages
 
     async def _ask(self) -> None:
         request, resolution = self.request, self.route.resolution
@@ -147,7 +157,7 @@ class Chat:
         route, limit = self.route, attempt.grant.draft.output_tokens
         dialect = DIALECTS[route.resolution.provider.dialect]
         prompt = Prompt(self.request, route.resolution, self.size, limit, self.ceiling)
-        exchange = Exchange(dialect.path, orjson.dumps(dialect.write(prompt)))
+        exchange = Exchange(dialect.path, orjson.dumps(self.writing.body(prompt)))
         reading, started, hung_up = dialect.reading(), time.monotonic(), False
         reading.limit_tokens = limit
         gap_s = self.meter.settings.frame_gap_s
@@ -217,9 +227,9 @@ class Chat:
             completion.thinking = "".join(reading.thinking)
 
     def _count(self, reading: Reading, attempt: Attempt, elapsed_s: float, *, hung_up: bool) -> None:
-        bill, keys, limit = reading.bill, self.outline.keys, reading.limit_tokens
-        if keys and bill.counts.get("input_tokens"):
-            attempt.memos[keys[max(keys)]] = b"%d" % bill.counts["input_tokens"]
+        bill, limit = reading.bill, reading.limit_tokens
+        if self.starts and bill.counts.get("input_tokens"):
+            attempt.memos[next(reversed(self.starts))] = b"%d" % bill.counts["input_tokens"]
         pieces = [*reading.text, *reading.thinking, *reading.refusal]
         for call in reading.calls:
             pieces += (str(call.name), *call.arguments)

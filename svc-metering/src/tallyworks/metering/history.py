@@ -4,8 +4,7 @@ import re
 
 import orjson
 
-from tallyworks.v1.chat_pb2 import ROLE_SYSTEM, ROLE_TOOL, ROLE_USER, ToolCall
-from tallyworks.v1.metering_pb2 import CompleteRequest
+from tallyworks.v1.chat_pb2 import Message, ToolCall
 
 EMPTY = "(empty)"
 NUL_SYMBOL = "\u2400"
@@ -13,28 +12,28 @@ UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 MAX_NAME = 64
 
 
-def mend(request: CompleteRequest) -> None:
-    """A message's repair never depends on a later one, so a cached start stays the same."""
-    request.note = request.note.replace("\0", NUL_SYMBOL).strip()
-    spoken = False
-    for message in request.messages:
-        text, calls = message.text, message.calls
-        if "\0" in text:
-            message.text = text.replace("\0", NUL_SYMBOL)
-        elif not text or text.isspace():
-            if calls or message.parts:
-                message.text = ""
-                for part in message.parts:
-                    if "\0" in part.text:
-                        part.text = part.text.replace("\0", NUL_SYMBOL)
-            else:
-                message.text = EMPTY
-        if calls:
-            for call in calls:
-                _mend_call(call)
-        spoken = spoken or message.role not in (ROLE_SYSTEM, ROLE_TOOL)
-    if not spoken and not request.note:
-        request.messages.add(role=ROLE_USER, text=EMPTY)
+def mended(messages: list[Message]) -> list[Message]:
+    for message in messages:
+        _mend(message)
+    return messages
+
+
+def _mend(message: Message) -> None:
+    """A message's repair never depends on another, so a cached start stays the same."""
+    text = message.text
+    if "\0" in text:
+        message.text = without_nul(text)
+    elif not text or text.isspace():
+        message.text = "" if message.calls or message.parts else EMPTY
+    for part in message.parts:
+        if "\0" in part.text:
+            part.text = without_nul(part.text)
+    for call in message.calls:
+        _mend_call(call)
+
+
+def without_nul(text: str) -> str:
+    return text.replace("\0", NUL_SYMBOL)
 
 
 def _mend_call(call: ToolCall) -> None:

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import asyncpg
+from cachetools import LRUCache
 
 from tallyworks.core.database import is_outage
 from tallyworks.core.runtime import Runtime
@@ -72,7 +72,7 @@ class Holds:
         self._mine: set[str] = set()
         self._holding = Batches(runtime, self._hold_all)
         self._settling = Batches(runtime, self._settle_all)
-        self._recent_counts: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+        self._recent_counts: LRUCache[tuple[str, str], bytes] = LRUCache(RECENT_COUNTS)
         self._watchers: dict[str, set[asyncio.Event]] = {}
 
     async def connect(self) -> None:
@@ -157,11 +157,9 @@ class Holds:
             for key, value in each.memos.items()
         ]
         ((noticed,),) = await self._fetch("SELECT settle($1, $2, $3, $4)", project_id, ids, rows, memos)
-        self._recent_counts |= {
-            (project_id, key): value for _, key, value, _ in memos if key.startswith("count:")
-        }
-        while len(self._recent_counts) > RECENT_COUNTS:
-            self._recent_counts.popitem(last=False)
+        self._recent_counts.update(
+            {(project_id, key): value for _, key, value, _ in memos if key.startswith("count:")}
+        )
         if noticed:
             self.noticed.set()
         for watcher in self._watchers.pop(project_id, ()):

@@ -20,6 +20,7 @@ from tallyworks.metering.holds import Holds, Settlement
 from tallyworks.metering.live import LiveCall
 from tallyworks.metering.pauses import Pauses
 from tallyworks.metering.settings import MeteringSettings
+from tallyworks.metering.transcripts import Transcripts
 from tallyworks.metering.upstream import Route, Upstream
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
@@ -45,6 +46,7 @@ class Meter:
         self.holds = Holds(runtime, settings.lease_s)
         self.admission = Admission(runtime.db, self.holds, settings.wait_s)
         self.upstream = Upstream(runtime.settings, settings.silence_s)
+        self.transcripts = Transcripts()
         self._runtime = runtime
         self._pauses = Pauses(runtime, settings.wait_s)
         self._catalog = runtime.client(CatalogServiceStub, "catalog")
@@ -55,6 +57,7 @@ class Meter:
         self._runtime.cleanup.push_async_callback(self.upstream.close)
         await self.holds.connect()
         self.holds.start_upkeep()
+        self._runtime.every(60, self.transcripts.expire)
         self._runtime.metrics.readers.append(lambda: observing.metrics(self._runtime.db))
         await self._runtime.bus.listen(CatalogChanged, lambda _: self._routes.clear())
         await self._runtime.bus.listen(pb.KeyPaused, self._pauses.hear)

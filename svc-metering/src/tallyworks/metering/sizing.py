@@ -1,10 +1,11 @@
 """How many tokens a prompt has, before the provider says."""
 
 import hashlib
+from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tallyworks.v1.chat_pb2 import ROLE_ASSISTANT
+from tallyworks.v1.chat_pb2 import ROLE_ASSISTANT, Message
 from tallyworks.v1.metering_pb2 import CompleteRequest
 
 # Starts of the conversation to look up: those that ended before each of the latest answers.
@@ -36,43 +37,60 @@ def of_bytes(count: int) -> Size:
     return Size(count, -(-count // 3))
 
 
+class Start(NamedTuple):
+    """The first messages of a conversation, summed up."""
+
+    digest: bytes = b""
+    text_bytes: int = 0
+    # Tokens that are not of text.
+    extra: Size = Size(0, 0)
+
+
 class Outline:
-    """A prompt, and keys under which a provider's count for it, or for a start of it, may be kept."""
+    """A conversation's starts that a provider may have counted: those before its latest answers."""
 
-    def __init__(self, request: CompleteRequest, model: str) -> None:
-        self._request = request
-        self._fixed = b"".join(part.SerializeToString() for part in (*request.tools, request.options.json))
-        messages = request.messages
-        ends = [len(messages)]
-        for index in reversed(range(len(messages))):
-            if len(ends) > LOOK_BACK:
-                break
-            if messages[index].role == ROLE_ASSISTANT:
-                ends.append(index)
+    def __init__(self) -> None:
+        self._whole = Start()
+        self._earlier: deque[Start] = deque(maxlen=LOOK_BACK)
 
-        # Keys of starts, by their number of messages, shortest first.
-        self.keys: dict[int, str] = {}
-        blobs = [message.SerializeToString() for message in messages]
-        if len(self._fixed) + sum(map(len, blobs)) >= MIN_COUNTED_BYTES:
-            digest = hashlib.sha256(model.encode() + self._fixed)
-            start = 0
-            for end in reversed(ends):
-                digest.update(b"".join(blobs[start:end]))
-                self.keys[end] = f"count:{digest.hexdigest()[:32]}"
-                start = end
+    def add(self, message: Message) -> None:
+        whole, blob = self._whole, message.SerializeToString()
+        if message.role == ROLE_ASSISTANT:
+            self._earlier.append(whole)
+        images = [part.ByteSize() for part in message.parts if part.image_url]
+        self._whole = Start(
+            hashlib.sha256(whole.digest + blob).digest(),
+            whole.text_bytes + len(blob) - sum(images),
+            whole.extra.plus(1, MESSAGE).plus(len(message.calls), CALL).plus(len(images), IMAGE),
+        )
 
-    def size(self, counts: Mapping[str, int]) -> Size:
+    def starts(self, request: CompleteRequest, model: str) -> dict[str, Start]:
+        """By the keys under which their counts are kept, shortest first. The last is the whole."""
+        fixed = _fixed(request)
+        if len(fixed) + self._whole.text_bytes < MIN_COUNTED_BYTES:
+            return {}
+        setting = hashlib.sha256(model.encode() + fixed).digest()
+        return {
+            f"count:{hashlib.sha256(setting + start.digest).hexdigest()[:32]}": start
+            for start in (*self._earlier, self._whole)
+        }
+
+    def size(self, request: CompleteRequest, starts: Mapping[str, Start], counts: Mapping[str, int]) -> Size:
         """The provider's count for the longest start that has one, plus what is new."""
-        request = self._request
-        start = max((end for end, key in self.keys.items() if key in counts), default=0)
-        if self.keys.get(start) in counts:
-            size = REQUEST.plus(counts[self.keys[start]], Size(1, 1))
+        if key := next((key for key in reversed([*starts]) if key in counts), None):
+            start, size = starts[key], REQUEST.plus(counts[key], Size(1, 1))
         else:
-            size = REQUEST.plus(bool(self._fixed), TOOL_INSTRUCTIONS).plus(len(request.tools), TOOL)
-            size = size.plus(1, of_bytes(len(self._fixed)))
-        new = request.messages[start:]
-        images = [part for message in new for part in message.parts if part.image_url]
-        new_bytes = sum(message.ByteSize() for message in new) - sum(part.ByteSize() for part in images)
-        size = size.plus(1, of_bytes(new_bytes + len(request.note.encode())))
-        size = size.plus(len(new) + 1, MESSAGE).plus(len(images), IMAGE)
-        return size.plus(sum(len(message.calls) for message in new), CALL)
+            start, fixed = Start(), _fixed(request)
+            size = REQUEST.plus(bool(fixed), TOOL_INSTRUCTIONS).plus(len(request.tools), TOOL)
+            size = size.plus(1, of_bytes(len(fixed)))
+        new_bytes = self._whole.text_bytes - start.text_bytes + len(request.note.encode())
+        return (
+            size.plus(1, of_bytes(new_bytes))
+            .plus(1, MESSAGE)
+            .plus(1, self._whole.extra)
+            .plus(-1, start.extra)
+        )
+
+
+def _fixed(request: CompleteRequest) -> bytes:
+    return b"".join(part.SerializeToString() for part in (*request.tools, request.options.json))

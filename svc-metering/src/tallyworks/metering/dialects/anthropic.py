@@ -5,11 +5,20 @@ from typing import Any
 
 import orjson
 
-from tallyworks.metering.dialects.prompt import MARK, Prompt, inline_image, interleave, present, schema
+from tallyworks.metering.dialects.prompt import (
+    MARK,
+    Prompt,
+    Writing,
+    inline_image,
+    interleave,
+    present,
+    schema,
+)
 from tallyworks.metering.dialects.reading import Bill, Json, Reading
 from tallyworks.metering.failures import read_complaint
 from tallyworks.metering.history import UNSAFE
 from tallyworks.v1 import chat_pb2 as chat
+from tallyworks.v1.catalog_pb2 import Resolution
 
 THOUGHTS = ("thinking", "redacted_thinking")
 TOOL_USES = {chat.TOOL_USE_NONE: "none", chat.TOOL_USE_REQUIRED: "any"}
@@ -19,68 +28,73 @@ ONLY_JSON = "Answer with one JSON object and nothing else."
 LOOK_BACK_BLOCKS = 20
 
 
-def write(prompt: Prompt) -> Json:
-    request, options = prompt.request, prompt.request.options
-    system, turns = _conversation(prompt)
-    tools = [
-        present(name=tool.name, description=tool.description, strict=tool.strict)
-        | {"input_schema": {"type": "object"} | schema(tool.parameters)}
-        for tool in request.tools
-    ]
-    if prompt.resolution.provider.cache_marks:
-        _mark(tools + system, turns)
-    if options.HasField("json") and not options.json.schema:
-        system.append(_text(ONLY_JSON))
-    if request.note:
-        _append(turns, "user", [_text(request.note)])
-    # Temperature ends at 1 here, and cannot be combined with top_p.
-    sampling = prompt.sampling("temperature", "top_p", "top_k")
-    if "temperature" in sampling:
-        sampling["temperature"] = min(1, sampling["temperature"])
-        sampling.pop("top_p", None)
-    output = present(
-        effort=LEAST_EFFORT.get(options.reasoning_effort, options.reasoning_effort),
-        format=options.json.schema and {"type": "json_schema", "schema": schema(options.json.schema)},
-    )
-    return {
-        "model": prompt.resolution.model.name,
-        "max_tokens": prompt.output_tokens,
-        "stream": True,
-        **present(tools=tools, tool_choice=tools and _tool_choice(options), system=system),
-        "messages": turns,
-        **sampling,
-        **present(stop_sequences=list(options.stop), output_config=output),
-    }
+class Turns(Writing):
+    def __init__(self, resolution: Resolution) -> None:
+        super().__init__(resolution)
+        self._system: list[Json] = []
+        # Ids must be unique and plain here, which those that other providers gave need not be.
+        self._ids: dict[str, str] = {}
+        self._used: set[str] = set()
 
-
-def _conversation(prompt: Prompt) -> tuple[list[Json], list[Json]]:
-    system: list[Json] = []
-    turns: list[Json] = []
-    # Ids must be unique and plain here, which those that other providers gave need not be.
-    ids: dict[str, str] = {}
-    used: set[str] = set()
-    for message in prompt.request.messages:
-        role, text = message.role, message.text
+    def add(self, message: chat.Message) -> None:
+        role, text, turns = message.role, message.text, self.items
         if role == chat.ROLE_TOOL:
-            result = {"type": "tool_result", "tool_use_id": ids.get(message.call_id, "_"), "content": text}
+            result = {
+                "type": "tool_result",
+                "tool_use_id": self._ids.get(message.call_id, "_"),
+                "content": text,
+            }
             _append(turns, "user", [result | {"is_error": True} if message.failed else result])
         elif role == chat.ROLE_ASSISTANT:
-            calls = []
-            for call in message.calls:
-                plain = UNSAFE.sub("_", call.id)
-                ids[call.id] = plain = f"{plain}_{len(used)}" if plain in used else plain
-                used.add(plain)
-                arguments = orjson.Fragment(call.arguments)
-                calls.append({"type": "tool_use", "id": plain, "name": call.name, "input": arguments})
-            texts = [_text(text)] if text else []
-            layout = prompt.material(message)
+            texts, calls = [_text(text)] if text else [], [self._use(call) for call in message.calls]
+            layout = self.material(message)
             blocks = interleave(layout, texts, calls) if isinstance(layout, list) else texts + calls
             _append(turns, "assistant", blocks)
         elif role == chat.ROLE_SYSTEM and not turns:
-            system.append(_text(text))
+            self._system.append(_text(text))
         else:
             _append(turns, "user", [_part(part) for part in message.parts] or [_text(text)])
-    return system, turns
+
+    def _use(self, call: chat.ToolCall) -> Json:
+        plain = UNSAFE.sub("_", call.id)
+        self._ids[call.id] = plain = f"{plain}_{len(self._used)}" if plain in self._used else plain
+        self._used.add(plain)
+        return {"type": "tool_use", "id": plain, "name": call.name, "input": orjson.Fragment(call.arguments)}
+
+    def body(self, prompt: Prompt) -> Json:
+        request, options = prompt.request, prompt.request.options
+        system, turns = [*map(dict, self._system)], [*self.items]
+        # Marks and the note go into copies of the turns that they can reach.
+        turns[-3:] = [turn | {"content": [*map(dict, turn["content"])]} for turn in turns[-3:]]
+        tools = [
+            present(name=tool.name, description=tool.description, strict=tool.strict)
+            | {"input_schema": {"type": "object"} | schema(tool.parameters)}
+            for tool in request.tools
+        ]
+        if prompt.resolution.provider.cache_marks:
+            _mark(tools + system, turns)
+        if options.HasField("json") and not options.json.schema:
+            system.append(_text(ONLY_JSON))
+        if request.note:
+            _append(turns, "user", [_text(request.note)])
+        # Temperature ends at 1 here, and cannot be combined with top_p.
+        sampling = prompt.sampling("temperature", "top_p", "top_k")
+        if "temperature" in sampling:
+            sampling["temperature"] = min(1, sampling["temperature"])
+            sampling.pop("top_p", None)
+        output = present(
+            effort=LEAST_EFFORT.get(options.reasoning_effort, options.reasoning_effort),
+            format=options.json.schema and {"type": "json_schema", "schema": schema(options.json.schema)},
+        )
+        return {
+            "model": prompt.resolution.model.name,
+            "max_tokens": prompt.output_tokens,
+            "stream": True,
+            **present(tools=tools, tool_choice=tools and _tool_choice(options), system=system),
+            "messages": turns,
+            **sampling,
+            **present(stop_sequences=list(options.stop), output_config=output),
+        }
 
 
 def _append(turns: list[Json], role: str, blocks: list[Json]) -> None:

@@ -5,10 +5,11 @@ from pydantic_core import from_json
 
 from tallyworks.core.errors import Refusal
 from tallyworks.metering.dialects.openai import ROLES
-from tallyworks.metering.dialects.prompt import Prompt, function, inline_image, present, schema, unsupported
+from tallyworks.metering.dialects.prompt import Prompt, Writing, function, inline_image, present, schema
 from tallyworks.metering.dialects.reading import Json, Reading
 from tallyworks.metering.failures import read_complaint
 from tallyworks.v1 import chat_pb2 as chat
+from tallyworks.v1.catalog_pb2 import Resolution
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONTEXT_TOO_LONG
 
 MIN_WINDOW_TOKENS = 32_768
@@ -21,56 +22,56 @@ def window_tokens(needed: int, most: int) -> int:
     return min(window, most or window)
 
 
-def write(prompt: Prompt) -> Json:
-    request, model, options = prompt.request, prompt.resolution.model, prompt.request.options
-    if options.tool_use == chat.TOOL_USE_REQUIRED:
-        raise unsupported(prompt, "a forced tool choice")
-    window = window_tokens(prompt.size.estimate + prompt.output_tokens, model.context_tokens)
-    # Older servers ignore `truncate`, drop the oldest messages, and say nothing.
-    if prompt.size.estimate > window:
-        message = f"The input is too long for the {window} tokens of {model.name}'s window. Shorten it."
-        raise Refusal(ERROR_CODE_CONTEXT_TOO_LONG, message)
-    names: dict[str, str] = {}
-    messages = [_message(prompt, message, names) for message in request.messages]
-    if request.note:
-        messages.append({"role": "user", "content": request.note})
-    limits = {"num_ctx": window, "num_predict": prompt.output_tokens}
-    body = {
-        "model": model.name,
-        "messages": messages,
-        "stream": True,
-        "truncate": False,
-        "shift": False,
-        "options": limits | prompt.sampling() | present(stop=list(options.stop)),
-    }
-    if request.tools and options.tool_use != chat.TOOL_USE_NONE:
-        body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
-    if options.HasField("json"):
-        body["format"] = schema(options.json.schema) if options.json.schema else "json"
-    if options.reasoning_effort:
-        body["think"] = THINK.get(options.reasoning_effort, options.reasoning_effort)
-    return body
+class Messages(Writing):
+    def __init__(self, resolution: Resolution) -> None:
+        super().__init__(resolution)
+        self._names: dict[str, str] = {}
 
+    def add(self, message: chat.Message) -> None:
+        written: Json = {"role": ROLES[message.role], "content": message.text}
+        if message.role == chat.ROLE_TOOL:
+            written |= {"tool_call_id": message.call_id, "tool_name": self._names.get(message.call_id, "")}
+        elif message.calls:
+            self._names.update((call.id, call.name) for call in message.calls)
+            written["tool_calls"] = [
+                {"id": call.id, "function": {"name": call.name, "arguments": orjson.Fragment(call.arguments)}}
+                for call in message.calls
+            ]
+            if isinstance(thinking := self.material(message), str):
+                written["thinking"] = thinking
+        elif message.parts:
+            images = [inline_image(part.image_url) for part in message.parts if part.image_url]
+            if None in images:
+                raise self.unsupported("an image by URL")
+            written["content"] = "\n".join(part.text for part in message.parts if part.text)
+            written["images"] = [image[1] for image in images if image]
+        self.items.append(written)
 
-def _message(prompt: Prompt, message: chat.Message, names: dict[str, str]) -> Json:
-    written: Json = {"role": ROLES[message.role], "content": message.text}
-    if message.role == chat.ROLE_TOOL:
-        written |= {"tool_call_id": message.call_id, "tool_name": names.get(message.call_id, "")}
-    elif message.calls:
-        names.update((call.id, call.name) for call in message.calls)
-        written["tool_calls"] = [
-            {"id": call.id, "function": {"name": call.name, "arguments": orjson.Fragment(call.arguments)}}
-            for call in message.calls
-        ]
-        if isinstance(thinking := prompt.material(message), str):
-            written["thinking"] = thinking
-    elif message.parts:
-        images = [inline_image(part.image_url) for part in message.parts if part.image_url]
-        if None in images:
-            raise unsupported(prompt, "an image by URL")
-        written["content"] = "\n".join(part.text for part in message.parts if part.text)
-        written["images"] = [image[1] for image in images if image]
-    return written
+    def body(self, prompt: Prompt) -> Json:
+        request, model, options = prompt.request, prompt.resolution.model, prompt.request.options
+        if options.tool_use == chat.TOOL_USE_REQUIRED:
+            raise self.unsupported("a forced tool choice")
+        window = window_tokens(prompt.size.estimate + prompt.output_tokens, model.context_tokens)
+        # Older servers ignore `truncate`, drop the oldest messages, and say nothing.
+        if prompt.size.estimate > window:
+            message = f"The input is too long for the {window} tokens of {model.name}'s window. Shorten it."
+            raise Refusal(ERROR_CODE_CONTEXT_TOO_LONG, message)
+        limits = {"num_ctx": window, "num_predict": prompt.output_tokens}
+        body = {
+            "model": model.name,
+            "messages": self.noted(prompt),
+            "stream": True,
+            "truncate": False,
+            "shift": False,
+            "options": limits | prompt.sampling() | present(stop=list(options.stop)),
+        }
+        if request.tools and options.tool_use != chat.TOOL_USE_NONE:
+            body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
+        if options.HasField("json"):
+            body["format"] = schema(options.json.schema) if options.json.schema else "json"
+        if options.reasoning_effort:
+            body["think"] = THINK.get(options.reasoning_effort, options.reasoning_effort)
+        return body
 
 
 class Lines(Reading):

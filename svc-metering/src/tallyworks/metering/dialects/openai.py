@@ -7,7 +7,7 @@ import orjson
 
 from tallyworks.core.money import MAX_USD, MICROS_PER_USD
 from tallyworks.core.names import enum_names
-from tallyworks.metering.dialects.prompt import MARK, Prompt, function, present, schema
+from tallyworks.metering.dialects.prompt import MARK, Prompt, Writing, function, present, schema
 from tallyworks.metering.dialects.reading import Json, PendingCall, Reading
 from tallyworks.metering.failures import Complaint, read_complaint
 from tallyworks.metering.pricing import Ceiling
@@ -24,42 +24,68 @@ LIMIT_NAMES = {
 BOTH_NAMES = ("max_tokens", "max_completion_tokens")
 
 
-def write(prompt: Prompt) -> Json:
-    request, provider, model = prompt.request, prompt.resolution.provider, prompt.resolution.model
-    messages = [_message(prompt, message) for message in request.messages]
-    if provider.cache_marks and model.name.lstrip("~").startswith("anthropic/"):
-        _mark(messages)
-    if request.note:
-        messages.append({"role": "user", "content": request.note})
-    options = request.options
-    body = {
-        "model": model.name,
-        "messages": messages,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        **dict.fromkeys(LIMIT_NAMES.get(provider.limit_name, BOTH_NAMES), prompt.output_tokens),
-        **prompt.sampling(),
-        **present(
-            stop=list(options.stop), reasoning_effort=options.reasoning_effort, verbosity=options.verbosity
-        ),
-    }
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
-        if options.tool_name:
-            body["tool_choice"] = {"type": "function", "function": {"name": options.tool_name}}
-        elif options.tool_use:
-            body["tool_choice"] = TOOL_USES[options.tool_use]
-        if options.HasField("parallel_tool_calls"):
-            body["parallel_tool_calls"] = options.parallel_tool_calls
-    if options.json.schema:
-        body["response_format"] = {"type": "json_schema", "json_schema": json_schema(options.json)}
-    elif options.HasField("json"):
-        body["response_format"] = {"type": "json_object"}
-    if provider.routes:
-        body |= present(
-            provider=hub_terms(prompt.resolution, prompt.ceiling), session_id=request.scope.session_id
-        )
-    return body
+class Messages(Writing):
+    def add(self, message: chat.Message) -> None:
+        role = message.role
+        written: Json = {"role": ROLES[role], "content": message.text}
+        if role == chat.ROLE_TOOL:
+            written["tool_call_id"] = message.call_id
+        elif role == chat.ROLE_ASSISTANT:
+            calls = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
+                for call in message.calls
+            ]
+            if calls:
+                written |= {"content": message.text or None, "tool_calls": calls}
+            material = self.material(message)
+            if isinstance(material, dict):
+                written |= material["message"]
+                for call, extra in zip(calls, material["calls"], strict=False):
+                    call.update(extra)
+        elif message.parts:
+            written["content"] = [_part(part) for part in message.parts]
+        self.items.append(written)
+
+    def body(self, prompt: Prompt) -> Json:
+        request, provider, model = prompt.request, prompt.resolution.provider, prompt.resolution.model
+        messages = self.noted(prompt)
+        if provider.cache_marks and model.name.lstrip("~").startswith("anthropic/"):
+            _mark(messages, len(self.items))
+        options = request.options
+        body = {
+            "model": model.name,
+            "messages": messages,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **dict.fromkeys(LIMIT_NAMES.get(provider.limit_name, BOTH_NAMES), prompt.output_tokens),
+            **prompt.sampling(),
+            **present(
+                stop=list(options.stop),
+                reasoning_effort=options.reasoning_effort,
+                verbosity=options.verbosity,
+            ),
+        }
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
+            if options.tool_name:
+                body["tool_choice"] = {"type": "function", "function": {"name": options.tool_name}}
+            elif options.tool_use:
+                body["tool_choice"] = TOOL_USES[options.tool_use]
+            if options.HasField("parallel_tool_calls"):
+                body["parallel_tool_calls"] = options.parallel_tool_calls
+        if options.json.schema:
+            body["response_format"] = {"type": "json_schema", "json_schema": json_schema(options.json)}
+        elif options.HasField("json"):
+            body["response_format"] = {"type": "json_object"}
+        if provider.routes:
+            body |= present(
+                provider=hub_terms(prompt.resolution, prompt.ceiling), session_id=request.scope.session_id
+            )
+        return body
 
 
 def json_schema(wanted: chat.JsonFormat) -> Json:
@@ -78,42 +104,20 @@ def hub_terms(resolution: catalog.Resolution, ceiling: Ceiling | None) -> Json:
     return terms
 
 
-def _message(prompt: Prompt, message: chat.Message) -> Json:
-    role = message.role
-    written: Json = {"role": ROLES[role], "content": message.text}
-    if role == chat.ROLE_TOOL:
-        written["tool_call_id"] = message.call_id
-    elif role == chat.ROLE_ASSISTANT:
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-        if calls:
-            written |= {"content": message.text or None, "tool_calls": calls}
-        material = prompt.material(message)
-        if isinstance(material, dict):
-            written |= material["message"]
-            for call, extra in zip(calls, material["calls"], strict=False):
-                call.update(extra)
-    elif message.parts:
-        written["content"] = [_part(part) for part in message.parts]
-    return written
-
-
 def _part(part: chat.Part) -> Json:
     if part.image_url:
         return {"type": "image_url", "image_url": present(url=part.image_url, detail=part.detail)}
     return {"type": "text", "text": part.text}
 
 
-def _mark(messages: list[Json]) -> None:
-    """Marks the end of the instructions and the end of the history."""
-    spoken = [message for message in messages if message["content"]]
-    fixed = next((index for index, message in enumerate(spoken) if message["role"] != "system"), len(spoken))
-    for message in (*spoken[:fixed][-1:], *spoken[fixed:][-1:]):
-        if isinstance(message["content"], str):
-            message["content"] = [{"type": "text", "text": message["content"]}]
-        message["content"][-1].update(MARK)
+def _mark(messages: list[Json], end: int) -> None:
+    """Marks the end of the instructions and the end of the history, in copies of those messages."""
+    fixed = next((at for at in range(end) if messages[at]["role"] != "system"), end)
+    for part in (range(fixed), range(fixed, end)):
+        if (at := next((at for at in reversed(part) if messages[at]["content"]), None)) is not None:
+            content = messages[at]["content"]
+            *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            messages[at] = messages[at] | {"content": [*earlier, last | MARK]}
 
 
 def usd(value: Any) -> Decimal | None:

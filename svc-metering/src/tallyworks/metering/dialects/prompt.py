@@ -1,6 +1,7 @@
 """What the dialects share in writing a request."""
 
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -18,19 +19,13 @@ MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 class Prompt(NamedTuple):
+    """What a request says besides its messages."""
+
     request: CompleteRequest
     resolution: Resolution
     size: Size
     output_tokens: int
     ceiling: Ceiling | None
-
-    def material(self, message: Message) -> Any:
-        """The reasoning behind an answer, if this very model gave it."""
-        if not message.HasField("reasoning"):
-            return None
-        reasoning, model = message.reasoning, self.resolution.model
-        ours = (reasoning.provider, reasoning.model) == (model.provider, model.name)
-        return orjson.loads(reasoning.material) if ours and reasoning.material else None
 
     def sampling(self, *names: str) -> Json:
         """The sampling options that are set, of those that a dialect has. No names means all."""
@@ -38,9 +33,39 @@ class Prompt(NamedTuple):
         return {field.name: value for field, value in options if not names or field.name in names}
 
 
+class Writing(ABC):
+    """A conversation in one dialect. Each message is translated once, however many requests carry it."""
+
+    def __init__(self, resolution: Resolution) -> None:
+        self.provider = resolution.provider.name
+        self.items: list[Json] = []
+        self._model = (resolution.model.provider, resolution.model.name)
+
+    @abstractmethod
+    def add(self, message: Message) -> None: ...
+
+    @abstractmethod
+    def body(self, prompt: Prompt) -> Json:
+        """A request with the messages so far. It must leave `items` as they are, for the next one."""
+
+    def noted(self, prompt: Prompt) -> list[Json]:
+        note = prompt.request.note
+        return [*self.items, {"role": "user", "content": note}] if note else [*self.items]
+
+    def material(self, message: Message) -> Any:
+        """The reasoning behind an answer, if this very model gave it."""
+        reasoning = message.reasoning
+        ours = reasoning.material and (reasoning.provider, reasoning.model) == self._model
+        return orjson.loads(reasoning.material) if ours else None
+
+    def unsupported(self, what: str) -> Refusal:
+        message = f"The API of {self.provider} does not take {what}. Leave that out."
+        return Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
+
+
 class Dialect(NamedTuple):
     path: str
-    write: Callable[[Prompt], Json]
+    writing: type[Writing]
     reading: type[Reading]
 
 
@@ -65,11 +90,6 @@ def inline_image(url: str) -> tuple[str, str] | None:
     """The media type and the base64 text of a `data:` URL."""
     head, _, data = url.partition(",")
     return (head.removeprefix("data:").partition(";")[0], data) if head.startswith("data:") else None
-
-
-def unsupported(prompt: Prompt, what: str) -> Refusal:
-    message = f"The API of {prompt.resolution.provider.name} does not take {what}. Leave that out."
-    return Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
 
 
 def interleave(layout: Iterable[Any], texts: list[Json], calls: list[Json]) -> list[Json]:

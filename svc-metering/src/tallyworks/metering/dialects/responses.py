@@ -3,7 +3,7 @@
 from typing import Any
 
 from tallyworks.metering.dialects.openai import ROLES, TOOL_USES, json_schema
-from tallyworks.metering.dialects.prompt import Prompt, function, interleave, present, unsupported
+from tallyworks.metering.dialects.prompt import Prompt, Writing, function, interleave, present
 from tallyworks.metering.dialects.reading import Json, PendingCall, Reading
 from tallyworks.metering.failures import read_complaint
 from tallyworks.metering.history import is_object
@@ -12,47 +12,52 @@ from tallyworks.v1 import chat_pb2 as chat
 MIN_OUTPUT_TOKENS = 16
 
 
-def write(prompt: Prompt) -> Json:
-    request, options = prompt.request, prompt.request.options
-    if options.stop:
-        raise unsupported(prompt, "stop sequences")
-    items = [item for message in request.messages for item in _items(prompt, message)]
-    if request.note:
-        items.append({"role": "user", "content": request.note})
-    text = present(verbosity=options.verbosity)
-    if options.json.schema:
-        text["format"] = {"type": "json_schema", **json_schema(options.json)}
-    elif options.HasField("json"):
-        text["format"] = {"type": "json_object"}
-    body = {
-        "model": prompt.resolution.model.name,
-        "input": items,
-        "max_output_tokens": prompt.output_tokens,
-        "stream": True,
-        "store": False,
-        **prompt.sampling("temperature", "top_p"),
-        **present(text=text, reasoning=present(effort=options.reasoning_effort)),
-    }
-    if request.tools:
-        # Schemas are enforced here unless the request says otherwise.
-        body["tools"] = [{"type": "function", "strict": False, **function(tool)} for tool in request.tools]
-        if options.tool_name:
-            body["tool_choice"] = {"type": "function", "name": options.tool_name}
-        elif options.tool_use:
-            body["tool_choice"] = TOOL_USES[options.tool_use]
-        if options.HasField("parallel_tool_calls"):
-            body["parallel_tool_calls"] = options.parallel_tool_calls
-    return body
+class Items(Writing):
+    def add(self, message: chat.Message) -> None:
+        role, text = message.role, message.text
+        if role == chat.ROLE_TOOL:
+            self.items.append({"type": "function_call_output", "call_id": message.call_id, "output": text})
+        elif role == chat.ROLE_ASSISTANT:
+            self.items += _answer(message, self.material(message))
+        else:
+            self.items.append(
+                {"role": ROLES[role], "content": [_part(part) for part in message.parts] or text}
+            )
+
+    def body(self, prompt: Prompt) -> Json:
+        request, options = prompt.request, prompt.request.options
+        if options.stop:
+            raise self.unsupported("stop sequences")
+        text = present(verbosity=options.verbosity)
+        if options.json.schema:
+            text["format"] = {"type": "json_schema", **json_schema(options.json)}
+        elif options.HasField("json"):
+            text["format"] = {"type": "json_object"}
+        body = {
+            "model": prompt.resolution.model.name,
+            "input": self.noted(prompt),
+            "max_output_tokens": prompt.output_tokens,
+            "stream": True,
+            "store": False,
+            **prompt.sampling("temperature", "top_p"),
+            **present(text=text, reasoning=present(effort=options.reasoning_effort)),
+        }
+        if request.tools:
+            # Schemas are enforced here unless the request says otherwise.
+            body["tools"] = [
+                {"type": "function", "strict": False, **function(tool)} for tool in request.tools
+            ]
+            if options.tool_name:
+                body["tool_choice"] = {"type": "function", "name": options.tool_name}
+            elif options.tool_use:
+                body["tool_choice"] = TOOL_USES[options.tool_use]
+            if options.HasField("parallel_tool_calls"):
+                body["parallel_tool_calls"] = options.parallel_tool_calls
+        return body
 
 
-def _items(prompt: Prompt, message: chat.Message) -> list[Json]:
-    role, text = message.role, message.text
-    if role == chat.ROLE_TOOL:
-        return [{"type": "function_call_output", "call_id": message.call_id, "output": text}]
-    if role != chat.ROLE_ASSISTANT:
-        return [{"role": ROLES[role], "content": [_part(part) for part in message.parts] or text}]
-    material = prompt.material(message)
-    material = material if isinstance(material, dict) else {}
+def _answer(message: chat.Message, material: Any) -> list[Json]:
+    text, material = message.text, material if isinstance(material, dict) else {}
     # llama-server needs the type, which OpenAI infers.
     said = {"type": "message", "role": "assistant", "content": text, **present(phase=material.get("phase"))}
     calls = [
