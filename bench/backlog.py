@@ -3,7 +3,7 @@
     .venv/bin/python bench/backlog.py [--stories 5000]
 
 Both are written through the service, in an installation of their own that is deleted afterwards. A story has
-three tasks in a row of dependencies. There is a rule for every five stories, and there are ten modules.
+three tickets in a row of dependencies. There is a rule for every five stories, and there are ten modules.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from support.planning import Plan
 REPEATS = 9
 MODULES = [f"part{number}" for number in range(10)]
 QUERIES = {
-    "50 stories with their tasks": "stories(ID) { total nodes { key title state tasks { key title } } }",
+    "50 stories with their tickets": "stories(ID) { total nodes { key title state tickets { key title } } }",
     "The stories that cite a rule": 'stories(ID, rule: "R7") { total nodes { key title } }',
     "50 rules with their coverage": "rules(ID) { uncovered nodes { key title storyKeys storyCount } }",
     "The overview": "backlog(ID) { rules uncoveredRules draftStories readyStories unassignedStories }",
@@ -74,18 +74,20 @@ async def measure(installation: Installation, plan: Plan, stories: int) -> dict[
     figures = {"Give every story a module, and promote it": await timed(lambda _: plan.assign(**modules), 1)}
     for name, field in QUERIES.items():
         figures[name] = await timed(lambda _, field=field: graphql(field))
-    figures["The next 200 tasks to build"] = await timed(lambda _: plan.ListBuildable())
-    candidates = [task.id for task in (await plan.ListBuildable()).tasks]
+    figures["The next 200 tickets to build"] = await timed(lambda _: plan.ListBuildable())
+    candidates = [ticket.id for ticket in (await plan.ListBuildable()).tickets]
 
     async def claim(_: int) -> None:
-        claimed = await plan.at(session_id=new_id()).ClaimTask(request_id=new_id(), candidate_ids=candidates)
+        claimed = await plan.at(session_id=new_id()).ClaimTicket(
+            request_id=new_id(), candidate_ids=candidates
+        )
         assert claimed.context
 
-    figures["Claim the first task of a module"] = await timed(claim, len(MODULES))
-    for task in (await plan.ListTasks(ids=candidates)).tasks:
-        if task.first_in_module:
-            await plan.pass_gates(task.key)
-    figures["Claim a later task"] = await timed(claim)
+    figures["Claim the first ticket of a module"] = await timed(claim, len(MODULES))
+    for ticket in (await plan.ListTickets(ids=candidates)).tickets:
+        if ticket.first_in_module:
+            await plan.pass_gates(ticket.key)
+    figures["Claim a later ticket"] = await timed(claim)
 
     async def add(turn: int) -> None:
         saved = await graphql(f'saveStory(ID, title: "Story number {turn} again") {{ warnings }}', "mutation")

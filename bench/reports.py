@@ -32,7 +32,7 @@ SMALL, LARGE = 100_000, 10_000_000
 # have 100 calls each, so they multiply with the rows. The ledger's own trigger keeps the rollup.
 FILL = """
 INSERT INTO ledger (
-    id, call_id, workspace_id, project_id, session_id, task_id, area, round_id, for_gates, actor_kind,
+    id, call_id, workspace_id, project_id, session_id, ticket_id, area, round_id, for_gates, actor_kind,
     actor_id, key_id, key_owner_id, provider, model, host, settled_at, latency_ms, input_tokens,
     output_tokens, cached_tokens, reasoning_tokens, estimated, cost_micros, cost_source, held_micros,
     over_hold, body

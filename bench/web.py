@@ -61,18 +61,18 @@ def step(number: int) -> list[pb.SessionEvent]:
     return [log.event(body, actor=Actor(kind="ACTOR_KIND_AGENT", id="ideation")) for body in bodies]
 
 
-async def lengthen(project_id: str, session_id: str, count: int, task_id: str = log.RUN) -> None:
+async def lengthen(project_id: str, session_id: str, count: int, ticket_id: str = log.RUN) -> None:
     """Writes steps straight into the log of a session that is at rest, since no agent takes that many."""
     url = Settings().database_url.get_secret_value()
     db = await asyncpg.connect(url, server_settings={"search_path": "execution"})
     events = [each for number in range(count // 3 + 1) for each in step(number)]
     numbering = "UPDATE sessions SET last_number = last_number + $2 WHERE id = $1 RETURNING last_number - $2"
     last = await db.fetchval(numbering, session_id, len(events))
-    place = {"session_id": session_id, "project_id": project_id, "task_id": task_id, "at": now()}
+    place = {"session_id": session_id, "project_id": project_id, "ticket_id": ticket_id, "at": now()}
     for number, each in enumerate(events, last + 1):
         each.MergeFrom(pb.SessionEvent(number=number, **place))
     rows = [
-        (session_id, each.number, project_id, task_id, log.type_of(each), each.SerializeToString())
+        (session_id, each.number, project_id, ticket_id, log.type_of(each), each.SerializeToString())
         for each in events
     ]
     await db.executemany("INSERT INTO events VALUES ($1, $2, $3, $4, $5, NULL, $6)", rows)
@@ -148,11 +148,11 @@ async def measure(installation: Installation, project_id: str, chat_id: str) -> 
         print("| List | First rows, s | Work a frame, ms | Median frame, ms | 95th percentile | Rows |")
         project = f"/projects/{project_id}"
         await scroll(tab, f"{STORIES:,} stories", f"{project}/backlog", "Stories", f"{STORIES:,} stories")
-        await scroll(tab, f"{STORIES:,} tasks on the board", f"{project}/board", "To do", str(STORIES))
+        await scroll(tab, f"{STORIES:,} tickets on the board", f"{project}/board", "To do", str(STORIES))
         await scroll(
             tab, f"{MODELS} models", "/workspace/settings/models", "Models", re.compile(r"5\d\d models")
         )
-        chat = f"{project}/sessions/{chat_id}"
+        chat = f"{project}/chats/{chat_id}"
         await scroll(tab, f"{EVENTS:,} events, from the end", chat, "Log", f"Step {EVENTS // 3}:", -100)
         rows = tab.page.get_by_role("region", name="Log")
         while not await rows.get_by_text("Step 0:").count():

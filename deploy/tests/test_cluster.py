@@ -126,7 +126,7 @@ async def replicas(stack, pods):
         scope.project_id = name = new_id()
         project = Project(id=name, workspace_id=scope.workspace_id, name=name, sandbox=spec)
         await projects.save(stack.runtimes["backlog"].db, project)
-        ref = pb.SandboxRef(project_id=name, kind=pb.SANDBOX_KIND_TASK, name="one")
+        ref = pb.SandboxRef(project_id=name, kind=pb.SANDBOX_KIND_TICKET, name="one")
         return [Box(each, scope, ref) for each in brokers]
 
     return new_box

@@ -54,7 +54,8 @@ async def test_a_person_writes_promotes_returns_and_archives_a_story(stack, owne
     assert saved["rule"] == {"key": "R2", "sources": [{"excerpt": "Count them", "sessionId": None}]}
     query = """mutation($id: ID!) { saveStory(projectId: $id, title: "Count", requirements: ["It counts"],
         rules: ["R2"],
-        definitionOfReady: "Clear", definitionOfDone: "Tested", tasks: [{title: "Counter", dependsOn: ["T1"]}]
+        definitionOfReady: "Clear", definitionOfDone: "Tested",
+        tickets: [{title: "Counter", dependsOn: ["T1"]}]
     ) { story { key missing } } }"""
     written = await owner.ask(query, id=plan.scope.project_id)
     assert written["story"] == {"key": "S2", "missing": ["a module of the map for T2"]}
@@ -91,7 +92,7 @@ async def test_a_person_writes_promotes_returns_and_archives_a_story(stack, owne
 
 async def test_a_person_reads_the_architecture_and_answers_a_form(owner, plan, ask):
     await plan.SaveContract(module="store", offers=[{"kind": "OFFER_KIND_DATA", "signature": "Link"}])
-    await plan.AddChore(kind="TASK_KIND_DOCUMENT", title="Use SQLite", description="It is small.")
+    await plan.AddChore(kind="TICKET_KIND_DOCUMENT", title="Use SQLite", description="It is small.")
     found = await whole(owner, plan, "architecture")
     assert (found["modules"][1]["uses"], found["contracts"][0]["offers"][0]["kind"]) == (["store"], "DATA")
     assert (found["decisions"][0]["kind"], found["provenance"]["author"]) == ("DOCUMENT", "agent:architect")
@@ -142,7 +143,7 @@ async def test_more_stories_and_rules_cost_no_more_statements(stack, owner, plan
         seen = []
 
         def note(connection, cursor, statement, *_):
-            seen.extend(name for name in ("stories", "rules", "tasks") if f"FROM {name}" in statement)
+            seen.extend(name for name in ("stories", "rules", "tickets") if f"FROM {name}" in statement)
 
         sa.event.listen(sa.Engine, "before_cursor_execute", note)
         for field in ("stories", "rules"):

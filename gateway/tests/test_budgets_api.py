@@ -120,9 +120,9 @@ def test_the_gravest_notice_stands(limit, spent, stopped, notice):
 @pytest.mark.parametrize(
     ("kind", "named", "place"),
     [
-        (pb.BUDGET_KIND_SESSION, "run's", ("qa", "")),
+        (pb.BUDGET_KIND_RUN, "run's", ("qa", "")),
         (pb.BUDGET_KIND_AREA, "qa area", ("", "")),
-        (pb.BUDGET_KIND_TASK, "ticket's", ("", "qa")),
+        (pb.BUDGET_KIND_TICKET, "ticket's", ("", "qa")),
         (pb.BUDGET_KIND_GATES, "gates", ("", "qa")),
         (pb.BUDGET_KIND_ROUND, "round", ("", "")),
     ],

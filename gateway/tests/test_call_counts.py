@@ -23,7 +23,7 @@ LISTS = [
 ]
 
 
-async def add_run(shop, task_id, budget_micros):
+async def add_run(shop, ticket_id, budget_micros):
     """Written straight into the log, so that no worker takes it up."""
     db, scope = shop.stack.runtimes["execution"].db, scope_of(shop.owner, shop.project_id)
     scope.session_id = new_id()
@@ -35,17 +35,17 @@ async def add_run(shop, task_id, budget_micros):
         repository=str(shop.repository.path),
     )
     ids = {"session_id": session.id, "project_id": shop.project_id}
-    report = TicketReport(task_id=task_id, project_id=shop.project_id, outcome=OUTCOME_READY)
+    report = TicketReport(ticket_id=ticket_id, project_id=shop.project_id, outcome=OUTCOME_READY)
     started = log.event(RunStarted(tickets=[report]))
     started.session_id = session.id
-    row = {"number": 1, "task_id": log.RUN, "type": "run_started", "body": started.SerializeToString()}
+    row = {"number": 1, "ticket_id": log.RUN, "type": "run_started", "body": started.SerializeToString()}
     await log.sessions.add(db, session)
     await db.execute(log.events.insert(), ids | row)
     opening = OpenRunBudgetRequest(scope=scope, limit_micros=budget_micros)
     await shop.stack.client("metering").OpenRunBudget(opening)
     commit = shop.repository.git("rev-parse", "main")
-    offer = {"task_id": task_id, "state": pb.PULL_REQUEST_STATE_OPEN, "target": "main", "commit": commit}
-    await store.table.add(db, pb.PullRequest(**ids, **offer))
+    offer = {"ticket_id": ticket_id, "state": pb.PULL_REQUEST_STATE_OPEN, "target": "main", "commit": commit}
+    await store.table.add(db, pb.PullRequest(project_id=shop.project_id, run_id=session.id, **offer))
 
 
 async def add_a_row_to_each_list(shop, number):

@@ -97,7 +97,7 @@ async def test_text_reaches_those_who_listen_to_its_project_and_is_not_stored(
 ):
     _, cursor = await bus.retained()
     await log(gateway, project_id, [1])
-    piece = TextStreamed(session_id="run", task_id="ticket", actor=AGENT, asked=1, text="Let me")
+    piece = TextStreamed(session_id="run", ticket_id="ticket", actor=AGENT, asked=1, text="Let me")
     async with subscribed(owner, project_id, cursor) as events:
         await take(events, 1)
         await bus.broadcast(TextStreamed(text="Elsewhere"), "other")

@@ -32,7 +32,7 @@ from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.common_pb2 import ERROR_CODE_NO_RUNNER
 
 SIGN = """mutation($project: ID!, $key: ID!, $at: Count!, $nonce: String!, $signature: String!) {
-    signForRunnerTicket(projectId: $project, keyId: $key, signedAt: $at, nonce: $nonce, signature: $signature)
+    signForRunnerPermit(projectId: $project, keyId: $key, signedAt: $at, nonce: $nonce, signature: $signature)
 }"""
 
 
@@ -62,7 +62,7 @@ def main_box(shop, scope, broker=None):
     return Box(broker or shop.stack.client("broker"), scope, ref)
 
 
-async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_mid_task(shop, stack, tmp_path):
+async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_midway(shop, stack, tmp_path):
     slow = "echo once >>log; touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.05; done; echo finished"
     arguments = ("--path", shop.repository.path, "--mirror", tmp_path / "mirror")
     await shop.do("setMirrorFolder", "{ path }", path=str(tmp_path / "mirror"))
@@ -257,21 +257,21 @@ async def register(caller, machine="laptop"):
     return sign
 
 
-async def opens(gateway, ticket):
+async def opens(gateway, permit):
     """Whether the broker then speaks. It begins as any HTTP/2 client does."""
-    async with gateway.http.ws_connect("/runner", headers={"Authorization": f"Bearer {ticket}"}) as socket:
+    async with gateway.http.ws_connect("/runner", headers={"Authorization": f"Bearer {permit}"}) as socket:
         first = (await socket.receive()).data
     assert first.startswith(b"PRI * HTTP/2") if isinstance(first, bytes) else "UNAUTHENTICATED" in first
     return isinstance(first, bytes)
 
 
-async def test_a_ticket_opens_one_connection_in_its_time_and_nothing_else(shop, gateway):
-    ticket, late = [await shop.do("createRunnerTicket") for _ in range(2)]
+async def test_a_permit_opens_one_connection_in_its_time_and_nothing_else(shop, gateway):
+    permit, late = [await shop.do("createRunnerPermit") for _ in range(2)]
     with pytest.raises(Problem, match="token is missing"):
-        await gateway.caller(ticket).ask("{ me { id } }")
-    assert [await opens(gateway, each) for each in (ticket, ticket, shop.owner.token)] == [True, False, False]
-    table = runners.tickets.table
-    await gateway.db.execute(table.update().values(expires_at=table.c.expires_at - runners.TICKET_LIFETIME))
+        await gateway.caller(permit).ask("{ me { id } }")
+    assert [await opens(gateway, each) for each in (permit, permit, shop.owner.token)] == [True, False, False]
+    table = runners.permits.table
+    await gateway.db.execute(table.update().values(expires_at=table.c.expires_at - runners.PERMIT_LIFETIME))
     assert not await opens(gateway, late)
 
 
@@ -292,12 +292,12 @@ async def test_a_signature_is_good_once_for_its_project_and_its_minute(shop, gat
             await stranger.ask(SIGN, **variables)
 
 
-async def test_a_new_key_ends_that_machines_old_one_and_its_tickets_alone(shop, gateway):
+async def test_a_new_key_ends_that_machines_old_one_and_its_permits_alone(shop, gateway):
     stranger = gateway.caller("")
     signs = [await register(shop.owner, machine) for machine in ("laptop", "desktop")]
-    tickets = [await stranger.ask(SIGN, **sign(shop.project_id)) for sign in signs]
+    permits = [await stranger.ask(SIGN, **sign(shop.project_id)) for sign in signs]
     await register(shop.owner, "laptop")
-    assert [await opens(gateway, ticket) for ticket in tickets] == [False, True]
+    assert [await opens(gateway, permit) for permit in permits] == [False, True]
     with pytest.raises(Problem, match="revoked"):
         await stranger.ask(SIGN, **signs[0](shop.project_id))
 

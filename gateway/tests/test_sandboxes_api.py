@@ -13,7 +13,7 @@ async def test_recorded_and_observed_states_stand_side_by_side(stack, scope):
     owner = await (await start_services(stack)).person()
     project_id = (await owner.ask('mutation { createProject(name: "p") { id } }'))["id"]
     scope.workspace_id = owner.workspace_id
-    kinds = {"lost": pb.SANDBOX_KIND_GATE, "main": pb.SANDBOX_KIND_PROJECT, "odd": pb.SANDBOX_KIND_TASK}
+    kinds = {"lost": pb.SANDBOX_KIND_GATE, "main": pb.SANDBOX_KIND_PROJECT, "odd": pb.SANDBOX_KIND_TICKET}
     for name, kind in kinds.items():
         ref = pb.SandboxRef(project_id=project_id, kind=kind, name=name)
         await Box(stack.client("broker"), scope, ref).start()
@@ -28,6 +28,6 @@ async def test_recorded_and_observed_states_stand_side_by_side(stack, scope):
     assert [list(each.values()) for each in first["nodes"] + second["nodes"]] == [
         ["GATE", "lost", "RUNNING", "MISSING", None],
         ["PROJECT", "main", "RUNNING", "RUNNING", None],
-        ["TASK", "odd", "RUNNING", None, "The sandbox's folder cannot be read: Not a directory."],
+        ["TICKET", "odd", "RUNNING", None, "The sandbox's folder cannot be read: Not a directory."],
     ]
     assert second["pageInfo"]["endCursor"] is None

@@ -88,7 +88,7 @@ async def refused(asking):
 
 async def test_a_receiver_can_verify_the_events_that_it_asked_for(project):
     made = await project.add(events=["BUDGET_THRESHOLD_REACHED"])
-    subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_SESSION, id="run")
+    subject = metering.BudgetSubject(kind=metering.BUDGET_KIND_RUN, id="run")
     await project.publish(project.finished)
     await project.publish(metering.BudgetThresholdReached(project_id=project.id, subject=subject, percent=90))
 

@@ -50,11 +50,11 @@ TABLE = [
         workSettings pullRequests mySpend budgets bindings modelChain prepareModel""",
     ),
     (at_least("viewer") | {TOKEN}, "sandboxes location"),
-    (at_least("developer") | {TOKEN}, "runnerFolder chooseRunnerFolder createRunnerTicket"),
+    (at_least("developer") | {TOKEN}, "runnerFolder chooseRunnerFolder createRunnerPermit"),
     (at_least("maintainer"), "terminalSessions setMirrorFolder releaseRunner"),
     (at_least("maintainer") | {OUTSIDER}, "mountedFolder"),
     (PEOPLE - {TOKEN}, "registerDeviceKey"),
-    ({*PEOPLE, "stranger", "service"}, "signForRunnerTicket"),
+    ({*PEOPLE, "stranger", "service"}, "signForRunnerPermit"),
     (at_least("viewer"), "tokens createToken members checkCommand"),
     (
         at_least("developer") | {TOKEN},

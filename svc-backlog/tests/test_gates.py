@@ -15,27 +15,27 @@ SUBMITTED = [("claim",), ("submit", "a")]
 GATED = [*SUBMITTED, ("judge", QA, APPROVE, "a"), ("judge", SECURITY, APPROVE, "a")]
 
 
-def make(task, move):
+def make(ticket, move):
     match move:
         case ("claim",):
-            if obstacle := gates.obstacle(task, "run", []):
+            if obstacle := gates.obstacle(ticket, "run", []):
                 raise Refusal(0, obstacle)
-            gates.claim(task, "run")
+            gates.claim(ticket, "run")
         case ("submit", commit):
-            gates.submit(task, commit)
+            gates.submit(ticket, commit)
         case ("judge", gate, verdict, commit):
-            gates.judge(task, pb.Judgement(gate=gate, verdict=verdict, commit=commit), "question")
+            gates.judge(ticket, pb.Judgement(gate=gate, verdict=verdict, commit=commit), "question")
         case ("block",):
-            gates.block(task, Failure(origin=ORIGIN_INFRA))
+            gates.block(ticket, Failure(origin=ORIGIN_INFRA))
         case ("merge", commit):
-            gates.merge(task, commit)
+            gates.merge(ticket, commit)
 
 
 def after(moves):
-    task = pb.Task(state=pb.TASK_STATE_TO_DO)
+    ticket = pb.Ticket(state=pb.TICKET_STATE_TO_DO)
     for move in moves:
-        make(task, move)
-    return task
+        make(ticket, move)
+    return ticket
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def after(moves):
     ],
 )
 def test_a_move_out_of_order_is_refused(moves, refused):
-    task = after(moves)
+    ticket = after(moves)
     with pytest.raises(Refusal):
-        make(task, refused)
-    assert task == after(moves)
+        make(ticket, refused)
+    assert ticket == after(moves)
 
 
 def test_each_gate_allows_three_corrections():
@@ -86,15 +86,15 @@ whole_path = [*GATED, ("merge", "a")]
 
 
 @given(st.lists(st.lists(moves, max_size=3), min_size=len(whole_path), max_size=len(whole_path)))
-def test_a_task_is_done_only_after_both_gates_approved_its_very_commit(noise):
-    task, made = after([]), []
+def test_a_ticket_is_done_only_after_both_gates_approved_its_very_commit(noise):
+    ticket, made = after([]), []
     for extra, planned in zip(noise, whole_path, strict=True):
         for move in (*extra, planned):
-            if task.state != pb.TASK_STATE_DONE:
+            if ticket.state != pb.TICKET_STATE_DONE:
                 with suppress(Refusal):
-                    make(task, move)
+                    make(ticket, move)
                     made.append(move)
-    if task.state == pb.TASK_STATE_DONE:
-        commit = task.commit
+    if ticket.state == pb.TICKET_STATE_DONE:
+        commit = ticket.commit
         approvals = [("judge", gate, APPROVE, commit) for gate in (QA, SECURITY)]
         assert made[-4:] == [("submit", commit), *approvals, ("merge", commit)]

@@ -111,7 +111,7 @@ async def test_coverage_follows_stories_and_forgets_archived_ones(plan):
     assert keys((await plan.ListRules(uncovered_only=True)).rules) == ["R2", "R3"]
     assert keys((await plan.ListStories(rule="R1")).stories) == ["S2"]
     assert keys((await plan.ListStories(archived=True)).stories) == ["S1"]
-    assert keys((await plan.ListTasks()).tasks) == ["T2", "T3"]
+    assert keys((await plan.ListTickets()).tickets) == ["T2", "T3"]
     assert (await plan.add_story("Shorten")).story.key == "S4"
 
 
@@ -161,9 +161,9 @@ async def test_a_returned_story_stays_a_draft_until_it_is_promoted_by_name(mappe
     assert "is a draft" in str((await mapped.claim("T1")).obstacles)
 
     edited = await mapped.agent().SaveStory(
-        story="S1", tasks=[{"title": "build shorten"}, {"title": "Names"}]
+        story="S1", tickets=[{"title": "build shorten"}, {"title": "Names"}]
     )
-    assert [(task.key, task.module) for task in edited.story.tasks] == [("T1", "web"), ("T2", "web")]
+    assert [(ticket.key, ticket.module) for ticket in edited.story.tickets] == [("T1", "web"), ("T2", "web")]
     assert (await mapped.agent().assign(S1="store")).results[0].story.state == DRAFT
     (result,) = (await mapped.agent().PromoteStories(stories=["S1"])).results
     assert (result.story.state, result.story.returned_because) == (READY, "")
@@ -179,38 +179,38 @@ async def test_a_ready_story_is_edited_only_on_a_decision(mapped):
     assert await code(mapped.SaveStory(story="S1", epic="Links", question="Q1")) == "question_open"
     await mapped.AnswerQuestion(question_id="Q1")
     edited = await mapped.SaveStory(story="S1", epic="Links", question="Q1")
-    assert (edited.story.state, edited.story.epic, keys(edited.story.tasks)) == (READY, "Links", ["T1"])
+    assert (edited.story.state, edited.story.epic, keys(edited.story.tickets)) == (READY, "Links", ["T1"])
     assert list(edited.warnings) == ["The decision on Q1 is: Seven"]
 
 
-async def test_tasks_may_not_wait_for_each_other_or_for_what_is_dropped(plan):
+async def test_tickets_may_not_wait_for_each_other_or_for_what_is_dropped(plan):
     await plan.add_story("Shorten", "Table", "Form")
     await plan.add_story("Follow", ("Redirect", "table", "T2"))
     found, message = await refusal(
-        plan.SaveStory(story="S1", tasks=[{"title": "Table", "depends_on": ["T3"]}])
+        plan.SaveStory(story="S1", tickets=[{"title": "Table", "depends_on": ["T3"]}])
     )
     assert (found, "T3 → 'Table'" in message) == ("invalid", True)
     assert await code(plan.add_story("Circle", ("A", "B"), ("B", "A"))) == "invalid"
     assert await code(plan.add_story("Lost", ("A", "Nothing"))) == "not_found"
 
-    assert "T3 waited" in (await plan.SaveStory(story="S1", tasks=[{"title": "Table"}])).warnings[0]
-    assert len((await plan.FindTask(reference="T3")).depends_on) == 1
+    assert "T3 waited" in (await plan.SaveStory(story="S1", tickets=[{"title": "Table"}])).warnings[0]
+    assert len((await plan.FindTicket(reference="T3")).depends_on) == 1
     await plan.ArchiveStory(story="S1")
-    assert not (await plan.FindTask(reference="T3")).depends_on
+    assert not (await plan.FindTicket(reference="T3")).depends_on
     assert "archived" in str((await plan.claim("T1")).obstacles)
 
 
-async def test_tasks_and_imported_tickets_never_share_a_key(plan):
+async def test_tickets_and_imported_tickets_never_share_a_key(plan):
     async def bring(rows):
         file = {"content": f"Issue key,Summary,Depends on\n{rows}".encode(), "filename": "tickets.csv"}
-        return (await plan.ImportTickets(file=file)).tasks
+        return (await plan.ImportTickets(file=file)).tickets
 
     await bring("T1,Early,\n")
-    assert keys((await plan.add_story("Shorten")).story.tasks) == ["T2"]
+    assert keys((await plan.add_story("Shorten")).story.tickets) == ["T2"]
     late, later = await bring("T2,Late,\nT3,Later,T2\n")
-    assert (late.key, list(later.depends_on)) == ("T2-ticket", [late.id])
+    assert (late.key, list(later.depends_on)) == ("T2-imported", [late.id])
     assert (await bring("T2,Late,\n"))[0].id == late.id
-    assert (await plan.FindTask(reference="T2")).title == "Build Shorten"
+    assert (await plan.FindTicket(reference="T2")).title == "Build Shorten"
 
 
 async def test_a_session_writes_one_map_and_another_revises_it(mapped):
@@ -242,16 +242,16 @@ async def test_there_is_no_diagram_without_a_map(plan):
 
 
 async def test_decision_records_are_numbered_files_that_can_be_claimed(plan):
-    document = {"kind": "TASK_KIND_DOCUMENT", "description": "# Why"}
+    document = {"kind": "TICKET_KIND_DOCUMENT", "description": "# Why"}
     await plan.AddChore(title="Use SQLite, für now", **document)
     await plan.AddChore(title="A guide", path="docs/guide.md", **document)
     await plan.AddChore(title="決定", **document)
-    await plan.AddChore(title="Container", kind="TASK_KIND_INFRA")
-    paths = [task.path for task in (await plan.GetArchitecture()).decisions]
+    await plan.AddChore(title="Container", kind="TICKET_KIND_INFRA")
+    paths = [ticket.path for ticket in (await plan.GetArchitecture()).decisions]
     assert paths == ["docs/decisions/0001-use-sqlite-fur-now.md", "docs/decisions/0002-decision.md"]
     for path in ("../up.md", "/etc/x", ".git/config", "a/../b", "a\n"):
         assert await code(plan.AddChore(title="Bad", path=path, **document)) == "invalid"
-    assert (await plan.claim("T4")).task.kind == backlog.TASK_KIND_INFRA
+    assert (await plan.claim("T4")).ticket.kind == backlog.TICKET_KIND_INFRA
 
 
 FORM = [
@@ -302,25 +302,25 @@ async def test_one_bad_question_records_none(plan, bad, says):
     assert not (await plan.ListQuestions()).questions
 
 
-async def test_a_module_waits_for_its_first_task_and_a_story_follows_its_tasks(mapped):
+async def test_a_module_waits_for_its_first_ticket_and_a_story_follows_its_tickets(mapped):
     await mapped.add_story("Shorten", ("Form", "Table"), "Page", "Table", "Index")
     await mapped.agent().assign(S1="store", T1="web", T2="web")
-    listed = (await mapped.ListBuildable()).tasks
-    assert [(task.key, task.first_in_module) for task in listed] == [
+    listed = (await mapped.ListBuildable()).tickets
+    assert [(ticket.key, ticket.first_in_module) for ticket in listed] == [
         ("T2", True),
         ("T3", True),
         ("T1", False),
         ("T4", False),
     ]
     assert "'Table'" in str((await mapped.claim("T4")).obstacles)
-    assert (await mapped.claim("T4", "T3")).task.first_in_module
+    assert (await mapped.claim("T4", "T3")).ticket.first_in_module
     assert (await mapped.story("S1")).state == pb.STORY_STATE_IN_PROGRESS
     assert (await mapped.assign(T3="web")).results[0].HasField("error")
 
     await mapped.pass_gates("T3")
     second = await mapped.claim("T4")
     assert keys(second.dependencies) == ["T3"]
-    assert list((await mapped.FindTask(reference="T4")).depends_on) == [listed[1].id]
+    assert list((await mapped.FindTicket(reference="T4")).depends_on) == [listed[1].id]
     halfway = await mapped.GetMetrics()
     assert (halfway.started, halfway.pull_requests, halfway.merged, halfway.HasField("lead_time_s")) == (
         2,
@@ -334,20 +334,20 @@ async def test_a_module_waits_for_its_first_task_and_a_story_follows_its_tasks(m
         await mapped.deliver(key)
     assert (await mapped.story("S1")).state == pb.STORY_STATE_DONE
     metrics = await mapped.GetMetrics()
-    assert (metrics.sessions, metrics.committed, metrics.merged, metrics.merges_per_day) == (1, 4, 4, 4)
+    assert (metrics.runs, metrics.committed, metrics.merged, metrics.merges_per_day) == (1, 4, 4, 4)
 
     await mapped.add_story("Later", "One", "Two")
     await mapped.agent().assign(S2="web")
     assert [
-        (task.first_in_module, list(task.depends_on)) for task in (await mapped.ListBuildable()).tasks
+        (ticket.first_in_module, list(ticket.depends_on)) for ticket in (await mapped.ListBuildable()).tickets
     ] == [(False, [])] * 2
 
 
-async def test_a_first_claim_builds_on_a_task_that_has_passed_and_waits_for_no_other(mapped):
+async def test_a_first_claim_builds_on_a_ticket_that_has_passed_and_waits_for_no_other(mapped):
     async def claim(key, builds_on):
-        task, other = [(await mapped.FindTask(reference=each)).id for each in (key, builds_on)]
-        asked = {"request_id": new_id(), "candidate_ids": [task], "builds_on": {task: other}}
-        return keys((await mapped.at(session_id="run").ClaimTask(**asked)).dependencies)
+        ticket, other = [(await mapped.FindTicket(reference=each)).id for each in (key, builds_on)]
+        asked = {"request_id": new_id(), "candidate_ids": [ticket], "builds_on": {ticket: other}}
+        return keys((await mapped.at(session_id="run").ClaimTicket(**asked)).dependencies)
 
     await mapped.add_story("Shorten", "Table", "Index", "Count", "Purge")
     await mapped.agent().assign(S1="store")
@@ -361,7 +361,7 @@ async def test_a_first_claim_builds_on_a_task_that_has_passed_and_waits_for_no_o
     assert await claim("T2", builds_on="T4") == []
 
 
-async def test_a_first_task_keeps_its_place_until_its_story_is_returned(mapped):
+async def test_a_first_ticket_keeps_its_place_until_its_story_is_returned(mapped):
     await mapped.add_story("Older")
     await mapped.add_story("Newer")
     await mapped.agent().assign(S2="web")
@@ -369,8 +369,8 @@ async def test_a_first_task_keeps_its_place_until_its_story_is_returned(mapped):
     await mapped.agent().assign(S1="web")
     assert (await mapped.claim("T1")).obstacles
     await mapped.ReturnStory(story="S2", reason="Not yet")
-    assert (await mapped.claim("T1")).task.first_in_module
-    assert not (await mapped.FindTask(reference="T2")).first_in_module
+    assert (await mapped.claim("T1")).ticket.first_in_module
+    assert not (await mapped.FindTicket(reference="T2")).first_in_module
 
 
 async def test_a_claim_brings_the_context_and_the_decisions_that_touch_it_first(mapped):
@@ -397,17 +397,17 @@ async def test_a_claim_brings_the_context_and_the_decisions_that_touch_it_first(
         "(20 of 24)",
         "`GET /{code}`",
         "store: function `save(url)`",
-        "This is the module's first task",
+        "This is the module's first ticket",
         "German",
     ):
         assert part in claimed.context
 
 
-async def test_fifty_claimers_on_two_processes_never_get_the_same_task(started, mapped):
+async def test_fifty_claimers_on_two_processes_never_get_the_same_ticket(started, mapped):
     for number, module in enumerate(("store", "web"), 1):
         await mapped.add_story(module, *(f"{module} {each}" for each in range(16)))
         await mapped.agent().assign(**{f"S{number}": module})
-    ids = [task.id for task in (await mapped.ListBuildable()).tasks]
+    ids = [ticket.id for ticket in (await mapped.ListBuildable()).tickets]
 
     async with service_process(started, "backlog") as (_, channel):
         sides = [mapped, replace(mapped, channel=channel)]
@@ -416,9 +416,9 @@ async def test_fifty_claimers_on_two_processes_never_get_the_same_task(started, 
         async def rush(candidates):
             claimers = (sides[number % 2].at(session_id=new_id()) for number in range(50))
             claims = await asyncio.gather(
-                *(each.ClaimTask(request_id=new_id(), candidate_ids=candidates) for each in claimers)
+                *(each.ClaimTicket(request_id=new_id(), candidate_ids=candidates) for each in claimers)
             )
-            return sorted(claim.task.key for claim in claims if claim.HasField("task"))
+            return sorted(claim.ticket.key for claim in claims if claim.HasField("ticket"))
 
         firsts = await rush(ids[::-1])
         assert firsts == ["T1", "T17"]

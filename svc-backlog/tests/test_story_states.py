@@ -13,12 +13,16 @@ from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1.planning_pb2 import Story
 
-TO_DO, WORKING, MERGED = backlog.TASK_STATE_TO_DO, backlog.TASK_STATE_IN_PROGRESS, backlog.TASK_STATE_DONE
+TO_DO, WORKING, MERGED = (
+    backlog.TICKET_STATE_TO_DO,
+    backlog.TICKET_STATE_IN_PROGRESS,
+    backlog.TICKET_STATE_DONE,
+)
 OPEN, ANSWERED = backlog.Question(key="Q1"), backlog.Question(key="Q1", answer="Yes")
 
 
-def task(key="T1", module="web", state=TO_DO, **fields):
-    return backlog.Task(key=key, module=module, state=state, **fields)
+def ticket(key="T1", module="web", state=TO_DO, **fields):
+    return backlog.Ticket(key=key, module=module, state=state, **fields)
 
 
 def story(**fields):
@@ -28,7 +32,7 @@ def story(**fields):
         "definition_of_done": "x",
         "rule_keys": ["R1"],
     }
-    return Story(**complete | {"key": "S1", "state": DRAFT, "tasks": [task()]} | fields)
+    return Story(**complete | {"key": "S1", "state": DRAFT, "tickets": [ticket()]} | fields)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +42,9 @@ def story(**fields):
         ({"requirements": []}, ["a functional requirement"]),
         ({"definition_of_ready": ""}, ["a definition of ready"]),
         ({"definition_of_done": "", "rule_keys": []}, ["a definition of done", "a linked rule"]),
-        ({"tasks": []}, ["a task"]),
-        ({"tasks": [task(), task("T2", ""), task("T3", "gone")]}, ["a module of the map for T2, T3"]),
-        ({"tasks": [task(), task("T2", "gone", MERGED)]}, []),
+        ({"tickets": []}, ["a ticket"]),
+        ({"tickets": [ticket(), ticket("T2", ""), ticket("T3", "gone")]}, ["a module of the map for T2, T3"]),
+        ({"tickets": [ticket(), ticket("T2", "gone", MERGED)]}, []),
     ],
 )
 def test_what_a_story_lacks_to_be_ready(fields, lacks):
@@ -59,8 +63,8 @@ def refused(move, *arguments):
     ("fields", "cited", "editing", "archiving"),
     [
         ({}, None, None, None),
-        ({"tasks": [task(state=WORKING, blocked={"origin": "ORIGIN_CODE"})]}, None, None, None),
-        ({"tasks": [task(state=WORKING)]}, ANSWERED, "TASK_UNDER_WAY", "TASK_UNDER_WAY"),
+        ({"tickets": [ticket(state=WORKING, blocked={"origin": "ORIGIN_CODE"})]}, None, None, None),
+        ({"tickets": [ticket(state=WORKING)]}, ANSWERED, "TICKET_UNDER_WAY", "TICKET_UNDER_WAY"),
         ({"archived": True}, ANSWERED, "STORY_ARCHIVED", "STORY_ARCHIVED"),
         ({"state": READY}, None, "DECISION_NEEDED", "STORY_NOT_DRAFT"),
         ({"state": READY}, OPEN, "QUESTION_OPEN", "STORY_NOT_DRAFT"),
@@ -88,13 +92,13 @@ def make(found, modules, move):
         case ("map", names):
             modules[:] = names
         case ("assign", place, module) if module in modules and not found.archived:
-            story_states.place(found.tasks[place], module, modules)
-        case ("claim", place) if not gates.obstacle(found.tasks[place], "run", [], found):
-            gates.claim(found.tasks[place], "run")
-        case ("block", place) if gates.is_under_way(found.tasks[place]):
-            gates.block(found.tasks[place], common.Failure(origin="ORIGIN_CODE"))
-        case ("merge", place) if gates.is_under_way(found.tasks[place]):
-            found.tasks[place].state = MERGED
+            story_states.place(found.tickets[place], module, modules)
+        case ("claim", place) if not gates.obstacle(found.tickets[place], "run", [], found):
+            gates.claim(found.tickets[place], "run")
+        case ("block", place) if gates.is_under_way(found.tickets[place]):
+            gates.block(found.tickets[place], common.Failure(origin="ORIGIN_CODE"))
+        case ("merge", place) if gates.is_under_way(found.tickets[place]):
+            found.tickets[place].state = MERGED
     story_states.settle(found, modules)
 
 
@@ -109,14 +113,14 @@ WHOLE_PATH = [("promote", False), ("claim", 0), ("merge", 0), ("claim", 1), ("me
 
 @given(st.lists(st.lists(st.sampled_from(MOVES), max_size=4), min_size=5, max_size=5))
 def test_no_moves_take_a_story_round_its_rules(noise):
-    found, modules = story(tasks=[task(), task("T2")]), ["web"]
+    found, modules = story(tickets=[ticket(), ticket("T2")]), ["web"]
     for move in (
         each for extra, planned in zip(noise, WHOLE_PATH, strict=True) for each in (*extra, planned)
     ):
         before = Story.FromString(found.SerializeToString())
         with suppress(Refusal):
             make(found, modules, move)
-        states = [each.state for each in found.tasks]
+        states = [each.state for each in found.tickets]
         assert (found.state == DONE) == (states == [MERGED, MERGED])
         if found.state in (READY, IN_PROGRESS) or found.proposed:
             assert not story_states.missing(found, modules)
@@ -126,28 +130,28 @@ def test_no_moves_take_a_story_round_its_rules(noise):
             assert before.state != DRAFT or move == ("promote", False)
             assert not found.proposed
         if before.state == DRAFT and move[0] == "claim":
-            assert found.tasks == before.tasks
+            assert found.tickets == before.tickets
         assert found.archived or not before.archived
 
 
 @st.composite
 def backlogs(draw):
-    """Any acyclic dependencies, in any order of ids, with any earlier choice of first tasks."""
+    """Any acyclic dependencies, in any order of ids, with any earlier choice of first tickets."""
     ids = draw(st.permutations("abcdefgh"))
     return [
         Waiting(
-            task_id,
+            ticket_id,
             module=draw(st.sampled_from("xyz")),
             depends_on=draw(st.lists(st.sampled_from([*ids[:place], "merged"]), max_size=2)),
             first=draw(st.booleans()),
             buildable=draw(st.sampled_from([True, True, False])),
         )
-        for place, task_id in enumerate(ids)
+        for place, ticket_id in enumerate(ids)
     ]
 
 
 @given(backlogs(), st.sets(st.sampled_from("xyz"), max_size=1))
-def test_first_tasks_make_no_cycle_and_stay_the_same(waiting, begun):
+def test_first_tickets_make_no_cycle_and_stay_the_same(waiting, begun):
     order, firsts = arrange(waiting, begun)
     buildable = [each for each in waiting if each.buildable]
     assert sorted(order) == sorted(each.id for each in buildable)

@@ -108,7 +108,7 @@ async def new_box(stack, scope, decide, runner):
     await decide()
     made = []
 
-    def new_box(name="one", kind=pb.SANDBOX_KIND_TASK):
+    def new_box(name="one", kind=pb.SANDBOX_KIND_TICKET):
         ref = pb.SandboxRef(project_id=scope.project_id, kind=kind, name=name)
         made.append(Box(stack.client("broker"), scope, ref, new_id() if runner else ""))
         return made[-1]

@@ -122,7 +122,7 @@ async def test_a_timeout_holds_when_the_sandbox_does_not_cooperate(box, process)
 
 
 async def test_after_a_crash_only_this_installations_leftovers_go(box, folder, process, stack):
-    leftover = folder.with_name("abc-task-unrecorded")
+    leftover = folder.with_name("abc-ticket-unrecorded")
     (leftover / "project").mkdir(parents=True)
     async with direct(stack.settings.data_dir) as say:
         pid = await say("touch theirs; sleep 600 & echo $!")

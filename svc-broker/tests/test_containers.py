@@ -88,7 +88,10 @@ async def test_an_old_package_cache_goes_once_its_project_has_no_sandbox(
     provide_programs()
     for name, value in (request.getfixturevalue("podman").variables if kind == "podman" else {}).items():
         monkeypatch.setenv(name, value)
-    backend, record = choose(tmp_path, new_id()), pb.SandboxRecord(id="project-task-1", project_id="project")
+    backend, record = (
+        choose(tmp_path, new_id()),
+        pb.SandboxRecord(id="project-ticket-1", project_id="project"),
+    )
     tomorrow = datetime.now(UTC) + timedelta(1)
 
     async def was_there():

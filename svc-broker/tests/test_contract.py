@@ -37,7 +37,7 @@ on_one_back_end = pytest.mark.parametrize("backend", ["bubblewrap"], indirect=Tr
 async def shared(stack, enter_project):
     scope = new_scope()
     decide = enter_project(scope)
-    ref = pb.SandboxRef(project_id=scope.project_id, kind=pb.SANDBOX_KIND_TASK, name="shared")
+    ref = pb.SandboxRef(project_id=scope.project_id, kind=pb.SANDBOX_KIND_TICKET, name="shared")
     box = Box(stack.client("broker"), scope, ref)
     yield box, decide
     await box.remove()

@@ -84,11 +84,11 @@ async def test_a_sandbox_whose_start_was_abandoned_is_removed(shop, monkeypatch)
     start, starting, started = Bubblewrap.start, asyncio.Event(), asyncio.Event()
 
     async def slowly(self, record, spec):
-        if record.scope.task_id:
+        if record.scope.ticket_id:
             starting.set()
             await asyncio.sleep(1)
         await start(self, record, spec)
-        if record.scope.task_id:
+        if record.scope.ticket_id:
             started.set()
 
     monkeypatch.setattr(Bubblewrap, "start", slowly)
@@ -120,8 +120,8 @@ async def test_a_worker_that_lost_its_lease_can_write_nothing(shop):
     ticket = await shop.run(team(write(), DONE))
     db = shop.stack.runtimes["execution"].db
     session = await log.session_of(db, Scope(project_id=shop.project_id))
-    current = sa.text("SELECT epoch FROM jobs WHERE task_id = :task_id")
-    epoch = (await db.execute(current, {"task_id": ticket["ticketId"]})).scalar_one()
+    current = sa.text("SELECT epoch FROM jobs WHERE ticket_id = :ticket_id")
+    epoch = (await db.execute(current, {"ticket_id": ticket["ticketId"]})).scalar_one()
     stale = Job(db, session, log.Lease(session.id, ticket["ticketId"], epoch - 1), lambda job: None)
     before = await shop.events()
 
@@ -137,16 +137,18 @@ async def test_a_write_that_its_worker_lost_sight_of_cannot_land_once_it_has_rea
     ticket = await shop.run(team(write(), DONE))
     db = shop.stack.runtimes["execution"].db
     session = await log.session_of(db, Scope(project_id=shop.project_id))
-    resting = sa.text("SELECT task_id, epoch, wakes FROM jobs WHERE task_id = :task_id AND due_at IS NULL")
+    resting = sa.text(
+        "SELECT ticket_id, epoch, wakes FROM jobs WHERE ticket_id = :ticket_id AND due_at IS NULL"
+    )
 
     async def row():
-        return (await db.execute(resting, {"task_id": ticket["ticketId"]})).first()
+        return (await db.execute(resting, {"ticket_id": ticket["ticketId"]})).first()
 
     writer = log.Writer(*await eventually(row))
-    job = Job(db, session, log.Lease(session.id, writer.task_id, writer.epoch), lambda job: Mock())
+    job = Job(db, session, log.Lease(session.id, writer.ticket_id, writer.epoch), lambda job: Mock())
     await job.record(pb.Checkpointed())
     with pytest.raises(log.Behind):
-        await log.insert(db, session, [log.event(pb.Checkpointed(), writer.task_id)], writer)
+        await log.insert(db, session, [log.event(pb.Checkpointed(), writer.ticket_id)], writer)
     numbers = [event.number for event in await log.read(db, session.id)]
     assert numbers == list(range(1, len(numbers) + 1))
     assert len(await shop.events("checkpointed")) == 1
@@ -159,7 +161,7 @@ async def test_a_run_s_worker_whose_lease_has_run_out_reopens_no_budget(shop, ta
     session = await log.session_of(runtime.db, Scope(project_id=shop.project_id))
     lapse = sa.text(
         "UPDATE jobs SET lease_until = now() - interval '1 s' "
-        "WHERE session_id = :id AND task_id = '' AND due_at IS NULL RETURNING epoch"
+        "WHERE session_id = :id AND ticket_id = '' AND due_at IS NULL RETURNING epoch"
     )
 
     async def resting_epoch():
@@ -198,9 +200,9 @@ async def test_a_late_checkpoint_does_not_replace_a_newer_one(mirror, existed):
 
 def test_a_ticket_queued_just_before_the_run_rests_opens_the_budget_again():
     state = RunState()
-    state.apply(log.event(pb.RunStarted(tickets=[{"task_id": "a", "outcome": pb.OUTCOME_NOT_STARTED}])))
+    state.apply(log.event(pb.RunStarted(tickets=[{"ticket_id": "a", "outcome": pb.OUTCOME_NOT_STARTED}])))
     for outcome in (pb.OUTCOME_WORKING, pb.OUTCOME_BLOCKED, pb.OUTCOME_NOT_STARTED):
-        state.apply(log.event(pb.TicketReport(task_id="a", outcome=outcome), "a"))
+        state.apply(log.event(pb.TicketReport(ticket_id="a", outcome=outcome), "a"))
     assert not state.budget_open
 
 

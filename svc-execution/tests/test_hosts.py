@@ -367,7 +367,7 @@ async def test_the_host_merges_only_the_gated_commit_of_the_latest_open_pull_req
 
     # As a second request finds it, between the backlog's record of the merge and this one.
     db, table = shop.stack.runtimes["execution"].db, store.table
-    recorded = await table.get(db, table.c.task_id == ticket["ticketId"])
+    recorded = await table.get(db, table.c.ticket_id == ticket["ticketId"])
     recorded.state, recorded.url = PULL_REQUEST_STATE_OPEN, ""
     await table.save(db, recorded)
     assert await shop.do("merge", "{ state }", **named) == {"state": "MERGED"}

@@ -22,11 +22,11 @@ def sandbox(**changes):
 
 async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room):
     shop = room.shop
-    await shop.do("updateWorkSettings", "{ devCeiling }", taskBudgetUsd="1")
+    await shop.do("updateWorkSettings", "{ devCeiling }", ticketBudgetUsd="1")
     await room.backlog(sums=["Add", "Round"], tax=["Rate"])
     refusals = await room.say("dev-lead", plan(), plan(sums=1, tax=0), plan(sums=1), plan(sums=2, tax=1))
     assert ["staffing: " in refusals[0], "developers: " in refusals[1]] == [True, True]
-    assert refusals[2] == "Name each module that has tasks, once. Tasks to do: sums 2, tax 1."
+    assert refusals[2] == "Name each module that has tickets, once. Tickets to do: sums 2, tax 1."
     (action,) = await shop.get("pendingActions", "{ id }")
     developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
     with pytest.raises(Problem, match="a maintainer must approve"):
@@ -52,7 +52,7 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     assert (again["id"], again["budgetUsd"]) == (run["id"], "7.50")
 
 
-async def test_a_developers_tasks_build_on_each_other_so_one_file_does_not_conflict(room):
+async def test_a_developers_tickets_build_on_each_other_so_one_file_does_not_conflict(room):
     shop = room.shop
     await room.backlog(sums=["First", "A", "Hard", "B"], tax=["Rate"])
     for title in ("First", "A", "B"):
@@ -96,7 +96,7 @@ async def test_a_plan_says_what_it_leaves_out_and_goes_on_once_the_project_has_m
     await shop.rest("READY", "READY")
 
 
-async def test_a_run_says_when_the_project_s_budget_lets_only_one_task_work(room):
+async def test_a_run_says_when_the_project_s_budget_lets_only_one_ticket_work(room):
     shop, seen = room.shop, []
 
     async def look(request):
@@ -116,7 +116,7 @@ async def test_a_run_says_when_the_project_s_budget_lets_only_one_task_work(room
 
 
 async def test_a_developer_cannot_spend_the_gates_share(room):
-    await room.shop.do("updateWorkSettings", "{ devCeiling }", taskBudgetUsd="0.1")
+    await room.shop.do("updateWorkSettings", "{ devCeiling }", ticketBudgetUsd="0.1")
     await room.backlog(sums=["Add"])
     room.lines["Add"].extend([Reply(calls=write().calls, output_tokens=3000)] * 20)
     await room.say("dev-lead", plan(sums=1))
@@ -126,7 +126,7 @@ async def test_a_developer_cannot_spend_the_gates_share(room):
     assert 0.15 < float(ticket["costUsd"]) <= 0.2
 
 
-async def test_three_blocked_tasks_stop_one_developer_until_it_is_rearmed(room):
+async def test_three_blocked_tickets_stop_one_developer_until_it_is_rearmed(room):
     shop = room.shop
     await room.backlog(sums=["First", "A", "B", "C", "D"], tax=["Rate"])
     for title in "ABC":
@@ -147,7 +147,7 @@ async def test_three_blocked_tasks_stop_one_developer_until_it_is_rearmed(room):
     assert "NOT_STARTED" not in str(await shop.rest())
 
 
-async def test_a_modules_developer_takes_one_task_at_a_time_until_another_is_added(room):
+async def test_a_modules_developer_takes_one_ticket_at_a_time_until_another_is_added(room):
     shop, started, go = room.shop, asyncio.Queue(), asyncio.Event()
 
     async def slow(request):
@@ -162,7 +162,7 @@ async def test_a_modules_developer_takes_one_task_at_a_time_until_another_is_add
     await room.decide()
     await started.get()
     assert str(await shop.report()).count("'WORKING'") == 1
-    await room.start(call("request_developer", module="sums", reason="Two tasks wait."), agent="dev-lead")
+    await room.start(call("request_developer", module="sums", reason="Two tickets wait."), agent="dev-lead")
     await started.get()
     go.set()
     await shop.rest("READY", "READY", "READY")

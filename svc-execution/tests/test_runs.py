@@ -51,7 +51,7 @@ async def test_the_log_has_no_gap_and_names_each_actor(shop):
 
 async def test_an_agent_s_own_events_never_wake_it(shop):
     await shop.run(team(Reply("A remark."), write(), Reply("Another."), DONE))
-    wakes = sa.text("SELECT wakes, due_at FROM jobs WHERE task_id = :id")
+    wakes = sa.text("SELECT wakes, due_at FROM jobs WHERE ticket_id = :id")
     db = shop.stack.runtimes["execution"].db
 
     async def released():

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from support.repositories import DONE, shell, team
 from tallyworks.execution.sandbox import Sandbox
-from tallyworks.execution.task import copies, turns
+from tallyworks.execution.ticket import copies, turns
 from tallyworks.v1.common_pb2 import Scope
 
 COMMITS = sa.text("""

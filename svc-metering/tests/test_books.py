@@ -23,7 +23,7 @@ from tallyworks.scripted import Fault, Reply
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
 
-SUBJECTS = [("project", None), ("session", "a"), ("task", "a"), ("task", "b"), ("gates", "a")]
+SUBJECTS = [("project", None), ("run", "a"), ("ticket", "a"), ("ticket", "b"), ("gates", "a")]
 CALL = st.tuples(st.integers(1, 2500), st.sampled_from("ab"), st.sampled_from("ab"), st.booleans())
 PICK = st.integers(0, 9)
 
@@ -87,10 +87,10 @@ class Books:
         await self.project.stack.runtimes["metering"].bus.nats.flush()
         self.price = price
 
-    async def start(self, wanted, session, task, for_gates):
+    async def start(self, wanted, session, ticket, for_gates):
         request = self.project.request(user("Hello"), max_output_tokens=wanted, for_gates=for_gates)
-        request.scope.session_id, request.scope.task_id = session, task
-        subjects = [SUBJECTS[0], ("session", session), ("task", task), *[("gates", task)] * for_gates]
+        request.scope.session_id, request.scope.ticket_id = session, ticket
+        subjects = [SUBJECTS[0], ("run", session), ("ticket", ticket), *[("gates", ticket)] * for_gates]
         covering = [self.budgets[subject] for subject in subjects if subject in self.budgets]
         blocking = [budget for budget in covering if budget.limit is not None and budget.blocks]
         tokens = min([wanted, *((budget.limit - budget.spent) // self.price for budget in blocking)])

@@ -42,15 +42,15 @@ async def test_twenty_calls_at_once_stay_under_the_cap_and_use_it_up(project, pr
 @pytest.mark.parametrize(
     ("kind", "fields", "words"),
     [
-        ("session", {}, "run or session"),
+        ("run", {}, "run's budget"),
         ("area", {}, "area's"),
-        ("task", {}, "task's budget"),
-        ("gates", {"for_gates": True}, "task's gates"),
+        ("ticket", {}, "ticket's budget"),
+        ("gates", {"for_gates": True}, "ticket's gates"),
         ("round", {"round_id": "it"}, "round's"),
     ],
 )
 async def test_each_kind_of_budget_stops_calls_and_is_named(dimes, provider, kind, fields, words):
-    dimes.scope.session_id = dimes.scope.task_id = dimes.scope.area = "it"
+    dimes.scope.session_id = dimes.scope.ticket_id = dimes.scope.area = "it"
     await dimes.spend(**fields)
     assert (await dimes.set_budget("0.5001", kind, "it")).spent_micros == 100_000
     while not (completion := await dimes.spend(**fields)).HasField("error"):
@@ -65,13 +65,13 @@ async def test_each_kind_of_budget_stops_calls_and_is_named(dimes, provider, kin
     assert not (await dimes.spend(**fields)).HasField("error")
 
 
-async def test_only_gates_are_charged_to_the_gates_and_all_is_charged_to_the_task(dimes):
-    dimes.scope.task_id = "it"
+async def test_only_gates_are_charged_to_the_gates_and_all_is_charged_to_the_ticket(dimes):
+    dimes.scope.ticket_id = "it"
     await dimes.set_budget("0", "gates", "it")
     assert not (await dimes.spend()).HasField("error")
     await dimes.set_budget("1", "gates", "it")
-    await dimes.set_budget("0", "task", "it")
-    assert (await dimes.spend(for_gates=True)).stopped_by == pb.BUDGET_KIND_TASK
+    await dimes.set_budget("0", "ticket", "it")
+    assert (await dimes.spend(for_gates=True)).stopped_by == pb.BUDGET_KIND_TICKET
 
 
 async def test_a_project_without_a_budget_or_from_another_workspace_is_refused(project, provider):
@@ -197,7 +197,7 @@ async def test_a_month_that_ends_renews_and_wakes_work_with_no_call_to_prompt_it
     assert (await dimes.set_budget("2", time_zone="")).spent_micros == 1_000_000
 
 
-@pytest.mark.parametrize(("kind", "zone"), [("project", "Mars/Olympus"), ("task", "UTC")])
+@pytest.mark.parametrize(("kind", "zone"), [("project", "Mars/Olympus"), ("ticket", "UTC")])
 async def test_only_a_project_renews_and_only_in_a_real_zone(dimes, kind, zone):
     with pytest.raises(Refusal) as refused:
         await dimes.set_budget("1", kind, time_zone=zone)
@@ -243,9 +243,11 @@ async def test_an_extending_run_has_its_allowance_on_top_of_what_was_spent(dimes
 
 async def test_budgets_are_listed_by_kind_and_page_and_can_be_kept(dimes):
     for name in "abc":
-        await dimes.set_budget("1", "task", name)
-    assert (await dimes.set_budget("9", "task", "a", as_default=True)).limit_micros == 1_000_000
-    request = pb.ListBudgetsRequest(scope=dimes.scope, kinds=[pb.BUDGET_KIND_TASK], page=common.Page(size=2))
+        await dimes.set_budget("1", "ticket", name)
+    assert (await dimes.set_budget("9", "ticket", "a", as_default=True)).limit_micros == 1_000_000
+    request = pb.ListBudgetsRequest(
+        scope=dimes.scope, kinds=[pb.BUDGET_KIND_TICKET], page=common.Page(size=2)
+    )
     first = await dimes.metering.ListBudgets(request)
     request.page.after = first.next_cursor
     second = await dimes.metering.ListBudgets(request)

@@ -26,7 +26,7 @@ def in_turn(*outcomes):
 
 async def test_text_is_streamed_and_the_ledger_equals_the_bill(project, provider):
     provider.script = lambda _: Reply("Olá, 世界! A longer answer.", chunks=5, chunk_delay_s=0.02)
-    project.scope.session_id, project.scope.task_id, project.scope.area = "s1", "t1", "dev"
+    project.scope.session_id, project.scope.ticket_id, project.scope.area = "s1", "t1", "dev"
     request = project.request(system("Be brief."), user("Hello"), stream=True)
     frames = [frame async for frame in project.metering.Complete(request)]
 
@@ -38,7 +38,7 @@ async def test_text_is_streamed_and_the_ledger_equals_the_bill(project, provider
     (row,), (charge,) = await project.settled(), provider.bill
     assert (row.input_tokens, row.output_tokens) == (charge.input_tokens, charge.output_tokens)
     assert (row.cost_micros, row.cost_source) == (charge.cost_micros, pb.COST_SOURCE_CATALOG)
-    assert (row.session_id, row.task_id, row.area, row.provider) == ("s1", "t1", "dev", "acme")
+    assert (row.session_id, row.ticket_id, row.area, row.provider) == ("s1", "t1", "dev", "acme")
     assert row.actor_id == row.key_owner_id == project.scope.payer_id
     assert (row.served_model, row.rates.output_micros) == ("scripted", 15_000_000)
     assert row.latency_ms > 0

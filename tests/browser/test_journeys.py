@@ -77,7 +77,7 @@ async def test_a_key_that_its_provider_refuses_does_not_pass_the_first_step(shop
 async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     await shop.open(shortener.FILES, budget="40")
     shop.provider.script = shortener.script
-    tab = await visit(shop.owner, f"/projects/{shop.project_id}/sessions")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/chats")
     await tab.submit("Start", {"What do you want to build?": shortener.IDEA})
     await tab.field("Each visitor once").check()
     assert await tab.violations() == []
@@ -89,7 +89,7 @@ async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     await tab.button("Start dev-lead").click()
     await tab.sees("dev-lead asks for approval")
     (plan,) = await shop.get("pendingActions", "{ maxCostUsd }")
-    await tab.sees("Build the ready stories. Tasks: 8.", f"At most ${plan['maxCostUsd']}")
+    await tab.sees("Build the ready stories. Tickets: 8.", f"At most ${plan['maxCostUsd']}")
     await expect(tab.page.locator(".flow [aria-current]")).to_have_text("dev-lead")
     assert await tab.violations() == []
 
@@ -116,7 +116,7 @@ async def test_an_answer_streams_while_messages_queue_until_it_is_stopped(shop, 
 
     shop.provider.script = endless
     chat = await shop.do("startChat", "{ id }", text="Tell me", agent="assistant", model="acme/scripted")
-    tab = await visit(shop.owner, f"/projects/{shop.project_id}/sessions/{chat['id']}")
+    tab = await visit(shop.owner, f"/projects/{shop.project_id}/chats/{chat['id']}")
     await tab.sees("Thinking")
     watching.set()
     await tab.sees("word word")

@@ -54,7 +54,7 @@ class Team:
             calls = [Call("write_stories", {"stories": [edit]}), Call("promote_stories", {"stories": ["S3"]})]
             return Reply(calls=calls)
         if name == "dev-lead" and "Faster" in said:
-            asked = call("request_developer", module="store", reason="Three tasks wait for nothing.")
+            asked = call("request_developer", module="store", reason="Three tickets wait for nothing.")
             return Reply("It has one more.") if request.step else asked
         if name == "Read a count" and request.step == 2:
             return call(
@@ -100,7 +100,7 @@ SECOND_IDEA = {
                             "rules": ["R4"],
                             "requirements": ["An alias replaces the code"],
                         }
-                        | {"tasks": [{"title": "Choose an alias", "description": "Rename a code."}]}
+                        | {"tickets": [{"title": "Choose an alias", "description": "Rename a code."}]}
                     ]
                 },
             ),
@@ -117,7 +117,7 @@ SECOND_IDEA = {
             (
                 "propose_plan",
                 {
-                    "summary": "One task.",
+                    "summary": "One ticket.",
                     "staffing": [{"module": "store", "developers": 1, "reason": "One."}],
                 },
             )
@@ -226,7 +226,7 @@ def test_an_idea_becomes_a_running_application_and_a_second_amends_it(tmp_path):
         tallyworks.run("down")
         tallyworks.up()
         assert person.approve("plan") == shown
-        # Six tasks at 2, two skeletons at 4, and a quarter more for the gates.
+        # Six tickets at 2, two skeletons at 4, and a quarter more for the gates.
         assert shown["maxCostUsd"] == "25.00"
         person.until(lambda: person.get("chat", "{ state }", f'chatId: "{first_chat}"')["state"] == "CLOSED")
 
@@ -251,7 +251,7 @@ def test_an_idea_becomes_a_running_application_and_a_second_amends_it(tmp_path):
         person.do("startChat", "{ id }", text="Also an alias for a link", model=model)
         for target in ("product-owner", "architect", "dev-lead"):
             person.accept(target)
-        # The module has its skeleton, so this task is not doubled.
+        # The module has its skeleton, so this ticket is not doubled.
         assert person.approve("plan")["maxCostUsd"] == "2.50"
         person.merge_all(1)
         assert repository.read("main", "store/aliases.py")

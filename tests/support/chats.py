@@ -14,7 +14,7 @@ IDEA = together(call("record_rules", rules=[RULE]), call("write_brief", text="In
 HAND_OVER = call("offer_handoff", summary="Over to you.")
 
 
-def story(title, *tasks):
+def story(title, *tickets):
     return {
         "title": title,
         "epic": "Invoices",
@@ -22,7 +22,7 @@ def story(title, *tasks):
         "requirements": ["It adds up"],
         "definition_of_ready": "Nothing",
         "definition_of_done": "It is tested",
-        "tasks": [{"title": each, "description": "Do it."} for each in tasks],
+        "tickets": [{"title": each, "description": "Do it."} for each in tickets],
     }
 
 
@@ -44,7 +44,7 @@ def plan(**developers):
 class Room:
     def __init__(self, shop):
         self.shop = shop
-        # By a planning agent's name, or a task's title. Whoever has nothing lined up does the least.
+        # By a planning agent's name, or a ticket's title. Whoever has nothing lined up does the least.
         self.lines = defaultdict(deque)
         self.requests = []
         shop.provider.script = self._script
@@ -100,17 +100,17 @@ class Room:
         await self.quiet()
         return action
 
-    async def backlog(self, **tasks_by_module):
+    async def backlog(self, **tickets_by_module):
         """One ready story for each module."""
         await self.start(IDEA)
         await self.quiet()
-        stories = [story(name, *tasks) for name, tasks in tasks_by_module.items()]
+        stories = [story(name, *tickets) for name, tickets in tickets_by_module.items()]
         await self.say("product-owner", call("write_stories", stories=stories))
-        assigned = [{"module": name, "work": [name]} for name in tasks_by_module]
+        assigned = [{"module": name, "work": [name]} for name in tickets_by_module]
         await self.say(
             "architect",
             together(
-                call("save_modules", modules=list(map(module, tasks_by_module))),
+                call("save_modules", modules=list(map(module, tickets_by_module))),
                 call("assign_modules", assignments=assigned),
             ),
         )

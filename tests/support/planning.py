@@ -47,15 +47,17 @@ class Plan:
         source = {"session_id": "session", "number": 1, "excerpt": "I said so"}
         return await self.SaveRule(title=title, description=f"About {title}", sources=[source])
 
-    async def add_story(self, title, *tasks, **fields):
-        """A story that lacks only modules. A task is a title, or a title and what it depends on."""
-        drafts = [(task,) if isinstance(task, str) else task for task in tasks or [f"Build {title}"]]
+    async def add_story(self, title, *tickets, **fields):
+        """A story that lacks only modules. A ticket is a title, or a title and what it depends on."""
+        drafts = [
+            (ticket,) if isinstance(ticket, str) else ticket for ticket in tickets or [f"Build {title}"]
+        ]
         complete = {
             "requirements": [f"{title} works"],
             "definition_of_ready": "It is clear",
             "definition_of_done": "It is tested",
             "rules": ["R1"],
-            "tasks": [{"title": name, "depends_on": needs} for name, *needs in drafts],
+            "tickets": [{"title": name, "depends_on": needs} for name, *needs in drafts],
         }
         return await self.SaveStory(title=title, **complete | fields)
 
@@ -74,12 +76,12 @@ class Plan:
         return await self.GetStory(story=reference)
 
     async def claim(self, *keys, session_id="run"):
-        ids = [(await self.FindTask(reference=key)).id for key in keys]
-        return await self.at(session_id=session_id).ClaimTask(request_id=new_id(), candidate_ids=ids)
+        ids = [(await self.FindTicket(reference=key)).id for key in keys]
+        return await self.at(session_id=session_id).ClaimTicket(request_id=new_id(), candidate_ids=ids)
 
     async def move(self, key, **move):
-        task = await self.FindTask(reference=key)
-        return await self.at(session_id=task.session_id, task_id=task.id).MoveTask(
+        ticket = await self.FindTicket(reference=key)
+        return await self.at(session_id=ticket.run_id, ticket_id=ticket.id).MoveTicket(
             request_id=new_id(), **move
         )
 

@@ -11,8 +11,8 @@ import { Empty, Loaded, Loading } from "@/ui/States";
 import { Crashes } from "./Crashes";
 
 const FirstRun = lazy(() => import("@/screens/start/FirstRun"));
-const Sessions = lazy(() => import("@/screens/sessions/Sessions"));
-const Session = lazy(() => import("@/screens/sessions/Session"));
+const Chats = lazy(() => import("@/screens/chats/Chats"));
+const Chat = lazy(() => import("@/screens/chats/Chat"));
 const Runs = lazy(() => import("@/screens/runs/Runs"));
 const Run = lazy(() => import("@/screens/runs/Run"));
 const PullRequests = lazy(() => import("@/screens/pulls/PullRequests"));
@@ -53,8 +53,8 @@ function ProjectRoutes({ projectId }: { projectId: string }) {
             <Route path="/projects/:project">
               <Redirect to={projectPath(projectId, "board")} replace />
             </Route>
-            <Route path={at("sessions")} component={Sessions} />
-            <Route path={at("sessions/:chatId")} component={Session} />
+            <Route path={at("chats")} component={Chats} />
+            <Route path={at("chats/:chatId")} component={Chat} />
             <Route path={at("board")} component={Board} />
             <Route path={at("runs")} component={Runs} />
             <Route path={at("runs/:runId/:tab?")} component={Run} />

@@ -33,7 +33,7 @@ export const WORKSPACE_PLACES: Place[] = [
 ];
 
 export const PROJECT_PLACES: Place[] = [
-  { name: "Sessions", href: "sessions", icon: MessagesSquare, key: "s" },
+  { name: "Chats", href: "chats", icon: MessagesSquare, key: "s" },
   { name: "Backlog", href: "backlog", icon: ListChecks, key: "l" },
   { name: "Board", href: "board", icon: SquareKanban, key: "b" },
   { name: "Runs", href: "runs", icon: Play, key: "r" },

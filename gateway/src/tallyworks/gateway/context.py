@@ -162,12 +162,12 @@ class Context:
     def role_in(self, project_id: str) -> MemberRole.ValueType:
         return MemberRole.ValueType(self.person.role_in(project_id))
 
-    def scope(self, project_id: str = "", session_id: str = "", task_id: str = "") -> Scope:
+    def scope(self, project_id: str = "", session_id: str = "", ticket_id: str = "") -> Scope:
         return Scope(
             workspace_id=self.person.workspace.id,
             payer_id=self.person.workspace.creator_id,
             actor=Actor(kind=ACTOR_KIND_USER, id=self.person.account.id),
             project_id=project_id,
             session_id=session_id,
-            task_id=task_id,
+            ticket_id=ticket_id,
         )

@@ -33,15 +33,15 @@ _ROUTINE = {
 
 
 def _plan(plan: Plan) -> str:
-    counts = Counter(task.module for task in plan.tasks)
+    counts = Counter(ticket.module for ticket in plan.tickets)
     lines = [
-        f"Build the ready stories. Tasks: {len(plan.tasks)}. Developers at once: at most {plan.ceiling}.",
+        f"Build the ready stories. Tickets: {len(plan.tickets)}. Developers at once: at most {plan.ceiling}.",
         plan.summary,
         *(
-            f"- {each.module} (tasks: {counts[each.module]}, developers: {each.developers}). {each.reason}"
+            f"- {each.module} (tickets: {counts[each.module]}, developers: {each.developers}). {each.reason}"
             for each in plan.staffing
         ),
-        f"{plan.left_out} more tasks are left for a later plan." if plan.left_out else "",
+        f"{plan.left_out} more tickets are left for a later plan." if plan.left_out else "",
         f"Stories that it leaves out, as they are drafts: {plan.draft_stories}."
         if plan.draft_stories
         else "",
@@ -187,7 +187,7 @@ def narrate(event: pb.SessionEvent) -> tuple[str, str]:
             waived = "\n".join(f"{each.path}:{each.line}: {each.message}" for each in findings)
             return f"A maintainer waived the scan's findings: {body.reason}", waived
         case pb.WorkAdded():
-            return "The team added work.", "\n".join(task.title for task in body.tasks)
+            return "The team added work.", "\n".join(ticket.title for ticket in body.tickets)
         case pb.DeveloperAdded():
             return f"{body.module} has one more developer.", ""
         case pb.ToolRouted():
@@ -222,7 +222,7 @@ def _in_chat(body: object) -> tuple[str, str] | None:
             return "The handoff was accepted." if body.accepted else f"Offer withdrawn. {body.reason}", ""
         case pb.WorkQueued():
             return (
-                f"The plan has started, with {body.tasks} to do."
+                f"The plan has started, with {body.tickets} to do."
                 if body.planned
                 else "Queued a pull request.",
                 "",

@@ -1,4 +1,4 @@
-"""How a runner gets in: a device key or a token gives it a ticket, which opens one connection."""
+"""How a runner gets in: a device key or a token gives it a permit, which opens one connection."""
 
 import base64
 import hashlib
@@ -22,14 +22,14 @@ from tallyworks.gateway import accounts
 from tallyworks.gateway.accounts import Person, credentials
 from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
-from tallyworks.v1.runner_pb2 import RunnerTicket
+from tallyworks.v1.runner_pb2 import RunnerPermit
 
-TICKET_LIFETIME = timedelta(seconds=60)
+PERMIT_LIFETIME = timedelta(seconds=60)
 # To either side of the gateway's clock, so a signature is good for 60 s.
 CLOCK_TOLERANCE_S = 30
 MAX_DEVICE_KEYS = 100
 
-tickets = Records(RunnerTicket, "runner_tickets", key="digest", columns="credential_id expires_at")
+permits = Records(RunnerPermit, "runner_permits", key="digest", columns="credential_id expires_at")
 used = sa.table("used_statements", sa.column("digest"), sa.column("used_at"))
 
 
@@ -105,19 +105,19 @@ async def verify(
 async def issue(db: Database, credential_id: str, project_id: str) -> str:
     await admitted(db, credential_id, project_id)
     secret = f"twr_{secrets.token_urlsafe(32)}"
-    ticket = RunnerTicket(digest=accounts.digest(secret), credential_id=credential_id, project_id=project_id)
-    ticket.expires_at.FromDatetime(datetime.now(UTC) + TICKET_LIFETIME)
-    await tickets.add(db, ticket)
+    permit = RunnerPermit(digest=accounts.digest(secret), credential_id=credential_id, project_id=project_id)
+    permit.expires_at.FromDatetime(datetime.now(UTC) + PERMIT_LIFETIME)
+    await permits.add(db, permit)
     return secret
 
 
-async def redeem(db: Database, secret: str) -> RunnerTicket:
-    valid = (tickets.c.digest == accounts.digest(secret), tickets.c.expires_at > sa.func.now())
-    for ticket in await tickets.fetch(db, tickets.table.delete().where(*valid).returning(tickets.table)):
-        return ticket
-    raise _shut_out("The runner's ticket is wrong, used, expired or revoked.")
+async def redeem(db: Database, secret: str) -> RunnerPermit:
+    valid = (permits.c.digest == accounts.digest(secret), permits.c.expires_at > sa.func.now())
+    for permit in await permits.fetch(db, permits.table.delete().where(*valid).returning(permits.table)):
+        return permit
+    raise _shut_out("The runner's permit is wrong, used, expired or revoked.")
 
 
 async def forget_old(db: Database) -> None:
-    await tickets.delete(db, tickets.c.expires_at < sa.func.now())
+    await permits.delete(db, permits.c.expires_at < sa.func.now())
     await db.execute(used.delete().where(used.c.used_at < sa.func.now() - timedelta(hours=1)))

@@ -20,22 +20,22 @@ from tallyworks.gateway.api.errors import CODES
 from tallyworks.gateway.context import RECHECK_S, Context
 from tallyworks.v1 import broker_pb2 as broker
 from tallyworks.v1.common_pb2 import ERROR_CODE_UNAVAILABLE
-from tallyworks.v1.runner_pb2 import AttachRequest, RunnerTicket
+from tallyworks.v1.runner_pb2 import AttachRequest, RunnerPermit
 
 
-class Ticketed(Access):
-    """Uses a runner's ticket up, and from then on asks about the credential that it was born of."""
+class Permitted(Access):
+    """Uses a runner's permit up, and from then on asks about the credential that it was born of."""
 
     def __init__(self) -> None:
-        self.ticket: RunnerTicket | None = None
+        self.permit: RunnerPermit | None = None
 
     async def check(self, context: Context, project_id: str) -> None:
         db = context.gateway.db
-        self.ticket = self.ticket or await runners.redeem(db, context.token)
-        context.person = await runners.admitted(db, self.ticket.credential_id, self.ticket.project_id)
+        self.permit = self.permit or await runners.redeem(db, context.token)
+        context.person = await runners.admitted(db, self.permit.credential_id, self.permit.project_id)
 
     def __str__(self) -> str:
-        return "a runner's ticket"
+        return "a runner's permit"
 
 
 def _route(path: str, endpoint: Callable[[WebSocket, Context], Awaitable[None]]) -> WebSocketRoute:
@@ -110,10 +110,10 @@ class Uplink:
 
 
 async def runner(socket: WebSocket, context: Context) -> None:
-    access = Ticketed()
+    access = Permitted()
     await access.check(context, "")
-    assert access.ticket
-    first = AttachRequest(scope=context.scope(access.ticket.project_id))
+    assert access.permit
+    first = AttachRequest(scope=context.scope(access.permit.project_id))
     uplink = Uplink(socket, first, lambda data: AttachRequest(data=data if isinstance(data, bytes) else b""))
     call = context.gateway.locations.Attach(uplink.frames())
 

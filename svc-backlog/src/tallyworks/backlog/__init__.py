@@ -1,1 +1,1 @@
-"""Projects, tasks and gate states."""
+"""Projects, tickets and gate states."""

@@ -1,7 +1,7 @@
-"""The order in which tasks are built, and which one is the first of its module.
+"""The order in which tickets are built, and which one is the first of its module.
 
-A module's other tasks wait for its first. That link is stored when a task is first claimed. Until then it is
-derived, so that another task can take the place of a first one whose story has gone back to draft.
+A module's other tickets wait for its first. That link is stored at a ticket's first claim. Until then it is
+derived, so that another ticket can take the place of a first one whose story has gone back to draft.
 """
 
 import graphlib
@@ -12,16 +12,16 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.tables import among, current, stories, tasks
+from tallyworks.backlog.tables import among, current, stories, tickets
 from tallyworks.core.database import Queries
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.backlog_pb2 import TASK_STATE_DONE, TASK_STATE_TO_DO, Task
+from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, TICKET_STATE_TO_DO, Ticket
 
 DEFAULT_LIMIT = 200
 
 
 class Waiting(NamedTuple):
-    """A task that is still to do."""
+    """A ticket that is still to do."""
 
     id: str
     module: str
@@ -32,14 +32,14 @@ class Waiting(NamedTuple):
 
 
 def arrange(waiting: Sequence[Waiting], begun: Collection[str]) -> tuple[list[str], dict[str, str]]:
-    """The buildable tasks in order, and the first task of each module that has not begun.
+    """The buildable tickets in order, and the first ticket of each module that has not begun.
 
-    A module's first task is its earliest in an order that respects every dependency, so waiting for it makes
+    A module's first is its earliest in an order that respects every dependency, so waiting for it makes
     no cycle. One that was chosen before is kept for as long as it can come before the others.
     """
-    by_id = {task.id: task for task in waiting}
-    chosen = {task.module: task.id for task in waiting if task.first and task.buildable}
-    sorter = graphlib.TopologicalSorter({task.id: by_id.keys() & task.depends_on for task in waiting})
+    by_id = {ticket.id: ticket for ticket in waiting}
+    chosen = {ticket.module: ticket.id for ticket in waiting if ticket.first and ticket.buildable}
+    sorter = graphlib.TopologicalSorter({ticket.id: by_id.keys() & ticket.depends_on for ticket in waiting})
     sorter.prepare()
     order: list[str] = []
     firsts: dict[str, str] = {}
@@ -47,38 +47,44 @@ def arrange(waiting: Sequence[Waiting], begun: Collection[str]) -> tuple[list[st
     drafts: list[str] = []
     held: dict[str, list[str]] = {}
     while sorter.is_active():
-        for task in map(by_id.__getitem__, sorter.get_ready()):
-            if not task.buildable:
-                drafts.append(task.id)
-            elif task.module in begun or task.module in firsts or chosen.get(task.module, task.id) == task.id:
-                heapq.heappush(free, task.id)
+        for ticket in map(by_id.__getitem__, sorter.get_ready()):
+            if not ticket.buildable:
+                drafts.append(ticket.id)
+            elif (
+                ticket.module in begun
+                or ticket.module in firsts
+                or chosen.get(ticket.module, ticket.id) == ticket.id
+            ):
+                heapq.heappush(free, ticket.id)
             else:
-                held.setdefault(task.module, []).append(task.id)
+                held.setdefault(ticket.module, []).append(ticket.id)
         if free:
-            task = by_id[heapq.heappop(free)]
+            ticket = by_id[heapq.heappop(free)]
         elif held:
-            task = by_id[min(map(min, held.values()))]
-            held[task.module].remove(task.id)
+            ticket = by_id[min(map(min, held.values()))]
+            held[ticket.module].remove(ticket.id)
         else:
             sorter.done(*drafts)
             drafts.clear()
             continue
-        if task.module not in begun:
-            firsts.setdefault(task.module, task.id)
-        for task_id in held.pop(task.module, []):
-            heapq.heappush(free, task_id)
-        order.append(task.id)
-        sorter.done(task.id)
+        if ticket.module not in begun:
+            firsts.setdefault(ticket.module, ticket.id)
+        for ticket_id in held.pop(ticket.module, []):
+            heapq.heappush(free, ticket_id)
+        order.append(ticket.id)
+        sorter.done(ticket.id)
     return order, firsts
 
 
 async def _begun(db: Queries, project_id: str, modules: Collection[str]) -> set[str]:
-    """The modules whose first task has been claimed, or that have merged work and need none."""
-    claimed = sa.select(tasks.c.module).where(
-        tasks.c.project_id == project_id, tasks.c.first_in_module, tasks.c.state != TASK_STATE_TO_DO
+    """The modules whose first ticket has been claimed, or that have merged work and need none."""
+    claimed = sa.select(tickets.c.module).where(
+        tickets.c.project_id == project_id, tickets.c.first_in_module, tickets.c.state != TICKET_STATE_TO_DO
     )
-    merged = sa.select(tasks.c.module).where(
-        tasks.c.project_id == project_id, among(tasks.c.module, modules), tasks.c.state == TASK_STATE_DONE
+    merged = sa.select(tickets.c.module).where(
+        tickets.c.project_id == project_id,
+        among(tickets.c.module, modules),
+        tickets.c.state == TICKET_STATE_DONE,
     )
     return set((await db.execute(claimed.union(merged))).scalars())
 
@@ -90,40 +96,40 @@ async def _choose_firsts(change: Change) -> list[str]:
         current(stories, project_id), stories.c.state != pb.STORY_STATE_DRAFT
     )
     columns = (
-        tasks.c.id,
-        tasks.c.module,
-        tasks.c.depends_on,
-        tasks.c.first_in_module,
-        tasks.c.story_id.in_(promoted),
+        tickets.c.id,
+        tickets.c.module,
+        tickets.c.depends_on,
+        tickets.c.first_in_module,
+        tickets.c.story_id.in_(promoted),
     )
-    to_do = sa.select(*columns).where(current(tasks, project_id), tasks.c.state == TASK_STATE_TO_DO)
+    to_do = sa.select(*columns).where(current(tickets, project_id), tickets.c.state == TICKET_STATE_TO_DO)
     waiting = list(map(Waiting._make, await tx.execute(to_do)))
-    order, firsts = arrange(waiting, await _begun(tx, project_id, {task.module for task in waiting}))
-    if flipped := {task.id for task in waiting if task.first} ^ set(firsts.values()):
-        flip = tasks.table.update().values(first_in_module=~tasks.c.first_in_module)
-        await tx.execute(flip.where(among(tasks.c.id, flipped)))
+    order, firsts = arrange(waiting, await _begun(tx, project_id, {ticket.module for ticket in waiting}))
+    if flipped := {ticket.id for ticket in waiting if ticket.first} ^ set(firsts.values()):
+        flip = tickets.table.update().values(first_in_module=~tickets.c.first_in_module)
+        await tx.execute(flip.where(among(tickets.c.id, flipped)))
     return order
 
 
 async def _unmerged_firsts(db: Queries, project_id: str) -> dict[str, str]:
-    found = sa.select(tasks.c.module, tasks.c.id).where(
-        tasks.c.project_id == project_id, tasks.c.first_in_module, tasks.c.state != TASK_STATE_DONE
+    found = sa.select(tickets.c.module, tickets.c.id).where(
+        tickets.c.project_id == project_id, tickets.c.first_in_module, tickets.c.state != TICKET_STATE_DONE
     )
     return {row.module: row.id for row in await db.execute(found)}
 
 
-def _link(found: Collection[Task], firsts: Mapping[str, str]) -> None:
-    for task in found:
-        if task.state == TASK_STATE_TO_DO:
-            first = firsts.get(task.module)
-            task.first_in_module = first == task.id
-            if first and first != task.id and first not in task.depends_on:
-                task.depends_on.append(first)
+def _link(found: Collection[Ticket], firsts: Mapping[str, str]) -> None:
+    for ticket in found:
+        if ticket.state == TICKET_STATE_TO_DO:
+            first = firsts.get(ticket.module)
+            ticket.first_in_module = first == ticket.id
+            if first and first != ticket.id and first not in ticket.depends_on:
+                ticket.depends_on.append(first)
 
 
-async def link(change: Change, candidates: Collection[Task]) -> None:
-    """Makes the candidates of a claim depend on the first tasks of their modules."""
-    modules = {task.module for task in candidates if task.module and task.state == TASK_STATE_TO_DO}
+async def link(change: Change, candidates: Collection[Ticket]) -> None:
+    """Makes the candidates of a claim depend on the first tickets of their modules."""
+    modules = {ticket.module for ticket in candidates if ticket.module and ticket.state == TICKET_STATE_TO_DO}
     if modules:
         if modules - await _begun(change.tx, change.project.id, modules):
             await _choose_firsts(change)
@@ -133,8 +139,8 @@ async def link(change: Change, candidates: Collection[Task]) -> None:
 async def buildable(change: Change, request: pb.ListBuildableRequest) -> pb.ListBuildableResponse:
     order = await _choose_firsts(change)
     shown = order[: request.limit or DEFAULT_LIMIT]
-    found = {task.id: task for task in await tasks.all(change.tx, among(tasks.c.id, shown))}
+    found = {ticket.id: ticket for ticket in await tickets.all(change.tx, among(tickets.c.id, shown))}
     _link(found.values(), await _unmerged_firsts(change.tx, change.project.id))
-    for task in found.values():
-        task.ClearField("description")
-    return pb.ListBuildableResponse(tasks=[found[task_id] for task_id in shown], total=len(order))
+    for ticket in found.values():
+        ticket.ClearField("description")
+    return pb.ListBuildableResponse(tickets=[found[ticket_id] for ticket_id in shown], total=len(order))

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from sqlalchemy.dialects.postgresql import insert
 
 from tallyworks.backlog import projects, replies
-from tallyworks.backlog.tables import among, count, tasks
+from tallyworks.backlog.tables import among, count, tickets
 from tallyworks.core.database import Database, Transaction
 from tallyworks.v1.backlog_pb2 import Project
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, Scope
@@ -46,12 +46,12 @@ class Change:
     async def key(self, letter: str) -> str:
         return f"{letter}{(await self.numbers(letter))[0]}"
 
-    async def task_keys(self, how_many: int) -> list[str]:
+    async def ticket_keys(self, how_many: int) -> list[str]:
         """Passes over the numbers that imported tickets have."""
         while True:
             keys = [f"T{number}" for number in await self.numbers("T", how_many)]
-            taken = among(sa.func.lower(tasks.c.key), map(str.lower, keys))
-            if not await count(self.tx, tasks, tasks.c.project_id == self.project.id, taken):
+            taken = among(sa.func.lower(tickets.c.key), map(str.lower, keys))
+            if not await count(self.tx, tickets, tickets.c.project_id == self.project.id, taken):
                 return keys
 
 

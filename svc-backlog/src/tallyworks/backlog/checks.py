@@ -30,7 +30,7 @@ def line(what: str, value: str, most: int = MAX_TITLE_CHARS, *, least: int = 1) 
 
 
 def amount(what: str, items: Sized, most: int, *, least: int = 0) -> None:
-    """`what` is a plural, as in "tasks in a story"."""
+    """`what` is a plural, as in "tickets in a story"."""
     if not least <= len(items) <= most:
         allowed = f"{least} to {most}" if least else f"at most {most:,}"
         raise invalid(f"There can be {allowed} {what}, and you gave {len(items):,}.")

@@ -1,14 +1,14 @@
-"""Tasks that belong to no story: documents, decision records, and the container and CI files."""
+"""Tickets that belong to no story: documents, decision records, and the container and CI files."""
 
 import re
 
 from tallyworks.backlog import checks
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.tables import current, tasks
+from tallyworks.backlog.tables import current, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import invalid
 from tallyworks.core.names import new_id, path_name
-from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_STATE_TO_DO, Task
+from tallyworks.v1.backlog_pb2 import TICKET_KIND_DOCUMENT, TICKET_STATE_TO_DO, Ticket
 from tallyworks.v1.planning_pb2 import AddChoreRequest
 
 DECISIONS = "docs/decisions"
@@ -19,28 +19,28 @@ MAX_TEXT = 30_000
 _PATH = re.compile(r"(?=.{1,200}$)\w[\w.-]*(/\w[\w.-]*)*")
 
 
-async def add(change: Change, request: AddChoreRequest) -> Task:
-    is_document = request.kind == TASK_KIND_DOCUMENT
-    task = Task(
+async def add(change: Change, request: AddChoreRequest) -> Ticket:
+    is_document = request.kind == TICKET_KIND_DOCUMENT
+    ticket = Ticket(
         id=new_id(),
         project_id=change.project.id,
-        key=(await change.task_keys(1))[0],
+        key=(await change.ticket_keys(1))[0],
         kind=request.kind,
-        state=TASK_STATE_TO_DO,
+        state=TICKET_STATE_TO_DO,
         title=checks.line("The title", request.title),
         description=checks.text("The text", request.description, MAX_TEXT, least=int(is_document)),
     )
     if is_document:
-        task.description += "\n"
-        task.path = request.path or await _decision_path(change, request, task.title)
-        if not _PATH.fullmatch(task.path):
+        ticket.description += "\n"
+        ticket.path = request.path or await _decision_path(change, request, ticket.title)
+        if not _PATH.fullmatch(ticket.path):
             raise invalid(
-                f"{checks.cut(task.path, 200)!r} cannot be a document's path. Give a relative one such as "
+                f"{checks.cut(ticket.path, 200)!r} cannot be a document's path. Give a relative one such as "
                 "docs/guide.md, of letters, digits, dashes and dots, in which no name begins with a dot."
             )
-    await tasks.save(change.tx, task)
-    await change.announce(f"Added task {task.key}: {task.title}")
-    return task
+    await tickets.save(change.tx, ticket)
+    await change.announce(f"Added ticket {ticket.key}: {ticket.title}")
+    return ticket
 
 
 async def _decision_path(change: Change, request: AddChoreRequest, title: str) -> str:
@@ -49,9 +49,9 @@ async def _decision_path(change: Change, request: AddChoreRequest, title: str) -
     return f"{folder}/{number:04}-{path_name(title, '').rstrip('-') or 'decision'}.md"
 
 
-async def decisions(db: Queries, project_id: str) -> list[Task]:
+async def decisions(db: Queries, project_id: str) -> list[Ticket]:
     """The latest records, oldest first."""
-    records = tasks.table.select().where(
-        current(tasks, project_id), tasks.c.story_id == "", tasks.c.path.regexp_match(r"/\d{4,}-[^/]*$")
+    records = tickets.table.select().where(
+        current(tickets, project_id), tickets.c.story_id == "", tickets.c.path.regexp_match(r"/\d{4,}-[^/]*$")
     )
-    return (await tasks.fetch(db, records.order_by(tasks.c.id.desc()).limit(DECISIONS_LISTED)))[::-1]
+    return (await tickets.fetch(db, records.order_by(tickets.c.id.desc()).limit(DECISIONS_LISTED)))[::-1]

@@ -38,13 +38,13 @@ async def _affected(change: Change, names: Sequence[str]) -> list[str]:
     tx, project_id = change.tx, change.project.id
     rules = await references.index(tx, tables.rules, project_id, names)
     stories = await references.index(tx, tables.stories, project_id, names)
-    tasks = await references.index(tx, tables.tasks, project_id, names)
+    tickets = await references.index(tx, tables.tickets, project_id, names)
     keys = []
     for name in names:
-        found = rules.find(name) or stories.find(name) or tasks.find(name)
+        found = rules.find(name) or stories.find(name) or tickets.find(name)
         if found is None:
-            valid = await references.choices(tx, project_id, tables.rules, tables.stories, tables.tasks)
-            raise references.unknown("rule, story or task", name, valid)
+            valid = await references.choices(tx, project_id, tables.rules, tables.stories, tables.tickets)
+            raise references.unknown("rule, story or ticket", name, valid)
         keys.append(found.key)
     return list(dict.fromkeys(keys))
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from tallyworks.backlog.tables import claimers, tasks
+from tallyworks.backlog.tables import claimers, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
-from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT
+from tallyworks.v1.backlog_pb2 import TICKET_KIND_DOCUMENT
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, Scope
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2 import DeliveryMetrics
@@ -17,7 +17,7 @@ DAY = timedelta(days=1)
 NOT_MEASURED = (
     "Deployments, failures in production and the time to recover from them.",
     "The time that people spend, and the model calls that they make themselves.",
-    "Work that did not go through a task, and documents such as decision records.",
+    "Work that did not go through a ticket, and documents such as decision records.",
 )
 
 
@@ -25,21 +25,23 @@ async def read(db: Queries, metering: MeteringServiceStub, scope: Scope) -> Deli
     total = sa.func.count()
     funnel = sa.select(
         total.label("started"),
-        total.filter((tasks.c.branch != "") | (tasks.c.commit != "")).label("committed"),
-        total.filter(tasks.c.commit != "").label("pull_requests"),
-        sa.func.count(tasks.c.merged_at).label("merged"),
-        sa.func.percentile_cont(0.5).within_group(tasks.c.merged_at - tasks.c.started_at).label("lead_time"),
-        (sa.func.now() - sa.func.min(tasks.c.started_at)).label("elapsed"),
+        total.filter((tickets.c.branch != "") | (tickets.c.commit != "")).label("committed"),
+        total.filter(tickets.c.commit != "").label("pull_requests"),
+        sa.func.count(tickets.c.merged_at).label("merged"),
+        sa.func.percentile_cont(0.5)
+        .within_group(tickets.c.merged_at - tickets.c.started_at)
+        .label("lead_time"),
+        (sa.func.now() - sa.func.min(tickets.c.started_at)).label("elapsed"),
     ).where(
-        tasks.c.project_id == scope.project_id,
-        tasks.c.started_at.is_not(None),
-        tasks.c.kind != TASK_KIND_DOCUMENT,
+        tickets.c.project_id == scope.project_id,
+        tickets.c.started_at.is_not(None),
+        tickets.c.kind != TICKET_KIND_DOCUMENT,
     )
     row = (await db.execute(funnel)).one()
-    sessions = sa.select(total).where(claimers.c.project_id == scope.project_id)
+    runs = sa.select(total).where(claimers.c.project_id == scope.project_id)
     metrics = DeliveryMetrics(
         project_id=scope.project_id,
-        sessions=(await db.execute(sessions)).scalar_one(),
+        runs=(await db.execute(runs)).scalar_one(),
         started=row.started,
         committed=row.committed,
         pull_requests=row.pull_requests,

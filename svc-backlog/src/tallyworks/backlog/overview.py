@@ -3,10 +3,10 @@
 import sqlalchemy as sa
 
 from tallyworks.backlog import architecture, questions, rules, story_store, tables, versions
-from tallyworks.backlog.tables import among, count, current, stories, tasks
+from tallyworks.backlog.tables import among, count, current, stories, tickets
 from tallyworks.core.database import Queries
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.backlog_pb2 import TASK_STATE_DONE, Project
+from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, Project
 
 
 async def read(db: Queries, project: Project) -> pb.Overview:
@@ -16,10 +16,10 @@ async def read(db: Queries, project: Project) -> pb.Overview:
     by_state = sa.select(stories.c.state, sa.func.count().label("total")).where(current(stories, project.id))
     counts = {row.state: row.total for row in await db.execute(by_state.group_by(stories.c.state))}
     unplaced = sa.exists().where(
-        tasks.c.story_id == stories.c.id,
-        ~tasks.c.archived,
-        tasks.c.state != TASK_STATE_DONE,
-        ~among(tasks.c.module, modules),
+        tickets.c.story_id == stories.c.id,
+        ~tickets.c.archived,
+        tickets.c.state != TICKET_STATE_DONE,
+        ~among(tickets.c.module, modules),
     )
     drafts = current(stories, project.id) & (stories.c.state == pb.STORY_STATE_DRAFT)
     return pb.Overview(

@@ -27,7 +27,7 @@ from tallyworks.core.records import Records
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.backlog_pb2 import Task
+from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceServicer
 
@@ -112,8 +112,8 @@ class Planning(PlanningServiceServicer):
     async def GetArchitecture(self, request: pb.GetArchitectureRequest, context: Context) -> pb.Architecture:
         return await architecture.read(self.db, await projects.get(self.db, request.scope))
 
-    async def AddChore(self, request: pb.AddChoreRequest, context: Context) -> Task:
-        return await make_once(self.db, request, Task, chores.add)
+    async def AddChore(self, request: pb.AddChoreRequest, context: Context) -> Ticket:
+        return await make_once(self.db, request, Ticket, chores.add)
 
     async def ListBuildable(
         self, request: pb.ListBuildableRequest, context: Context

@@ -26,7 +26,7 @@ _WAITING = sa.text("""
     SELECT id FROM unnest(CAST(:ids AS text[])) id WHERE id IN (
         SELECT project_id FROM questions WHERE answer IS NULL
         UNION SELECT project_id FROM stories WHERE proposed AND NOT archived
-        UNION SELECT project_id FROM tasks WHERE session_id <> '' AND state <> 'done'
+        UNION SELECT project_id FROM tickets WHERE run_id <> '' AND state <> 'done'
     )
 """)
 

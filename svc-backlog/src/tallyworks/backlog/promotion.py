@@ -1,16 +1,16 @@
-"""Moving stories: promotion, return, modules, and following their tasks and the map."""
+"""Moving stories: promotion, return, modules, and following their tickets and the map."""
 
 from collections.abc import Collection, Sequence
 
 from tallyworks.backlog import checks, module_map, questions, references, story_states, story_store
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.story_states import DONE, DRAFT
-from tallyworks.backlog.tables import among, current, stories, tasks
+from tallyworks.backlog.tables import among, current, stories, tickets
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.backlog_pb2 import Task
-from tallyworks.v1.common_pb2 import ERROR_CODE_TASK_UNDER_WAY
+from tallyworks.v1.backlog_pb2 import Ticket
+from tallyworks.v1.common_pb2 import ERROR_CODE_TICKET_UNDER_WAY
 
 MAX_AT_ONCE = 5000
 MAX_REASON = 1500
@@ -66,15 +66,15 @@ def _response(
     return pb.StoryResults(results=results, warnings=warnings)
 
 
-def _place(story: pb.Story, task_id: str, module: str, modules: Collection[str]) -> bool:
-    """Gives the module to one task, or to all that can move. Returns whether any did."""
+def _place(story: pb.Story, ticket_id: str, module: str, modules: Collection[str]) -> bool:
+    """Gives the module to one ticket, or to all that can move. Returns whether any did."""
     story_states.require_current(story)
     module_map.require_module(module, modules)
-    moving = [task for task in story.tasks if task_id in ("", task.id) and task.module != module]
-    stuck = [task.key for task in moving if not story_states.place(task, module, modules)]
-    if stuck and task_id:
+    moving = [ticket for ticket in story.tickets if ticket_id in ("", ticket.id) and ticket.module != module]
+    stuck = [ticket.key for ticket in moving if not story_states.place(ticket, module, modules)]
+    if stuck and ticket_id:
         message = f"{stuck[0]} is under way or merged, so it stays in {moving[0].module}."
-        raise Refusal(ERROR_CODE_TASK_UNDER_WAY, message)
+        raise Refusal(ERROR_CODE_TICKET_UNDER_WAY, message)
     return len(stuck) < len(moving)
 
 
@@ -83,25 +83,27 @@ async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.StoryRe
     checks.amount("assignments in one request", request.assignments, MAX_AT_ONCE, least=1)
     modules = await story_store.module_names(tx, project_id)
     names = [assignment.reference for assignment in request.assignments]
-    named_tasks = await tasks.all(
-        tx, current(tasks, project_id), tasks.c.story_id != "", references.named(tasks, names)
+    named_tickets = await tickets.all(
+        tx, current(tickets, project_id), tickets.c.story_id != "", references.named(tickets, names)
     )
-    wanted = references.named(stories, names) | among(stories.c.id, {task.story_id for task in named_tasks})
+    wanted = references.named(stories, names) | among(
+        stories.c.id, {ticket.story_id for ticket in named_tickets}
+    )
     found = await stories.all(tx, stories.c.project_id == project_id, wanted)
     await story_store.fill(tx, found, modules)
 
-    known_stories, known_tasks, valid = references.Index(found), references.Index(named_tasks), ""
+    known_stories, known_tickets, valid = references.Index(found), references.Index(named_tickets), ""
     outcomes: list[tuple[str, pb.Story | None, Refusal | None]] = []
     placed, moved = {}, {}
     for assignment in request.assignments:
         story, refusal = known_stories.find(assignment.reference), None
         try:
-            task = None if story else known_tasks.find(assignment.reference)
-            story = known_stories.find(task.story_id) if task else story
+            ticket = None if story else known_tickets.find(assignment.reference)
+            story = known_stories.find(ticket.story_id) if ticket else story
             if story is None:
-                valid = valid or await references.choices(tx, project_id, stories, tasks)
-                raise references.unknown("story or task of a story", assignment.reference, valid)
-            if _place(story, task.id if task else "", assignment.module.strip(), modules):
+                valid = valid or await references.choices(tx, project_id, stories, tickets)
+                raise references.unknown("story or ticket of a story", assignment.reference, valid)
+            if _place(story, ticket.id if ticket else "", assignment.module.strip(), modules):
                 moved[story.id] = story
             placed[story.id] = story
         except Refusal as error:
@@ -144,11 +146,13 @@ async def _settle(change: Change, found: Sequence[pb.Story], modules: Collection
     return changed
 
 
-async def follow(change: Change, task: Task) -> None:
-    """After a task's claim or merge has been saved."""
-    if task.story_id:
-        found = await stories.all(change.tx, stories.c.id == task.story_id)
-        for story in await _settle(change, found, await story_store.module_names(change.tx, task.project_id)):
+async def follow(change: Change, ticket: Ticket) -> None:
+    """After a ticket's claim or merge has been saved."""
+    if ticket.story_id:
+        found = await stories.all(change.tx, stories.c.id == ticket.story_id)
+        for story in await _settle(
+            change, found, await story_store.module_names(change.tx, ticket.project_id)
+        ):
             await change.announce(f"Story {story.key} is {story_states.NAMES[story.state]}: {story.title}")
 
 

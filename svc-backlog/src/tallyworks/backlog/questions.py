@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tallyworks.backlog import checks, references
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.tables import count, current, questions, tasks
+from tallyworks.backlog.tables import count, current, questions, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.records import Condition
@@ -29,13 +29,13 @@ async def record(change: Change, question: pb.Question) -> None:
     await change.announce(f"Asked {question.key}: {checks.cut(question.text, 300)}")
 
 
-async def ask_at_gate(change: Change, task: pb.Task, judgement: pb.Judgement) -> None:
+async def ask_at_gate(change: Change, ticket: pb.Ticket, judgement: pb.Judgement) -> None:
     question = pb.Question(
-        id=task.question_id,
-        task_id=task.id,
+        id=ticket.question_id,
+        ticket_id=ticket.id,
         text=judgement.question.replace("\0", ""),
         suggestion=checks.cut(judgement.suggestion.replace("\0", ""), MAX_ANSWER),
-        affects=[task.key],
+        affects=[ticket.key],
     )
     await record(change, question)
 
@@ -122,9 +122,9 @@ async def answer(change: Change, request: pb.AnswerQuestionRequest) -> pb.Questi
     if question.form_id:
         await close_form(change, await of_form(tx, project_id, question.form_id))
         return question
-    task = await tasks.get(tx, tasks.c.id == question.task_id)
-    if task.question_id == question.id:
-        task.question_id = ""
-        await tasks.save(tx, task)
+    ticket = await tickets.get(tx, tickets.c.id == question.ticket_id)
+    if ticket.question_id == question.id:
+        ticket.question_id = ""
+        await tickets.save(tx, ticket)
         await tx.publish(pb.QuestionAnswered(question=question), project_id)
     return question

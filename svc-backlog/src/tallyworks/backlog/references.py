@@ -1,4 +1,4 @@
-"""Finding a rule, story or task by its id, its key or its title."""
+"""Finding a rule, story or ticket by its id, its key or its title."""
 
 from collections.abc import Collection
 from typing import Any, Generic, TypeVar
@@ -6,15 +6,15 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from tallyworks.backlog import checks
-from tallyworks.backlog.tables import among, count, current, rules, stories, tasks
+from tallyworks.backlog.tables import among, count, current, rules, stories, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.records import Condition, Records
-from tallyworks.v1.backlog_pb2 import Task
+from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS, ERROR_CODE_NOT_FOUND
 from tallyworks.v1.planning_pb2 import Rule, Story
 
-R = TypeVar("R", Rule, Story, Task)
+R = TypeVar("R", Rule, Story, Ticket)
 
 EXAMPLES = 12
 
@@ -22,10 +22,10 @@ EXAMPLES = 12
 def named(records: Records[Any], references: Collection[str]) -> Condition:
     names = [reference.strip() for reference in references]
     titled: Condition
-    if records is tasks:
+    if records is tickets:
         lowered = [name.lower() for name in names]
-        keyed = among(sa.func.lower(tasks.c.key), lowered)
-        titled = among(tasks.c.title, names) | among(sa.func.lower(tasks.c.title), lowered)
+        keyed = among(sa.func.lower(tickets.c.key), lowered)
+        titled = among(tickets.c.title, names) | among(sa.func.lower(tickets.c.title), lowered)
     else:
         keyed = among(records.c.key, map(str.upper, names))
         titled = among(records.c.folded_title, map(checks.folded, names))
@@ -48,7 +48,7 @@ class Index(Generic[R]):
         titled = self._titles.get(checks.folded(reference), [])
         if len(titled) > 1:
             keys = checks.listed([each.key for each in titled])
-            raise conflict(f"Several tasks are titled {reference!r}. Use a key: {keys}.")
+            raise conflict(f"Several tickets are titled {reference!r}. Use a key: {keys}.")
         return titled[0] if titled else None
 
 

@@ -1,6 +1,16 @@
 """The backlog's gRPC surface."""
 
-from tallyworks.backlog import changes, claims, gates, projects, questions, replies, tasks, tickets, versions
+from tallyworks.backlog import (
+    changes,
+    claims,
+    gates,
+    importing,
+    projects,
+    questions,
+    replies,
+    tickets,
+    versions,
+)
 from tallyworks.backlog.planning import Planning
 from tallyworks.backlog.search.service import Index
 from tallyworks.core.rpc.server import Context
@@ -40,22 +50,22 @@ class Backlog(BacklogServiceServicer):
     async def ImportTickets(
         self, request: pb.ImportTicketsRequest, context: Context
     ) -> pb.ImportTicketsResponse:
-        return await tickets.take_in(self.db, request)
+        return await importing.take_in(self.db, request)
 
-    async def FindTask(self, request: pb.FindTaskRequest, context: Context) -> pb.Task:
-        return await tasks.find(self.db, request.scope, request.reference)
+    async def FindTicket(self, request: pb.FindTicketRequest, context: Context) -> pb.Ticket:
+        return await tickets.find(self.db, request.scope, request.reference)
 
-    async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
-        return await tasks.search(self.db, request)
+    async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
+        return await tickets.search(self.db, request)
 
-    async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> pb.ClaimTaskResponse:
+    async def ClaimTicket(self, request: pb.ClaimTicketRequest, context: Context) -> pb.ClaimTicketResponse:
         return await claims.claim(self.db, request)
 
-    async def MoveTask(self, request: pb.MoveTaskRequest, context: Context) -> pb.Task:
-        return await tasks.move(self.db, request)
+    async def MoveTicket(self, request: pb.MoveTicketRequest, context: Context) -> pb.Ticket:
+        return await tickets.move(self.db, request)
 
-    async def ReleaseTasks(self, request: pb.ReleaseTasksRequest, context: Context) -> Empty:
-        await tasks.release(self.db, request.scope)
+    async def ReleaseTickets(self, request: pb.ReleaseTicketsRequest, context: Context) -> Empty:
+        await tickets.release(self.db, request.scope)
         return Empty()
 
     async def ListGates(self, request: pb.ListGatesRequest, context: Context) -> pb.ListGatesResponse:

@@ -1,6 +1,6 @@
 """Writing, archiving and listing stories."""
 
-from tallyworks.backlog import checks, questions, references, story_states, story_store, story_tasks
+from tallyworks.backlog import checks, questions, references, story_states, story_store, story_tickets
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import count, current, rules, stories
 from tallyworks.core.database import Queries
@@ -55,13 +55,15 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
         story.rule_keys[:] = [
             each.key for each in await references.get_all(tx, rules, project_id, request.rules)
         ]
-    dropped = await story_tasks.replace(change, story, request.tasks) if request.tasks else []
+    dropped = await story_tickets.replace(change, story, request.tickets) if request.tickets else []
     story_states.settle(story, modules)
 
     warnings = [] if request.story else await _overlap(tx, story)
     await story_store.save_versions(change, [story])
     if freed := await story_store.save_retired(change, dropped):
-        warnings.append(f"{checks.listed(freed)} waited for a task that is now dropped, and no longer will.")
+        warnings.append(
+            f"{checks.listed(freed)} waited for a ticket that is now dropped, and no longer will."
+        )
     if was_ready and story.missing:
         warnings.append(f"{story.key} is a draft again. It lacks {'; '.join(story.missing)}.")
     if cited and cited.HasField("answer"):
@@ -75,7 +77,7 @@ async def archive(change: Change, request: pb.ArchiveStoryRequest) -> pb.Story:
     story = await story_store.get(change.tx, change.project.id, request.story, modules)
     story_states.archive(story)
     await story_store.save(change, [story])
-    freed = await story_store.save_retired(change, [task for task in story.tasks if task.archived])
+    freed = await story_store.save_retired(change, [ticket for ticket in story.tickets if ticket.archived])
     effect = f" ({checks.listed(freed)} will not wait for it)" if freed else ""
     await change.announce(f"Archived story {story.key}: {story.title}{effect}")
     return story

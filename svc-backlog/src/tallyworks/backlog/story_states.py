@@ -1,6 +1,6 @@
 """What a story needs to be ready, and the moves between its states.
 
-Everything here is pure, and takes a story with its tasks. `modules` are the names in the current map.
+Everything here is pure, and takes a story with its tickets. `modules` are the names in the current map.
 """
 
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.backlog_pb2 import TASK_STATE_DONE, TASK_STATE_TO_DO, Question, Task
+from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, TICKET_STATE_TO_DO, Question, Ticket
 
 DRAFT, READY = pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY
 IN_PROGRESS, DONE = pb.STORY_STATE_IN_PROGRESS, pb.STORY_STATE_DONE
@@ -20,30 +20,32 @@ NAMES = {state: name.replace("_", " ") for state, name in enum_names(pb.StorySta
 def missing(story: pb.Story, modules: Collection[str]) -> list[str]:
     """The one check on every way to ready."""
     unplaced = [
-        task.key for task in story.tasks if task.state != TASK_STATE_DONE and task.module not in modules
+        ticket.key
+        for ticket in story.tickets
+        if ticket.state != TICKET_STATE_DONE and ticket.module not in modules
     ]
     needs = {
         "a functional requirement": story.requirements,
         "a definition of ready": story.definition_of_ready,
         "a definition of done": story.definition_of_done,
         "a linked rule": story.rule_keys,
-        "a task": story.tasks,
+        "a ticket": story.tickets,
         f"a module of the map for {checks.listed(unplaced)}": not unplaced,
     }
     return [need for need, met in needs.items() if not met]
 
 
 def settle(story: pb.Story, modules: Collection[str]) -> None:
-    """Brings what is derived up to date, after any change to the story, its tasks or the map."""
-    story.modules[:] = sorted({task.module for task in story.tasks if task.module})
+    """Brings what is derived up to date, after any change to the story, its tickets or the map."""
+    story.modules[:] = sorted({ticket.module for ticket in story.tickets if ticket.module})
     story.missing[:] = missing(story, modules)
-    states = {task.state for task in story.tasks}
-    if states == {TASK_STATE_DONE}:
+    states = {ticket.state for ticket in story.tickets}
+    if states == {TICKET_STATE_DONE}:
         story.state = DONE
     elif story.missing:
         story.state = DRAFT
     elif story.state != DRAFT:
-        story.state = READY if states == {TASK_STATE_TO_DO} else IN_PROGRESS
+        story.state = READY if states == {TICKET_STATE_TO_DO} else IN_PROGRESS
     if story.missing or story.state != DRAFT:
         story.proposed = False
 
@@ -80,23 +82,23 @@ def archive(story: pb.Story) -> None:
     _require_idle_draft(story, "archived")
     story.archived = True
     story.proposed = False
-    for task in story.tasks:
-        retire(task)
+    for ticket in story.tickets:
+        retire(ticket)
 
 
-def retire(task: Task) -> None:
-    if task.state != TASK_STATE_DONE:
-        task.archived = True
-        task.first_in_module = False
+def retire(ticket: Ticket) -> None:
+    if ticket.state != TICKET_STATE_DONE:
+        ticket.archived = True
+        ticket.first_in_module = False
 
 
-def place(task: Task, module: str, modules: Collection[str]) -> bool:
-    """False for a task that stays where it is: one that is merged, or under way in a module of the map."""
-    if task.module != module:
-        if task.state == TASK_STATE_DONE or (gates.is_under_way(task) and task.module in modules):
+def place(ticket: Ticket, module: str, modules: Collection[str]) -> bool:
+    """False for a ticket that stays where it is: one that is merged, or under way in a module of the map."""
+    if ticket.module != module:
+        if ticket.state == TICKET_STATE_DONE or (gates.is_under_way(ticket) and ticket.module in modules):
             return False
-        task.module = module
-        task.first_in_module = False
+        ticket.module = module
+        ticket.first_in_module = False
     return True
 
 
@@ -126,6 +128,6 @@ def _require_idle_draft(story: pb.Story, changed: str) -> None:
         remedy = "A person can return it to draft." if story.state == READY else "Write a new story instead."
         message = f"{story.key} is {NAMES[story.state]}, and only a draft can be {changed}. {remedy}"
         raise Refusal(common.ERROR_CODE_STORY_NOT_DRAFT, message)
-    if busy := [task.key for task in story.tasks if gates.is_under_way(task)]:
+    if busy := [ticket.key for ticket in story.tickets if gates.is_under_way(ticket)]:
         message = f"{story.key} cannot be {changed} until work on {checks.listed(busy)} is merged or stopped."
-        raise Refusal(common.ERROR_CODE_TASK_UNDER_WAY, message)
+        raise Refusal(common.ERROR_CODE_TICKET_UNDER_WAY, message)

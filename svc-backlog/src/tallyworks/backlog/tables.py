@@ -8,22 +8,22 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from tallyworks.core.database import Queries
 from tallyworks.core.records import Condition, Records
-from tallyworks.v1.backlog_pb2 import Question, Task
+from tallyworks.v1.backlog_pb2 import Question, Ticket
 from tallyworks.v1.planning_pb2 import Rule, Story
 
-tasks = Records(
-    Task,
-    "tasks",
+tickets = Records(
+    Ticket,
+    "tickets",
     columns="project_id key title kind path story_id module first_in_module depends_on archived "
-    "state session_id branch commit started_at merged_at",
+    "state run_id branch commit started_at merged_at",
 )
 questions = Records(Question, "questions", columns="project_id key form_id folded_text affects answer")
 rules = Records(Rule, "rules", columns="project_id key title folded_title")
 stories = Records(
     Story, "stories", columns="project_id key title folded_title rule_keys modules state proposed archived"
 )
-# The sessions that have claimed a task.
-claimers = sa.table("claimers", sa.column("project_id"), sa.column("session_id"))
+# The runs that have claimed a ticket.
+claimers = sa.table("claimers", sa.column("project_id"), sa.column("run_id"))
 
 
 def among(column: sa.ColumnElement[Any], values: Iterable[str]) -> Condition:

@@ -1,94 +1,80 @@
-"""Tickets become tasks."""
-
-import asyncio
-from collections.abc import Collection, Mapping, Sequence
+"""Finding and moving tickets."""
 
 import sqlalchemy as sa
 
-from tallyworks.backlog import gates, projects
-from tallyworks.backlog.checks import refuse_cycle
-from tallyworks.backlog.tables import tasks
-from tallyworks.backlog.ticket_files import read_tickets, ticket_from_text
+from tallyworks.backlog import changes, gates, promotion, questions, replies
+from tallyworks.backlog.tables import among, tickets
 from tallyworks.core.database import Database
+from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import new_id
+from tallyworks.core.records import now
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.tickets_pb2 import ReadTickets, Ticket
+from tallyworks.v1 import common_pb2 as common
+
+ABANDONED = common.Failure(origin=common.ORIGIN_POLICY, reason="Its run ended before an agent took it up.")
 
 
-def is_free(task: pb.Task) -> bool:
-    return task.state == pb.TASK_STATE_TO_DO or task.HasField("blocked")
+async def find(db: Database, scope: common.Scope, reference: str) -> pb.Ticket:
+    names = (tickets.c.id, sa.func.right(tickets.c.id, 8), tickets.c.key, tickets.c.branch, tickets.c.title)
+    named = sa.func.lower(reference).in_([sa.func.lower(name) for name in names])
+    found = await tickets.fetch(db, tickets.select(tickets.c.project_id == scope.project_id, named).limit(5))
+    if not found:
+        message = f"The project has no ticket {reference!r}. `tallyworks tickets list` shows their ids."
+        raise Refusal(common.ERROR_CODE_NOT_FOUND, message)
+    if len(found) > 1:
+        ids = ", ".join(ticket.id[-8:] for ticket in found)
+        raise conflict(f"Several tickets fit {reference!r}. Use one's id: {ids}.")
+    return found[0]
 
 
-def typed_again(ticket: Ticket, known: Mapping[str, pb.Task]) -> Ticket:
-    """Typing a sentence again continues its unfinished task. If there is none, it asks for new work."""
-    for task in known.values():
-        if (task.title, task.description) == (ticket.title, ticket.description) and is_free(task):
-            return Ticket(key=task.key, title=task.title, description=task.description)
-    return Ticket(key=new_id()[-8:], title=ticket.title, description=ticket.description)
-
-
-def apart_from(planned: Collection[str], tickets: Sequence[Ticket]) -> None:
-    """Renames each ticket whose key a planned task has, and the references to it."""
-    for ticket in tickets:
-        ticket.key = f"{ticket.key}-ticket" if ticket.key in planned else ticket.key
-        ticket.depends_on[:] = [f"{name}-ticket" if name in planned else name for name in ticket.depends_on]
-
-
-def merged(
-    project_id: str, tickets: Sequence[Ticket], known: dict[str, pb.Task]
-) -> tuple[list[pb.Task], list[str]]:
-    """Brings `known`, the project's tasks by key, up to date. Returns the tickets' tasks, and notes."""
-    for ticket in tickets:
-        fresh = pb.Task(id=new_id(), project_id=project_id, key=ticket.key, state=pb.TASK_STATE_TO_DO)
-        task = known.setdefault(ticket.key, fresh)
-        if is_free(task):
-            task.title = ticket.title
-            task.description = ticket.description
-
-    by_name = {name.casefold(): task for task in known.values() for name in (task.title, task.key)}
-    notes = []
-    for ticket in tickets:
-        task = known[ticket.key]
-        if not is_free(task):
-            continue
-        del task.depends_on[:]
-        for name in ticket.depends_on:
-            if dependency := known.get(name) or by_name.get(name.casefold()):
-                task.depends_on.append(dependency.id)
-            else:
-                notes.append(
-                    f"{ticket.title!r} depends on {name!r}, which is not here. It will not wait for it."
-                )
-    waiting = {task.id: task.depends_on for task in known.values() if not gates.has_passed(task)}
-    refuse_cycle(
-        waiting, {task.id: task.title for task in known.values()}, "These tickets wait for each other"
-    )
-    return [known[ticket.key] for ticket in tickets], notes
-
-
-async def take_in(db: Database, request: pb.ImportTicketsRequest) -> pb.ImportTicketsResponse:
-    if request.HasField("text"):
-        found = ReadTickets(tickets=[ticket_from_text(request.text)])
+async def search(db: Database, request: pb.ListTicketsRequest) -> pb.ListTicketsResponse:
+    where = [tickets.c.project_id == request.scope.project_id]
+    if request.ids:
+        where.append(among(tickets.c.id, request.ids))
     else:
-        file = request.file
-        found = await asyncio.to_thread(
-            read_tickets,
-            file.content,
-            filename=file.filename,
-            title_column=file.title_column,
-            encoding=file.encoding,
-        )
+        where.append(~tickets.c.archived)
+    if request.under_way:
+        where += [tickets.c.run_id != "", tickets.c.state != pb.TICKET_STATE_DONE]
+    found, next_cursor = await tickets.page(db, request.page, *where)
+    return pb.ListTicketsResponse(tickets=found, next_cursor=next_cursor)
+
+
+async def move(db: Database, request: pb.MoveTicketRequest) -> pb.Ticket:
+    scope = request.scope
     async with db.transaction() as tx:
-        project = await projects.get(tx, request.scope, lock=True)
-        in_project = tasks.c.project_id == project.id
-        is_ticket = (tasks.c.story_id == "") & (tasks.c.kind == pb.TASK_KIND_UNSPECIFIED)
-        known = {task.key: task for task in await tasks.all(tx, in_project, is_ticket)}
-        planned = await tx.execute(sa.select(tasks.c.key).where(in_project, ~is_ticket))
-        apart_from(set(planned.scalars()), found.tickets)
-        before = len(known)
-        tickets = [typed_again(found.tickets[0], known)] if request.HasField("text") else found.tickets
-        imported, notes = merged(project.id, tickets, known)
-        await tasks.save_all(tx, imported)
-    return pb.ImportTicketsResponse(
-        tasks=imported, created=len(known) - before, finished=found.finished, notes=[*found.notes, *notes]
+        if reply := await replies.earlier(tx, request.request_id, pb.Ticket):
+            return reply
+        change = await changes.begin(tx, scope)
+        ticket = await tickets.get(
+            tx, tickets.c.project_id == scope.project_id, tickets.c.id == scope.ticket_id
+        )
+        if ticket.run_id != scope.session_id:
+            raise conflict("Another run has taken this ticket over.")
+        ticket.branch = request.branch or ticket.branch
+        match request.WhichOneof("move"):
+            case "submit":
+                gates.submit(ticket, request.submit)
+            case "judge":
+                gates.judge(ticket, request.judge, new_id())
+                if ticket.question_id:
+                    await questions.ask_at_gate(change, ticket, request.judge)
+            case "block":
+                gates.block(ticket, request.block)
+            case "merge":
+                gates.merge(ticket, request.merge)
+                ticket.merged_at.CopyFrom(now())
+        await tickets.save(tx, ticket)
+        if request.HasField("merge"):
+            await promotion.follow(change, ticket)
+        return await replies.remember(tx, request.request_id, ticket)
+
+
+async def release(db: Database, scope: common.Scope) -> None:
+    held = tickets.select(
+        tickets.c.run_id == scope.session_id, tickets.c.state == pb.TICKET_STATE_IN_PROGRESS
     )
+    async with db.transaction() as tx:
+        await changes.begin(tx, scope)
+        for ticket in await tickets.fetch(tx, held):
+            gates.block(ticket, ABANDONED)
+            await tickets.save(tx, ticket)

@@ -28,7 +28,7 @@ _KINDS = enum_names(pb.SandboxKind.DESCRIPTOR)
 
 def id_of(ref: pb.SandboxRef) -> str:
     if ref.kind not in _KINDS:
-        raise Refusal(ERROR_CODE_INVALID, "A sandbox is a project's, a task's or a gate's.")
+        raise Refusal(ERROR_CODE_INVALID, "A sandbox is a project's, a ticket's or a gate's.")
     return f"{ref.project_id}-{_KINDS[ref.kind]}-{ref.name}"
 
 

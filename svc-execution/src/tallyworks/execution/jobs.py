@@ -40,7 +40,7 @@ PROGRESS_DELAY_S = 0.05
 FAILURES_BEFORE_A_PAUSE = 5
 PAUSE = timedelta(minutes=10)
 
-_HELD = "session_id = :session_id AND task_id = :task_id AND epoch = :epoch"
+_HELD = "session_id = :session_id AND ticket_id = :ticket_id AND epoch = :epoch"
 _CONFIRM = sa.text(f"SELECT true FROM jobs WHERE {_HELD} FOR SHARE")
 # A write of ours that we lost sight of has either committed when this returns, or will be refused.
 _FENCE = sa.text(f"UPDATE jobs SET wakes = wakes + 1 WHERE {_HELD} RETURNING wakes")
@@ -52,24 +52,24 @@ _RELEASE = sa.text(f"""
 _RENEW = sa.text(f"UPDATE jobs SET lease_until = now() + CAST(:lease AS interval) WHERE {_HELD}")
 # A statement that waited for one row while it held others could deadlock with an append.
 _RENEW_UNLOCKED = sa.text("""
-    UPDATE jobs SET lease_until = now() + CAST(:lease AS interval) WHERE (session_id, task_id, epoch) IN (
-        SELECT session_id, task_id, epoch FROM jobs JOIN unnest(
-            CAST(:session_ids AS text[]), CAST(:task_ids AS text[]), CAST(:epochs AS bigint[])
-        ) AS held (session_id, task_id, epoch) USING (session_id, task_id, epoch)
+    UPDATE jobs SET lease_until = now() + CAST(:lease AS interval) WHERE (session_id, ticket_id, epoch) IN (
+        SELECT session_id, ticket_id, epoch FROM jobs JOIN unnest(
+            CAST(:session_ids AS text[]), CAST(:ticket_ids AS text[]), CAST(:epochs AS bigint[])
+        ) AS held (session_id, ticket_id, epoch) USING (session_id, ticket_id, epoch)
         FOR UPDATE OF jobs SKIP LOCKED
-    ) RETURNING session_id, task_id, epoch
+    ) RETURNING session_id, ticket_id, epoch
 """)
 _CLAIM = sa.text("""
     UPDATE jobs SET epoch = epoch + 1, lease_until = now() + CAST(:lease AS interval), area = ''
-    WHERE (session_id, task_id) IN (
-        SELECT session_id, task_id FROM jobs WHERE due_at <= now() AND lease_until < now()
+    WHERE (session_id, ticket_id) IN (
+        SELECT session_id, ticket_id FROM jobs WHERE due_at <= now() AND lease_until < now()
         ORDER BY due_at LIMIT :room FOR UPDATE SKIP LOCKED
-    ) RETURNING session_id, task_id, epoch
+    ) RETURNING session_id, ticket_id, epoch
 """)
 _ENTER = sa.text(f"""
     UPDATE jobs SET area = CASE WHEN :ceiling > (
         SELECT count(*) FROM jobs
-        WHERE session_id = :session_id AND task_id <> :task_id AND area = :area AND lease_until > now()
+        WHERE session_id = :session_id AND ticket_id <> :ticket_id AND area = :area AND lease_until > now()
     ) THEN :area ELSE '' END
     WHERE {_HELD} RETURNING area
 """)
@@ -104,7 +104,7 @@ class Job:
         self.lease = lease
         self.scope = Scope()
         self.scope.CopyFrom(session.scope)
-        self.scope.MergeFrom(Scope(session_id=session.id, task_id=lease.task_id))
+        self.scope.MergeFrom(Scope(session_id=session.id, ticket_id=lease.ticket_id))
         self._seen = 0
         self._wakes = 0
         self._stale = True
@@ -116,8 +116,10 @@ class Job:
 
     async def record(self, *bodies: Message, actor: Actor = log.PLATFORM, if_current: bool = False) -> None:
         """Commits events and folds them. With `if_current`, only if nothing has arrived unread."""
-        task_id = self.lease.task_id
-        new = [each if isinstance(each, SessionEvent) else log.event(each, task_id, actor) for each in bodies]
+        ticket_id = self.lease.ticket_id
+        new = [
+            each if isinstance(each, SessionEvent) else log.event(each, ticket_id, actor) for each in bodies
+        ]
         while True:
             try:
                 await self._write(new)
@@ -127,10 +129,10 @@ class Job:
                     raise
                 await self._catch_up()
         asyncio.get_running_loop().call_later(PROGRESS_DELAY_S, self.db.outbox_written.set)
-        self._fold([each for each in new if task_id in log.readers(each)])
+        self._fold([each for each in new if ticket_id in log.readers(each)])
 
     async def _write(self, new: list[SessionEvent]) -> None:
-        writer = log.Writer(self.lease.task_id, self.lease.epoch, self._wakes)
+        writer = log.Writer(self.lease.ticket_id, self.lease.epoch, self._wakes)
         if log.concerns_others(new, writer):
             async with self.db.transaction() as tx:
                 await log.append(tx, self.session, new, writer)
@@ -225,7 +227,7 @@ class Job:
         if wakes is None:
             raise LeaseLost
         self._fold(
-            await log.read(self.db, self.session.id, log.read_by(self.lease.task_id), after=self._seen)
+            await log.read(self.db, self.session.id, log.read_by(self.lease.ticket_id), after=self._seen)
         )
         self._wakes = wakes
 
@@ -264,7 +266,7 @@ class Workers:
         self._runtime.cleanup.push_async_callback(self._hand_over)
 
     def _woken(self, event: JobWoken) -> None:
-        if job := self._jobs.get((event.session_id, event.task_id)):
+        if job := self._jobs.get((event.session_id, event.ticket_id)):
             job.wake(event.urgent)
         self._due.set()
 
@@ -272,7 +274,7 @@ class Workers:
         while True:
             self._due.clear()
             for row in await self._db.execute(_CLAIM, {"lease": self._lease, "room": self._room}):
-                lease = Lease(row.session_id, row.task_id, row.epoch)
+                lease = Lease(row.session_id, row.ticket_id, row.epoch)
                 self._tasks[lease] = self._runtime.spawn(self._work(lease))
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -283,7 +285,7 @@ class Workers:
         return max(MAX_JOBS - len(self._tasks), 0) if self._lease else 0
 
     async def _work(self, lease: Lease) -> None:
-        key = (lease.session_id, lease.task_id)
+        key = (lease.session_id, lease.ticket_id)
         job = None
         try:
             session = await log.sessions.get(self._db, log.sessions.c.id == lease.session_id)
@@ -298,7 +300,7 @@ class Workers:
     async def _renew(self, leases: list[Lease], duration: timedelta) -> None:
         if not leases:
             return
-        names = ("session_ids", "task_ids", "epochs")
+        names = ("session_ids", "ticket_ids", "epochs")
         columns: dict[str, object] = dict(zip(names, zip(*map(astuple, leases), strict=True), strict=True))
         rows = await self._db.execute(_RENEW_UNLOCKED, columns | {"lease": duration})
         for lease in set(leases) - {Lease(**row) for row in rows.mappings()}:

@@ -1,7 +1,7 @@
 """A session's log: append-only, and numbered from 1 with no gaps.
 
-Each task of a run is a job that folds its own events. The session is one too, with an empty task id, and it
-also reads the tasks' reports.
+Each ticket of a run is a job that folds its own events. The session is one too, with no ticket id, and it
+also reads the tickets' reports.
 """
 
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ PLATFORM = common.Actor(kind=common.ACTOR_KIND_SYSTEM, id="platform")
 sessions = Records(Session, "sessions", columns="project_id purpose")
 IS_RUN = sessions.c.purpose.in_((PURPOSE_RUN, PURPOSE_TEAM_RUN))
 IS_CHAT = sessions.c.purpose == PURPOSE_CHAT
-_COLUMNS = ("session_id", "number", "project_id", "task_id", "type", "once", "body", "person", "at")
+_COLUMNS = ("session_id", "number", "project_id", "ticket_id", "type", "once", "body", "person", "at")
 events = sa.table("events", *map(sa.column, _COLUMNS))
 _CLOSED = sa.exists().where(events.c.session_id == sessions.c.id, events.c.once == "closed")
 IS_OPEN = ~_CLOSED.correlate(sessions.table)
@@ -49,22 +49,22 @@ _INSERT = sa.text("""
         SELECT id FROM sessions WHERE id = :session_id FOR NO KEY UPDATE
     ), held AS MATERIALIZED (
         SELECT FROM jobs JOIN locked ON session_id = locked.id
-        WHERE task_id = :task_id AND epoch = :epoch AND wakes = :wakes FOR UPDATE OF jobs
+        WHERE ticket_id = :ticket_id AND epoch = :epoch AND wakes = :wakes FOR UPDATE OF jobs
     ), counted AS (
         UPDATE sessions SET last_number = last_number + :count
         WHERE id = :session_id AND (CAST(:epoch AS bigint) IS NULL OR EXISTS (SELECT FROM held))
         RETURNING last_number - :count AS before
     ), new AS (
-        SELECT before + place AS number, task_id, type, person,
+        SELECT before + place AS number, ticket_id, type, person,
             CASE WHEN once ~ '^[a-z]+/$' THEN once || before + place ELSE once END AS once,
             body || reverse(int8send(before + place)) AS body
         FROM counted, unnest(
-            CAST(:task_ids AS text[]), CAST(:types AS text[]), CAST(:onces AS text[]),
+            CAST(:ticket_ids AS text[]), CAST(:types AS text[]), CAST(:onces AS text[]),
             CAST(:bodies AS bytea[]), CAST(:people AS text[])
-        ) WITH ORDINALITY AS given (task_id, type, once, body, person, place)
+        ) WITH ORDINALITY AS given (ticket_id, type, once, body, person, place)
     ), logged AS (
         INSERT INTO events
-        SELECT :session_id, number, :project_id, task_id, type, once, body, person, :at FROM new
+        SELECT :session_id, number, :project_id, ticket_id, type, once, body, person, :at FROM new
     ), published AS (
         INSERT INTO outbox (subject, payload, traceparent)
         SELECT :subject, body, :traceparent FROM new WHERE :published
@@ -72,8 +72,8 @@ _INSERT = sa.text("""
     SELECT before FROM counted
 """)
 _WAKE = sa.text("""
-    INSERT INTO jobs (session_id, task_id, due_at) VALUES (:session_id, :task_id, now())
-    ON CONFLICT (session_id, task_id) DO UPDATE SET wakes = jobs.wakes + 1, due_at = now()
+    INSERT INTO jobs (session_id, ticket_id, due_at) VALUES (:session_id, :ticket_id, now())
+    ON CONFLICT (session_id, ticket_id) DO UPDATE SET wakes = jobs.wakes + 1, due_at = now()
 """)
 _UNSETTLED = sa.text("""
     SELECT body FROM events opened
@@ -95,14 +95,14 @@ _WAITING = sa.text("""
 @dataclass(frozen=True)
 class Lease:
     session_id: str
-    task_id: str
+    ticket_id: str
     epoch: int
 
 
 class Writer(NamedTuple):
     """A job's worker. Its write is refused unless the job's row still says the same."""
 
-    task_id: str
+    ticket_id: str
     epoch: int
     wakes: int
 
@@ -119,8 +119,8 @@ class AlreadyLogged(Exception):
     """Someone else recorded first what may happen only once."""
 
 
-def event(body: Message, task_id: str = RUN, actor: common.Actor = PLATFORM) -> pb.SessionEvent:
-    wrapped = pb.SessionEvent(task_id=task_id, actor=actor)
+def event(body: Message, ticket_id: str = RUN, actor: common.Actor = PLATFORM) -> pb.SessionEvent:
+    wrapped = pb.SessionEvent(ticket_id=ticket_id, actor=actor)
     getattr(wrapped, _FIELDS[body.DESCRIPTOR]).CopyFrom(body)
     return wrapped
 
@@ -136,13 +136,13 @@ def body_of(logged: pb.SessionEvent) -> Message:
 
 def readers(logged: pb.SessionEvent) -> set[str]:
     """The jobs that fold an event. `read_by` says the same in SQL."""
-    return {logged.task_id, RUN} if logged.HasField("ticket_reported") else {logged.task_id}
+    return {logged.ticket_id, RUN} if logged.HasField("ticket_reported") else {logged.ticket_id}
 
 
-def read_by(task_id: str) -> Condition:
-    if task_id == RUN:
-        return sa.literal_column("(task_id = '' OR type = 'ticket_reported')", sa.Boolean)
-    return events.c.task_id == task_id
+def read_by(ticket_id: str) -> Condition:
+    if ticket_id == RUN:
+        return sa.literal_column("(ticket_id = '' OR type = 'ticket_reported')", sa.Boolean)
+    return events.c.ticket_id == ticket_id
 
 
 def _once(logged: pb.SessionEvent) -> str | None:
@@ -155,7 +155,7 @@ def _once(logged: pb.SessionEvent) -> str | None:
         case pb.GateResumed(question=question):
             return f"answered/{question.id}"
         case pb.Merged():
-            return f"merged/{logged.task_id}"
+            return f"merged/{logged.ticket_id}"
         case pb.HandoffOffered():
             return "offered/"
         case pb.HandoffSettled(offer=offer):
@@ -180,14 +180,14 @@ async def append(
     await insert(tx, session, new, writer)
     for milestone in filter(None, map(milestone_of, new)):
         await tx.publish(milestone, session.project_id)
-    stopped = {each.task_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
-    for task_id in _other_readers(new, writer):
-        await tx.execute(_WAKE, {"session_id": session.id, "task_id": task_id})
-        await tx.publish(JobWoken(session_id=session.id, task_id=task_id, urgent=task_id in stopped))
+    stopped = {each.ticket_id for each in new if type_of(each) in ("stop_asked", "session_closed")}
+    for ticket_id in _other_readers(new, writer):
+        await tx.execute(_WAKE, {"session_id": session.id, "ticket_id": ticket_id})
+        await tx.publish(JobWoken(session_id=session.id, ticket_id=ticket_id, urgent=ticket_id in stopped))
 
 
 def _other_readers(new: Sequence[pb.SessionEvent], writer: Writer | None) -> set[str]:
-    return {reader for each in new for reader in readers(each)} - {writer and writer.task_id}
+    return {reader for each in new for reader in readers(each)} - {writer and writer.ticket_id}
 
 
 def concerns_others(new: Sequence[pb.SessionEvent], writer: Writer) -> bool:
@@ -206,7 +206,7 @@ async def insert(
         "session_id": session.id,
         "project_id": session.project_id,
         "count": len(new),
-        "task_ids": [each.task_id for each in new],
+        "ticket_ids": [each.ticket_id for each in new],
         "types": [type_of(each) for each in new],
         "onces": [_once(each) for each in new],
         "bodies": [each.SerializeToString() + _NUMBER_TAG for each in new],

@@ -12,7 +12,7 @@ def milestone_of(logged: pb.SessionEvent) -> MilestoneReached | None:
         reached = MilestoneReached(decision_needed=_brief(logged))
     elif logged.ticket_reported.outcome == pb.OUTCOME_READY:
         reached = MilestoneReached(pull_request_ready=_brief(logged))
-    elif not logged.task_id and (asked := _asked_in_chat(logged)):
+    elif not logged.ticket_id and (asked := _asked_in_chat(logged)):
         reached = MilestoneReached(decision_needed=TicketBrief(reason=asked[:MAX_TEXT_CHARACTERS]))
     elif logged.HasField("run_rested") and not logged.run_rested.tally.waiting:
         reached = MilestoneReached(run_finished=logged.run_rested.tally)
@@ -33,7 +33,7 @@ def _asked_in_chat(logged: pb.SessionEvent) -> str:
 def _brief(logged: pb.SessionEvent) -> TicketBrief:
     report = logged.ticket_reported
     return TicketBrief(
-        task_id=logged.task_id,
+        ticket_id=logged.ticket_id,
         title=report.title[:MAX_TEXT_CHARACTERS],
         reason=report.reason[:MAX_TEXT_CHARACTERS],
         branch=report.branch,

@@ -66,7 +66,7 @@ async def tidy(mirror: Path, now: datetime) -> None:
 
 async def forget_idle(db: Database, before: datetime) -> None:
     table = store.table
-    needed = {each.session_id for each in await table.all(db, table.c.state == PULL_REQUEST_STATE_OPEN)}
+    needed = {each.run_id for each in await table.all(db, table.c.state == PULL_REQUEST_STATE_OPEN)}
     for session in await db.execute(_IDLE, {"before": before}):
         if session.id not in needed:
             await _forget(db, session.id, session.last_number)

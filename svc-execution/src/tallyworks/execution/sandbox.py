@@ -122,7 +122,7 @@ class Sandboxes:
     def __init__(self, broker: BrokerServiceStub, job: Job) -> None:
         self._broker = broker
         self._job = job
-        self._prefix = f"{job.scope.session_id[-12:]}-{job.scope.task_id[-12:] or 'base'}-"
+        self._prefix = f"{job.scope.session_id[-12:]}-{job.scope.ticket_id[-12:] or 'base'}-"
 
     def named(self, kind: pb.SandboxKind.ValueType, name: str) -> Sandbox:
         return Sandbox(self._broker, self._job.scope, kind, name)

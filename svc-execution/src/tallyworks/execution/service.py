@@ -22,7 +22,7 @@ from tallyworks.execution.run.program import RunProgram
 from tallyworks.execution.run.steering import helm
 from tallyworks.execution.search import Search
 from tallyworks.execution.services import Services
-from tallyworks.execution.task.program import TaskProgram
+from tallyworks.execution.ticket.program import TicketProgram
 from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER, RolesChanged
 from tallyworks.v1.actions_pb2 import AUTONOMY_ASK, Decision, Policy, Proposal, SandboxChange
@@ -71,8 +71,8 @@ class Execution(ExecutionServiceServicer):
                 message = f"No event has the type {min(unknown)!r}. The types are {', '.join(log.TYPES)}."
                 raise invalid(message)
             where.append(log.events.c.type.in_(list(request.types)))
-        if request.scope.task_id:
-            where.append(log.events.c.task_id == request.scope.task_id)
+        if request.scope.ticket_id:
+            where.append(log.events.c.ticket_id == request.scope.ticket_id)
         after, size = request.page.after or "0", request.page.size or MAX_PAGE
         if not after.isdecimal() or len(after) > 18:
             raise invalid("The cursor of a log is an event's number.")
@@ -97,7 +97,7 @@ class Execution(ExecutionServiceServicer):
             await steering.cancel_message(run, request.number)
         return Empty()
 
-    async def RetryTask(self, request: pb.RetryTaskRequest, context: Context) -> pb.Run:
+    async def RetryTicket(self, request: pb.RetryTicketRequest, context: Context) -> pb.Run:
         return await self._steer(request.scope, lambda run: steering.retry(run, request))
 
     async def WaiveFindings(self, request: pb.WaiveFindingsRequest, context: Context) -> pb.Run:
@@ -161,7 +161,7 @@ async def start(runtime: Runtime) -> None:
     services = Services(runtime)
 
     def program(job: Job) -> Program:
-        return (TaskProgram if job.lease.task_id else PROGRAMS[job.session.purpose])(services, job)
+        return (TicketProgram if job.lease.ticket_id else PROGRAMS[job.session.purpose])(services, job)
 
     async def answered(event: QuestionAnswered, _: Envelope) -> None:
         await steering.question_answered(services, event)

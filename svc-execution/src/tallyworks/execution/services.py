@@ -11,7 +11,7 @@ from tallyworks.execution.git.origins import Origins
 from tallyworks.execution.settings.roles import Roles
 from tallyworks.execution.settings.routers import Routers
 from tallyworks.execution.settings.work_settings import WorkSettingsStore
-from tallyworks.v1.backlog_pb2 import GetProjectRequest, ListTasksRequest, Project, Task
+from tallyworks.v1.backlog_pb2 import GetProjectRequest, ListTicketsRequest, Project, Ticket
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
@@ -25,7 +25,7 @@ from tallyworks.v1.search_pb2_grpc import IndexServiceStub
 class ExecutionSettings(Environment):
     # How long work waits for a worker that has died.
     lease_s: float = 10
-    # The waits before a task tries again after a provider's or a remote's passing failure.
+    # The waits before a ticket tries again after a provider's or a remote's passing failure.
     retry_delays_s: list[float] = [60, 180, 600]  # noqa: RUF012
     # How often a working copy is saved outside its sandbox, which bounds what a lost one takes with it.
     checkpoint_s: float = 60
@@ -71,13 +71,13 @@ class Services:
     async def project_mirror(self, scope: Scope) -> Mirror:
         return self.origins.mirror(scope, await self.location(scope))
 
-    async def tasks(self, scope: Scope, ids: Sequence[str]) -> list[Task]:
-        found: dict[str, Task] = {}
+    async def tickets(self, scope: Scope, ids: Sequence[str]) -> list[Ticket]:
+        found: dict[str, Ticket] = {}
         for start in range(0, len(ids), MAX_PAGE):
-            page = await self.backlog.ListTasks(
-                ListTasksRequest(scope=scope, ids=ids[start : start + MAX_PAGE])
+            page = await self.backlog.ListTickets(
+                ListTicketsRequest(scope=scope, ids=ids[start : start + MAX_PAGE])
             )
-            found |= {task.id: task for task in page.tasks}
+            found |= {ticket.id: ticket for ticket in page.tickets}
         if len(found) < len(ids):
             raise not_found("ticket")
-        return [found[task_id] for task_id in ids]
+        return [found[ticket_id] for ticket_id in ids]

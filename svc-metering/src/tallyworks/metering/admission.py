@@ -24,10 +24,10 @@ POLL_S = 0.1
 MAX_HOLD_MICROS = 2 * MAX_USD * MICROS_PER_USD
 NAMES = {
     pb.BUDGET_KIND_PROJECT: "project's budget",
-    pb.BUDGET_KIND_SESSION: "budget of this run or session",
+    pb.BUDGET_KIND_RUN: "run's budget",
     pb.BUDGET_KIND_AREA: "area's budget",
-    pb.BUDGET_KIND_TASK: "task's budget",
-    pb.BUDGET_KIND_GATES: "budget of the task's gates",
+    pb.BUDGET_KIND_TICKET: "ticket's budget",
+    pb.BUDGET_KIND_GATES: "budget of the ticket's gates",
     pb.BUDGET_KIND_ROUND: "round's budget",
 }
 

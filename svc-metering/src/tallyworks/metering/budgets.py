@@ -39,10 +39,10 @@ def subject_of(subject_key: str) -> pb.BudgetSubject:
 def covering(call: pb.Call) -> list[str]:
     """The keys of all that a call is charged to, the project's first."""
     subjects = {
-        pb.BUDGET_KIND_SESSION: call.session_id,
+        pb.BUDGET_KIND_RUN: call.session_id,
         pb.BUDGET_KIND_AREA: call.area,
-        pb.BUDGET_KIND_TASK: call.task_id,
-        pb.BUDGET_KIND_GATES: call.task_id if call.for_gates else "",
+        pb.BUDGET_KIND_TICKET: call.ticket_id,
+        pb.BUDGET_KIND_GATES: call.ticket_id if call.for_gates else "",
         pb.BUDGET_KIND_ROUND: call.round_id,
     }
     others = (key(kind, subject_id) for kind, subject_id in subjects.items() if subject_id)
@@ -216,7 +216,7 @@ async def remove(db: Database, request: pb.RemoveBudgetRequest) -> None:
 async def _run_and_project(locked: Locked) -> tuple[sa.Row[Any], sa.Row[Any]]:
     if not locked.scope.session_id:
         raise Refusal(common.ERROR_CODE_INVALID, "A run's budget needs the run's session.")
-    run = await locked.row(key(pb.BUDGET_KIND_SESSION, locked.scope.session_id))
+    run = await locked.row(key(pb.BUDGET_KIND_RUN, locked.scope.session_id))
     return run, await locked.row(key(pb.BUDGET_KIND_PROJECT, locked.scope.project_id))
 
 

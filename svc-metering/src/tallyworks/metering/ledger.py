@@ -39,7 +39,7 @@ def heading(scope: Scope, call_id: str, resolution: Resolution) -> pb.Call:
         workspace_id=scope.workspace_id,
         project_id=scope.project_id,
         session_id=scope.session_id,
-        task_id=scope.task_id,
+        ticket_id=scope.ticket_id,
         area=scope.area,
         actor_kind=scope.actor.kind,
         actor_id=scope.actor.id,
@@ -98,8 +98,8 @@ async def search(db: Queries, request: pb.ListCallsRequest) -> pb.ListCallsRespo
     ]
     if request.session_id:
         where.append(ledger.c.session_id == request.session_id)
-    if request.task_id:
-        where.append(ledger.c.task_id == request.task_id)
+    if request.ticket_id:
+        where.append(ledger.c.ticket_id == request.ticket_id)
     period = days(request.period)
     after, _, last_id = request.page.after.partition(" ")
     if not last_id and (request.period.since or request.period.until):

@@ -126,8 +126,7 @@ export default function Architecture() {
             <Described found={architecture} />
           ) : (
             <Empty icon={Boxes} title="No architecture yet">
-              The architect draws it in <Link href={path("sessions")}>a session</Link>, once there are
-              stories.
+              The architect draws it in <Link href={path("chats")}>a chat</Link>, once there are stories.
             </Empty>
           )
         }

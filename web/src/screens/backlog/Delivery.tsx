@@ -12,7 +12,7 @@ import { Empty, Loaded } from "@/ui/States";
 const DeliveryMetrics = graphql(`
   query DeliveryMetrics($projectId: ID!, $totals: Boolean!) {
     metrics: deliveryMetrics(projectId: $projectId) {
-      sessions started committed pullRequests merged mergesPerDay leadTimeSeconds notMeasured
+      runs started committed pullRequests merged mergesPerDay leadTimeSeconds notMeasured
       costPerMergedUsd @include(if: $totals)
     }
   }
@@ -43,10 +43,10 @@ export function Delivery() {
               </Figure>
               <Figure name="Merges a day">{metrics.mergesPerDay.toFixed(1)}</Figure>
               {metrics.costPerMergedUsd && (
-                <Figure name="Cost of a merged task">{usd(metrics.costPerMergedUsd)}</Figure>
+                <Figure name="Cost of a merged ticket">{usd(metrics.costPerMergedUsd)}</Figure>
               )}
             </div>
-            <Section title="Tasks" about={`In ${plural(metrics.sessions, "run")}.`}>
+            <Section title="Tickets" about={`In ${plural(metrics.runs, "run")}.`}>
               <div className="card padded funnel">
                 {FUNNEL.map(([name, label]) => (
                   <Fragment key={name}>
@@ -62,7 +62,7 @@ export function Delivery() {
             </Section>
           </>
         ) : (
-          <Empty icon={Gauge} title="No task has been taken up yet" />
+          <Empty icon={Gauge} title="No ticket has been taken up yet" />
         )
       }
     </Loaded>

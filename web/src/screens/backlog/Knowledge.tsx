@@ -38,7 +38,7 @@ function Result({
     DOCUMENT: inFile,
     DECISION: inFile,
     RECORD: /^R\d+$/.test(source) ? `${path("backlog", "rules")}?search=${source}` : path("backlog", "brief"),
-    CONVERSATION: path("sessions", source),
+    CONVERSATION: path("chats", source),
   }[kind];
   return (
     <article className="card-form stack tight">
@@ -78,7 +78,7 @@ export function Knowledge() {
     <div className="stack">
       <Form inline action="Search" submit={submit}>
         <Input
-          label="Search the docs, decisions, rules and sessions"
+          label="Search the docs, decisions, rules and chats"
           name="text"
           type="search"
           defaultValue={found?.text}

@@ -123,8 +123,8 @@ export function Stories() {
             <Empty icon={ListChecks} title="No story matches" />
           ) : (
             <Empty icon={ListChecks} title="No stories yet">
-              Describe an idea in <Link href={path("sessions")}>a session</Link>, and the team turns it into
-              rules and stories. A ticket on the board needs neither.
+              Describe an idea in <Link href={path("chats")}>a chat</Link>, and the team turns it into rules
+              and stories. A ticket on the board needs neither.
             </Empty>
           )
         }

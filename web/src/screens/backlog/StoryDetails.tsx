@@ -21,7 +21,7 @@ const OneStory = graphql(
     story(projectId: $projectId, story: $story) {
       key title epic state proposed archived missing returnedBecause
       requirements definitionOfReady definitionOfDone ruleKeys
-      tasks { id key title module state gate blocked { reason } }
+      tickets { id key title module state gate blocked { reason } }
       provenance { ...Provenance }
     }
     backlog(projectId: $projectId) { modules }
@@ -78,7 +78,7 @@ function Controls({ story }: { story: Story }) {
   );
 }
 
-function Tasks({ story, modules }: { story: Story; modules: string[] }) {
+function Tickets({ story, modules }: { story: Story; modules: string[] }) {
   const { projectId, path } = useProject();
   async function assign(reference: string, module: string) {
     const { assignModules } = await change(AssignModule, { projectId, reference, module });
@@ -87,25 +87,25 @@ function Tasks({ story, modules }: { story: Story; modules: string[] }) {
   }
   return (
     <div className="card divided">
-      {story.tasks.map((task) => (
-        <div key={task.id} className="line">
-          <Link className="grow" href={`${path("board")}?ticket=${task.id}`}>
-            {task.title}
+      {story.tickets.map((ticket) => (
+        <div key={ticket.id} className="line">
+          <Link className="grow" href={`${path("board")}?ticket=${ticket.id}`}>
+            {ticket.title}
           </Link>
           {story.state === "DRAFT" && modules.length ? (
             <SavedSelect
-              aria-label={`Module of ${task.key}`}
-              choices={[...new Set([task.module ?? "", ...modules])].map((name) => [
+              aria-label={`Module of ${ticket.key}`}
+              choices={[...new Set([ticket.module ?? "", ...modules])].map((name) => [
                 name,
                 name || "No module",
               ])}
-              value={task.module ?? ""}
-              save={(module) => assign(task.id, module)}
+              value={ticket.module ?? ""}
+              save={(module) => assign(ticket.id, module)}
             />
           ) : (
-            <small>{task.module}</small>
+            <small>{ticket.module}</small>
           )}
-          {task.blocked ? <Status of="BLOCKED" /> : <Badge>{columnOf(task)}</Badge>}
+          {ticket.blocked ? <Status of="BLOCKED" /> : <Badge>{columnOf(ticket)}</Badge>}
         </div>
       ))}
     </div>
@@ -147,9 +147,9 @@ export function StoryDetails({ story: key, close }: { story: string; close(): vo
             />
             {!story.archived && (
               <Needs least="DEVELOPER" to="change a story">
-                {!!story.tasks.length && (
-                  <Section title="Tasks">
-                    <Tasks story={story} modules={backlog.modules} />
+                {!!story.tickets.length && (
+                  <Section title="Tickets">
+                    <Tickets story={story} modules={backlog.modules} />
                   </Section>
                 )}
                 <Controls story={story} />

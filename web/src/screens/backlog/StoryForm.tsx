@@ -10,11 +10,11 @@ import type { Story } from "./StoryDetails";
 const SaveStory = graphql(`
   mutation SaveStory(
     $projectId: ID!, $story: String!, $title: String!, $epic: String!, $requirements: [String!],
-    $ready: String!, $done: String!, $rules: [String!], $tasks: [TaskInput!]
+    $ready: String!, $done: String!, $rules: [String!], $tickets: [TicketInput!]
   ) {
     saveStory(
       projectId: $projectId, story: $story, title: $title, epic: $epic, requirements: $requirements,
-      definitionOfReady: $ready, definitionOfDone: $done, rules: $rules, tasks: $tasks
+      definitionOfReady: $ready, definitionOfDone: $done, rules: $rules, tickets: $tickets
     ) { warnings }
   }
 `);
@@ -29,7 +29,7 @@ const split = (text: string, at: string | RegExp) =>
 export function StoryForm({ story }: { story?: Story }) {
   const { projectId } = useProject();
   const requirements = story?.requirements.join("\n") ?? "";
-  const tasks = story?.tasks.map(({ title }) => title).join("\n") ?? "";
+  const tickets = story?.tickets.map(({ title }) => title).join("\n") ?? "";
 
   async function submit(values: Values) {
     // A list that was not touched is left out, so that the server keeps what this form does not show.
@@ -44,7 +44,7 @@ export function StoryForm({ story }: { story?: Story }) {
       ready: values.text("ready"),
       done: values.text("done"),
       rules: split(values.text("rules"), /[\s,]+/),
-      tasks: lines("tasks", tasks)?.map((title) => ({ title })),
+      tickets: lines("tickets", tickets)?.map((title) => ({ title })),
     });
     saveStory.warnings.forEach(toast);
   }
@@ -66,7 +66,7 @@ export function StoryForm({ story }: { story?: Story }) {
       <TextArea label="Requirements, one a line" name="requirements" defaultValue={requirements} />
       <Input label="Ready when" name="ready" defaultValue={story?.definitionOfReady} />
       <Input label="Done when" name="done" defaultValue={story?.definitionOfDone} />
-      <TextArea label="Tasks, one a line" name="tasks" defaultValue={tasks} />
+      <TextArea label="Tickets, one a line" name="tickets" defaultValue={tickets} />
     </Asks>
   );
 }

@@ -1,9 +1,9 @@
 import { graphql } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { Needs, useProject } from "@/lib/viewer";
+import { useTeam } from "@/screens/chats/team";
 import { Binding, Bindings } from "@/screens/models/Binding";
 import { Chain, ChainLink } from "@/screens/models/Chain";
-import { useTeam } from "@/screens/sessions/team";
 import { Section } from "@/ui/Page";
 import { SettingRow } from "@/ui/Setting";
 import { Loaded } from "@/ui/States";

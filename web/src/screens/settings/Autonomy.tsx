@@ -16,7 +16,7 @@ const WorkSettings = graphql(`
     workSettings(projectId: $projectId) {
       devCeiling qaCeiling infraCeiling blockedLimit stepLimit
       policy { autonomy allow deny }
-      taskBudgetUsd @include(if: $estimates)
+      ticketBudgetUsd @include(if: $estimates)
     }
   }
 `);
@@ -24,12 +24,12 @@ const WorkSettings = graphql(`
 const UpdateWorkSettings = graphql(`
   mutation UpdateWorkSettings(
     $projectId: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $removeRules: [String!],
-    $devCeiling: Int, $qaCeiling: Int, $blockedLimit: Int, $stepLimit: Int, $infraCeiling: Int, $taskBudgetUsd: Money
+    $devCeiling: Int, $qaCeiling: Int, $blockedLimit: Int, $stepLimit: Int, $infraCeiling: Int, $ticketBudgetUsd: Money
   ) {
     updateWorkSettings(
       projectId: $projectId, autonomy: $autonomy, allow: $allow, deny: $deny, removeRules: $removeRules,
       devCeiling: $devCeiling, qaCeiling: $qaCeiling, blockedLimit: $blockedLimit, stepLimit: $stepLimit,
-      infraCeiling: $infraCeiling, taskBudgetUsd: $taskBudgetUsd
+      infraCeiling: $infraCeiling, ticketBudgetUsd: $ticketBudgetUsd
     ) { devCeiling }
   }
 `);
@@ -149,14 +149,14 @@ export function Autonomy() {
                     save={(value) => update({ [name]: Number(value) })}
                   />
                 ))}
-                {limits.taskBudgetUsd && (
+                {limits.ticketBudgetUsd && (
                   <TextSetting
-                    label="Most for one task of a plan (US$)"
-                    hint="A module's first task gets double, and the gates a further quarter."
+                    label="Most for one ticket of a plan (US$)"
+                    hint="A module's first ticket gets double, and the gates a further quarter."
                     {...MONEY}
                     required
-                    value={limits.taskBudgetUsd}
-                    save={(taskBudgetUsd) => update({ taskBudgetUsd })}
+                    value={limits.ticketBudgetUsd}
+                    save={(ticketBudgetUsd) => update({ ticketBudgetUsd })}
                   />
                 )}
               </div>

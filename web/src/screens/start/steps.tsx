@@ -113,7 +113,7 @@ export function TicketStep({ projectId }: { projectId: string }) {
   }
   const skip = (
     <>
-      <Link className="button plain" href={projectPath(projectId, "sessions")}>
+      <Link className="button plain" href={projectPath(projectId, "chats")}>
         Start from an idea
       </Link>
       <Link className="button quiet" href={projectPath(projectId, "board")}>

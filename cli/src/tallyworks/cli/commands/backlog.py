@@ -30,7 +30,7 @@ def backlog(
     ) {{ stories(
         projectId: $project, first: 200, after: $after, states: $states, rule: $rule, proposedOnly: $proposed,
         archived: $archived
-    ) {{ nodes {{ key title epic modules {STANDING} tasks {{ state }} }} pageInfo {{ endCursor }} }} }}"""
+    ) {{ nodes {{ key title epic modules {STANDING} tickets {{ state }} }} pageInfo {{ endCursor }} }} }}"""
     flags = {"proposed": state == "proposed", "archived": state == "archived"}
     states = [enum(state)] if state and state not in flags else None
     found = list_here(project, query, states=states, rule=rule, **flags)
@@ -44,7 +44,7 @@ def backlog(
 
 
 def _merged(story: Any) -> str:
-    return f"{sum(task['state'] == 'DONE' for task in story['tasks'])}/{len(story['tasks'])}"
+    return f"{sum(ticket['state'] == 'DONE' for ticket in story['tickets'])}/{len(story['tickets'])}"
 
 
 @app.command()
@@ -117,18 +117,18 @@ def _described(found: Any) -> str:
 def metrics(project: ProjectHere = None, as_json: Json = False) -> None:
     """Show how work gets from a claim to a merge, how fast, and at what cost."""
     query = """query($project: ID!) { deliveryMetrics(projectId: $project) {
-        sessions started committed pull_requests: pullRequests merged lead_time_s: leadTimeSeconds
+        runs started committed pull_requests: pullRequests merged lead_time_s: leadTimeSeconds
         merges_per_day: mergesPerDay cost_per_merged_usd: costPerMergedUsd not_measured: notMeasured
     } }"""
     found = ask_here(project, query)
     lines = [
-        f"Runs: {found['sessions']}",
-        f"Tasks: {found['started']} started, {found['committed']} committed, "
+        f"Runs: {found['runs']}",
+        f"Tickets: {found['started']} started, {found['committed']} committed, "
         f"{found['pull_requests']} in pull requests, {found['merged']} merged",
     ]
     if found["merged"]:
         lines.append(f"Median lead time: {timedelta(seconds=found['lead_time_s'])}")
         lines.append(f"Merges per day: {found['merges_per_day']:.2f}")
     if found["cost_per_merged_usd"] is not None:
-        lines.append(f"Cost per merged task: ${found['cost_per_merged_usd']}")
+        lines.append(f"Cost per merged ticket: ${found['cost_per_merged_usd']}")
     output.result(as_json, found, "\n".join([*lines, "\n  ".join(["Not measured:", *found["not_measured"]])]))

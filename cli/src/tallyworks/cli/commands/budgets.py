@@ -28,7 +28,7 @@ NOTICES = {
 
 Policy = Literal["block", "allow"]
 Run = Annotated[str | None, typer.Option(metavar="ID", help="One run.")]
-Task = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket, by its id, key or title.")]
+OneTicket = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket, by its id, key or title.")]
 Gates = Annotated[str | None, typer.Option(metavar="TICKET", help="One ticket's gates.")]
 Round = Annotated[str | None, typer.Option("--round", metavar="ID", help="One round of a learning agent.")]
 
@@ -104,7 +104,7 @@ def set_budget(
     project: ProjectHere = None,
     area: Area = None,
     run: Run = None,
-    ticket: Task = None,
+    ticket: OneTicket = None,
     gates: Gates = None,
     round_id: Round = None,
     policy: Annotated[

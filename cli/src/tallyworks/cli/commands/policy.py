@@ -15,7 +15,8 @@ policy = group(app, "policy", "See and set what agents may do without asking.")
 _FIELDS = """{
     policy { autonomy allow deny }
     dev_ceiling: devCeiling qa_ceiling: qaCeiling infra_ceiling: infraCeiling
-    blocked_limit: blockedLimit step_limit: stepLimit task_budget_usd: taskBudgetUsd retrospective profiler
+    blocked_limit: blockedLimit step_limit: stepLimit ticket_budget_usd: ticketBudgetUsd
+    retrospective profiler
 }"""
 Autonomy = Literal["sandboxed", "ask"]
 
@@ -60,8 +61,8 @@ def change(
     dev_ceiling: Annotated[int | None, typer.Option(help="Tickets that a run works on at once.")] = None,
     qa_ceiling: Annotated[int | None, typer.Option(help="Tickets at the gates at once.")] = None,
     infra_ceiling: Annotated[int | None, typer.Option(help="Infra agents that work at once.")] = None,
-    task_budget: Annotated[
-        str | None, typer.Option(parser=usd, metavar="USD", help="The most for one task of a plan.")
+    ticket_budget: Annotated[
+        str | None, typer.Option(parser=usd, metavar="USD", help="The most for one ticket of a plan.")
     ] = None,
     retrospective: Annotated[bool | None, typer.Option(help="Look back on each closed session.")] = None,
     profiler: Annotated[bool | None, typer.Option(help="Rate people's skills from their words.")] = None,
@@ -75,14 +76,14 @@ def change(
     """Change a project's mode, rules or limits."""
     query = f"""mutation(
         $project: ID!, $autonomy: Autonomy, $allow: [String!], $deny: [String!], $remove: [String!],
-        $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $task: Money,
+        $dev: Int, $qa: Int, $blocked: Int, $steps: Int, $infra: Int, $ticket: Money,
         $retro: Boolean, $profiler: Boolean
     ) {{ updateWorkSettings(
         projectId: $project, autonomy: $autonomy, allow: $allow, deny: $deny, removeRules: $remove,
         devCeiling: $dev, qaCeiling: $qa, blockedLimit: $blocked, stepLimit: $steps,
-        infraCeiling: $infra, taskBudgetUsd: $task, retrospective: $retro, profiler: $profiler
+        infraCeiling: $infra, ticketBudgetUsd: $ticket, retrospective: $retro, profiler: $profiler
     ) {_FIELDS} }}"""
     rules = {"autonomy": enum(autonomy), "allow": allow, "deny": deny, "remove": remove}
     limits = {"dev": dev_ceiling, "qa": qa_ceiling, "blocked": blocked_limit, "steps": step_limit}
-    more = {"infra": infra_ceiling, "task": task_budget, "retro": retrospective, "profiler": profiler}
+    more = {"infra": infra_ceiling, "ticket": ticket_budget, "retro": retrospective, "profiler": profiler}
     _show(ask_here(project, query, **rules, **limits, **more), as_json)

@@ -43,11 +43,11 @@ def _report(as_json: bool, outcome: Any) -> None:
 
 @story.command()
 def show(name: Story, project: ProjectHere = None, as_json: Json = False) -> None:
-    """Show a story, its tasks and what it lacks."""
+    """Show a story, its tickets and what it lacks."""
     query = f"""query($project: ID!, $story: String!) {{ story(projectId: $project, story: $story) {{
         key title epic requirements rules: ruleKeys modules {STANDING}
         definition_of_ready: definitionOfReady definition_of_done: definitionOfDone
-        tasks {{ key title description module state blocked {{ reason }} }}
+        tickets {{ key title description module state blocked {{ reason }} }}
     }} }}"""
     found = ask_here(project, query, story=name)
     sections = {
@@ -58,10 +58,10 @@ def show(name: Story, project: ProjectHere = None, as_json: Json = False) -> Non
         "Requirements": found["requirements"],
         "Ready when": [found["definition_of_ready"]],
         "Done when": [found["definition_of_done"]],
-        "Tasks": [
+        "Tickets": [
             f"{each['key']} ({each['module'] or 'no module'}, "
             f"{'blocked' if each['blocked'] else output.words(each['state'])}): {each['title']}"
-            for each in found["tasks"]
+            for each in found["tickets"]
         ],
     }
     parts = (
@@ -90,12 +90,12 @@ def promote(
 
 @story.command()
 def assign(
-    name: Annotated[str, typer.Argument(metavar="STORY_OR_TASK", help="Its key or its title.")],
+    name: Annotated[str, typer.Argument(metavar="STORY_OR_TICKET", help="Its key or its title.")],
     module: Annotated[str, typer.Argument(help="From `architecture`.")],
     project: ProjectHere = None,
     as_json: Json = False,
 ) -> None:
-    """Give a module to a story's tasks, or to one task."""
+    """Give a module to a story's tickets, or to one ticket."""
     query = f"""mutation($project: ID!, $assignment: AssignmentInput!) {{
         assignModules(projectId: $project, assignments: [$assignment]) {RESULTS}
     }}"""

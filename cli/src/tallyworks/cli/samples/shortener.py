@@ -22,7 +22,7 @@ def speaker(request: Request) -> str:
 def script(request: Request) -> Reply:
     name = speaker(request)
     if "submit_verdict" in request.tools:
-        return call("submit_verdict", verdict="approve", summary="It does what the task asks, with a test.")
+        return call("submit_verdict", verdict="approve", summary="It does what the ticket asks, with a test.")
     if name in PLAY["files"] and request.step:
         return call("report_done", summary=f"{name}.")
     if name in PLAY["files"]:

@@ -45,8 +45,8 @@ class PendingAction:
     @field(Money | None, TOTALS)
     def max_cost_usd(root: strawberry.Parent[Any]) -> int | None:
         """The most that the work which it starts can cost, gates included. Null if it starts none."""
-        tasks = (*root.proposal.plan.tasks, root.proposal.chore)
-        return sum(task.budget_micros + task.gates_micros for task in tasks) or None
+        tickets = (*root.proposal.plan.tickets, root.proposal.chore)
+        return sum(ticket.budget_micros + ticket.gates_micros for ticket in tickets) or None
 
 
 @strawberry.type(description="A project's own rules, which add to the built-in ones.")
@@ -66,10 +66,10 @@ class WorkSettings:
     step_limit: int = about("How many model calls a developer or a reviewer gets in one turn.")
     retrospective: bool = about("Whether a retrospective follows each session that closes.")
     profiler: bool = about("Whether the profiler runs by itself.")
-    task_budget_micros: Money | None = restricted(
+    ticket_budget_micros: Money | None = restricted(
         TOTALS,
-        "The most for one task of a plan. A module's first gets double, and the gates a further quarter.",
-        name="taskBudgetUsd",
+        "The most for one ticket of a plan. A module's first gets double, and the gates a further quarter.",
+        name="ticketBudgetUsd",
     )
 
 
@@ -82,7 +82,7 @@ async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[Pending
             id=event_id(event),
             kind=event.action_proposed.proposal.WhichOneof("what") or "",
             session_id=strawberry.ID(event.session_id),
-            ticket_id=strawberry.ID(event.task_id),
+            ticket_id=strawberry.ID(event.ticket_id),
             agent=event.actor.id if event.actor.kind == ACTOR_KIND_AGENT else None,
             project_id=event.project_id,
             proposal=event.action_proposed.proposal,
@@ -147,12 +147,12 @@ async def update_work_settings(
     infra_ceiling: int | None = None,
     blocked_limit: int | None = None,
     step_limit: int | None = None,
-    task_budget_usd: Money | None = None,
+    ticket_budget_usd: Money | None = None,
     retrospective: bool | None = None,
     profiler: bool | None = None,
 ) -> pb.WorkSettings:
     """Changes what is given. `allow` and `deny` add rules."""
-    numbers = (dev_ceiling, qa_ceiling, infra_ceiling, blocked_limit, step_limit, task_budget_usd)
+    numbers = (dev_ceiling, qa_ceiling, infra_ceiling, blocked_limit, step_limit, ticket_budget_usd)
     if any(number is not None and number < 1 for number in numbers):
         raise invalid("A ceiling or a limit is at least 1, and a budget is above zero.")
     changes = pb.WorkSettings(
@@ -162,7 +162,7 @@ async def update_work_settings(
         blocked_limit=blocked_limit,
         step_limit=step_limit,
         infra_ceiling=infra_ceiling,
-        task_budget_micros=task_budget_usd,
+        ticket_budget_micros=ticket_budget_usd,
         retrospective=retrospective,
         profiler=profiler,
     )

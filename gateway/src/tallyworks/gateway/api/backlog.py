@@ -28,7 +28,7 @@ class Backlog:
     ready_stories: int = about("How many are ready.")
     started_stories: int = about("How many are in progress.")
     done_stories: int = about("How many are done.")
-    unassigned_stories: int = about("How many drafts have a task without a module of the map.")
+    unassigned_stories: int = about("How many drafts have a ticket without a module of the map.")
     modules: list[str] = about("The names in the current map.")
     modules_without_contract: list[str] = about("Those of them that have no contract yet.")
     decisions: list[Question] = about("The latest ten answered questions.")
@@ -42,7 +42,7 @@ class ArtifactVersion:
     provenance: Provenance = about("Its number, author and time.")
     brief: Brief | None = about("For `brief`.")
     rule: Rule | None = about("For a rule's key. It has no coverage.")
-    story: Story | None = about("For a story's key, with its tasks as they were.")
+    story: Story | None = about("For a story's key, with its tickets as they were.")
     contract: Contract | None = about("For `contract:MODULE`.")
     system: System | None = about("For `system`.")
     modules = strawberry.field(
@@ -52,20 +52,20 @@ class ArtifactVersion:
 
 @strawberry.type(description="How work gets from a claim to a merge, over the project's whole life.")
 class DeliveryMetrics:
-    sessions: int = about("The runs that took tasks up.")
-    started: int = about("The tasks that were taken up.")
+    runs: int = about("The runs that took tickets up.")
+    started: int = about("The tickets that were taken up.")
     committed: int = about("Those of them that have work on a branch.")
     pull_requests: int = about("Those that have a pull request.")
     merged: int = about("Those that are merged.")
     merges_per_day: float = about("Since the first claim, and over one day at least.")
     not_measured: list[str] = about("What these figures leave out.")
     lead_time_s: Count | None = about(
-        "The median from a task's first claim to its merge.", name="leadTimeSeconds"
+        "The median from a ticket's first claim to its merge.", name="leadTimeSeconds"
     )
 
     @field(Money | None, TOTALS)
     def cost_per_merged_usd(root: strawberry.Parent[pb.DeliveryMetrics]) -> int | None:
-        """All that agents and the platform spent, divided by the merged tasks. Null with no merge."""
+        """All that agents and the platform spent, divided by the merged tickets. Null with no merge."""
         return root.cost_per_merged_micros if root.HasField("cost_per_merged_micros") else None
 
 

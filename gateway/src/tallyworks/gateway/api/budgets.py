@@ -15,14 +15,14 @@ from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb
-from tallyworks.v1.backlog_pb2 import FindTaskRequest
+from tallyworks.v1.backlog_pb2 import FindTicketRequest
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, Scope
 
 AREAS = ("dev", "qa", "infra")
-# A run reads its own budget and those of its tasks to report what they cost.
+# A run reads its own budget and those of its tickets to report what they cost.
 REMOVABLE = (pb.BUDGET_KIND_AREA, pb.BUDGET_KIND_GATES, pb.BUDGET_KIND_ROUND)
 
-BudgetKind: Any = enum(pb.BudgetKind, "What a budget covers.", SESSION="RUN", TASK="TICKET")
+BudgetKind: Any = enum(pb.BudgetKind, "What a budget covers.")
 BudgetPolicy: Any = enum(pb.BudgetPolicy, "BLOCK refuses calls. ALLOW only records and notifies.")
 BudgetState: Any = enum(pb.BudgetState, "How near a budget is to its limit.")
 
@@ -78,9 +78,9 @@ async def _subject(gateway: Gateway, scope: Scope, kind: Any, name: str) -> pb.B
         name = name.lower()
         if name not in AREAS:
             raise invalid(f"An area is one of {', '.join(AREAS)}.")
-    elif kind in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_GATES):
-        request = FindTaskRequest(scope=scope, reference=name)
-        name = (await gateway.backlog.FindTask(request)).id
+    elif kind in (pb.BUDGET_KIND_TICKET, pb.BUDGET_KIND_GATES):
+        request = FindTicketRequest(scope=scope, reference=name)
+        name = (await gateway.backlog.FindTicket(request)).id
     return pb.BudgetSubject(kind=kind, id=name)
 
 
@@ -111,7 +111,7 @@ async def set_budget(
     covered = await _subject(gateway, scope, kind, subject.strip())
     found = (await gateway.metering.GetBudgets(pb.GetBudgetsRequest(scope=scope, subjects=[covered]))).budgets
     # Only a run opens a session's budget. One put on another person's chat would show what it cost.
-    if kind == pb.BUDGET_KIND_SESSION and not found:
+    if kind == pb.BUDGET_KIND_RUN and not found:
         raise Refusal(ERROR_CODE_NOT_FOUND, "The project has no run with that id. Check its budgets' list.")
     if limit_usd is None and not found:
         raise invalid("There is no such budget yet. Give it a limit.")

@@ -91,7 +91,7 @@ def logged(event: SessionEvent) -> Event:
         at=event.at,
         actor=named(event.actor),
         session_id=strawberry.ID(event.session_id),
-        ticket_id=strawberry.ID(event.task_id),
+        ticket_id=strawberry.ID(event.ticket_id),
         number=event.number,
         agent=getattr(getattr(event, kind), "agent", ""),
         model=answer.model.partition("/")[2],
@@ -146,7 +146,7 @@ async def _streamed(bus: Bus, project_id: str) -> AsyncGenerator[Event, None]:
                 text=piece.text,
                 actor=named(piece.actor),
                 session_id=strawberry.ID(piece.session_id),
-                ticket_id=strawberry.ID(piece.task_id),
+                ticket_id=strawberry.ID(piece.ticket_id),
                 number=piece.asked,
             )
 

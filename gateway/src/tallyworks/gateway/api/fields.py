@@ -45,13 +45,12 @@ def restricted(access: Access, description: str, *, name: str) -> Any:
     return strawberry.field(description=guard.described(description), name=name, extensions=[guard])
 
 
-def enum(values: Any, description: str, *, name: str | None = None, **renamed: str) -> Any:
+def enum(values: Any, description: str, *, name: str | None = None) -> Any:
     """A protobuf enum without its prefix and its zero. Annotate the result as `Any` to use it as a type.
 
     A value's description is its comment in the contract.
     """
-    names = {number: member.upper() for number, member in enum_names(values.DESCRIPTOR).items() if number}
-    members = {renamed.get(member, member): number for number, member in names.items()}
+    members = {member.upper(): number for number, member in enum_names(values.DESCRIPTOR).items() if number}
     make: Any = IntEnum
     made = strawberry.enum(make(name or values.DESCRIPTOR.name, members), description=description)
     # `strawberry.enum_value` does not fit an IntEnum, whose members protobuf takes as they are.

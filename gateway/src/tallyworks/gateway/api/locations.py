@@ -157,13 +157,13 @@ async def register_device_key(
 
 
 @mutation(str, InProject(DEVELOPER))
-async def create_runner_ticket(context: Context, project_id: ProjectId) -> str:
-    """A ticket that opens one runner's connection within 60 s. The connection ends with this credential."""
+async def create_runner_permit(context: Context, project_id: ProjectId) -> str:
+    """A permit that opens one runner's connection within 60 s. The connection ends with this credential."""
     return await runners.issue(context.gateway.db, context.person.credential.id, project_id)
 
 
 @mutation(str, Anyone())
-async def sign_for_runner_ticket(
+async def sign_for_runner_permit(
     context: Context,
     project_id: ProjectId,
     key_id: Annotated[strawberry.ID, argument("The device key.")],
@@ -171,9 +171,9 @@ async def sign_for_runner_ticket(
     nonce: Annotated[str, argument("New for each signature.")],
     signature: Annotated[str, argument("In base64.")],
 ) -> str:
-    """The same ticket, for a device key.
+    """The same permit, for a device key.
 
-    It signs five lines: `tallyworks runner ticket`, its id, the project's id, the time and the nonce.
+    It signs five lines: `tallyworks runner permit`, its id, the project's id, the time and the nonce.
     """
     await runners.verify(context.gateway.db, key_id, project_id, signed_at, nonce, signature)
     context.person = await runners.admitted(context.gateway.db, key_id, project_id)

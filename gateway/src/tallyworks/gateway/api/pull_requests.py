@@ -24,13 +24,13 @@ PullRequestState: Any = enum(pb.PullRequestState, "CLOSED is on its host, withou
 
 @strawberry.type(description="A ticket's branch, offered for merging.")
 class PullRequest:
-    task_id: strawberry.ID = about("Its ticket, which has no other pull request.", name="ticketId")
+    ticket_id: strawberry.ID = about("Its ticket, which has no other pull request.")
     state: PullRequestState = about("Whether it has been merged.")
     title: str = about("Its ticket's title.")
     summary: str = about("The developer's own words.")
     branch: str = about("The branch that holds the work.")
     commit: str = about("The commit on offer. Give it to `merge` to merge no other.")
-    session_id: strawberry.ID = about("The run that offered that commit.", name="runId")
+    run_id: strawberry.ID = about("The run that offered that commit.")
     url: str | None = about("Its page on GitHub or GitLab. Null if only the platform keeps it.")
     host_trouble: str | None = about("Why the last look at its host failed, if it did.")
     target: str | None = about("Null if its run started from a detached HEAD.")

@@ -77,13 +77,13 @@ class Delegation:
 class Developer:
     name: str = about("Such as `dev-store-2`. `dev` takes tickets, several at once.")
     module: str | None = about("The module that it builds.")
-    task_ids: list[strawberry.ID] = about("What it is working on.", name="ticketIds")
+    ticket_ids: list[strawberry.ID] = about("What it is working on.")
     stopped: bool = about("Too many of its tickets in a row were blocked, so it waits to be rearmed.")
 
 
 @strawberry.type(description="Where one ticket of a run stands.")
 class TicketReport:
-    task_id: strawberry.ID = about("The ticket that it is about.", name="ticketId")
+    ticket_id: strawberry.ID = about("The ticket that it is about.")
     title: str = about("The ticket's title.")
     outcome: Outcome = about("Where it stands in this run.")
     reason: str = about("Why it stands there, in words.")
@@ -152,7 +152,7 @@ async def start_run(
     request = pb.StartRunRequest(
         scope=scope,
         role=role,
-        task_ids=ticket_ids,
+        ticket_ids=ticket_ids,
         budget_micros=budget_usd,
         ticket_budget_micros=ticket_budget_usd or 0,
         choice=ModelChoice(model=model, fallback=bindings_first),
@@ -204,8 +204,10 @@ async def unblock_ticket(
     gateway: Gateway, scope: TicketScope, note: str = "", start_over: bool = False
 ) -> pb.Run:
     """Tries a blocked ticket again: from its branch, or else on a new one from the base."""
-    request = pb.RetryTaskRequest(scope=scope, expected=log.OUTCOME_BLOCKED, note=note, start_over=start_over)
-    return await gateway.execution.RetryTask(request)
+    request = pb.RetryTicketRequest(
+        scope=scope, expected=log.OUTCOME_BLOCKED, note=note, start_over=start_over
+    )
+    return await gateway.execution.RetryTicket(request)
 
 
 @mutation(Run, InProject(MAINTAINER))
@@ -221,4 +223,4 @@ async def waive_findings(gateway: Gateway, scope: TicketScope, reason: str, comm
 @mutation(Run, InProject(DEVELOPER))
 async def update_branch(gateway: Gateway, scope: TicketScope) -> pb.Run:
     """Merges the base into a ready ticket's branch and gates it again. Its developer resolves conflicts."""
-    return await gateway.execution.RetryTask(pb.RetryTaskRequest(scope=scope, expected=log.OUTCOME_READY))
+    return await gateway.execution.RetryTicket(pb.RetryTicketRequest(scope=scope, expected=log.OUTCOME_READY))

@@ -7,7 +7,7 @@ from strawberry import ID, argument
 from tallyworks.gateway.api.resolvers import From
 from tallyworks.gateway.context import Context
 from tallyworks.v1.accounts_pb2 import MemberRole
-from tallyworks.v1.backlog_pb2 import FindTaskRequest
+from tallyworks.v1.backlog_pb2 import FindTicketRequest
 from tallyworks.v1.common_pb2 import Scope
 
 ProjectId = Annotated[ID, argument("The project.")]
@@ -34,9 +34,9 @@ def _chat(context: Context, project_id: ProjectId, chat_id: ChatId = None) -> Sc
 
 async def _ticket(context: Context, project_id: ProjectId, ticket: TicketName) -> Scope:
     """In the run that took it up last."""
-    request = FindTaskRequest(scope=context.scope(project_id), reference=ticket)
-    task = await context.gateway.backlog.FindTask(request)
-    return context.scope(project_id, task.session_id, task.id)
+    request = FindTicketRequest(scope=context.scope(project_id), reference=ticket)
+    found = await context.gateway.backlog.FindTicket(request)
+    return context.scope(project_id, found.run_id, found.id)
 
 
 def _role(context: Context, project_id: ProjectId) -> MemberRole.ValueType:

@@ -104,7 +104,7 @@ class Call:
     latency_ms: Count | None = about("Null if the process that made the call was lost.")
     error: ErrorCode | None = about("Why the attempt failed.")
     session_id: strawberry.ID | None = about("Null for calls through /v1.")
-    task_id: strawberry.ID | None = about("The ticket that it was for.", name="ticketId")
+    ticket_id: strawberry.ID | None = about("The ticket that it was for.")
     for_gates: bool = about("Whether a gate's agent made it.")
     area: str | None = about("The agent's area.")
     actor_kind: ActorKind = about("Whether a person, an agent or the platform made it.")
@@ -201,7 +201,7 @@ async def calls(
         scope=scope,
         page=page,
         session_id=session_id or "",
-        task_id=ticket_id or "",
+        ticket_id=ticket_id or "",
         period=_period(since, until),
     )
     found = await gateway.metering.ListCalls(request)

@@ -16,11 +16,11 @@ from tallyworks.gateway.api.tickets import Ticket
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import planning_pb2 as pb
 
-StoryState: Any = enum(pb.StoryState, "How far a story has come. From ready on, it follows its tasks.")
+StoryState: Any = enum(pb.StoryState, "How far a story has come. From ready on, it follows its tickets.")
 StoryName = Annotated[str, argument("The story's id, key or title.")]
 
 
-@strawberry.type(description="Something that a user of the product can do, and the tasks that build it.")
+@strawberry.type(description="Something that a user of the product can do, and the tickets that build it.")
 class Story:
     id: strawberry.ID
     key: str = about("S1, S2 and so on.")
@@ -29,12 +29,12 @@ class Story:
     definition_of_ready: str = about("What must hold before work begins.")
     definition_of_done: str = about("What must hold when work ends.")
     rule_keys: list[str] = about("The rules that it cites.")
-    modules: list[str] = about("Those of its tasks.")
+    modules: list[str] = about("Those of its tickets.")
     state: StoryState = about("How far it has come.")
     proposed: bool = about("An agent has proposed this draft, and a person has yet to promote it.")
     archived: bool = about("Whether it has left the backlog.")
     missing: list[str] = about("What it lacks to be ready, such as `a linked rule`.")
-    tasks: list[Ticket] = about("Its tasks, oldest first.")
+    tickets: list[Ticket] = about("Its tickets, oldest first.")
     provenance: Provenance = about("Who wrote this version.")
     epic: str | None = about("The title of the epic that it belongs to, if any.")
     returned_because: str | None = about("Why a person returned it, until it is promoted.")
@@ -66,18 +66,18 @@ class StoryResults:
     warnings: list[str] = about("The questions that are still open.")
 
 
-@strawberry.input(description="A task of a story.")
-class TaskInput:
-    title: str = about("A task that keeps its title keeps its key and its module.")
+@strawberry.input(description="A ticket of a story.")
+class TicketInput:
+    title: str = about("A ticket that keeps its title keeps its key and its module.")
     description: str = about("Empty keeps the one that it has.", default="")
     depends_on: list[str] = about(
-        "Tasks of this story or of the project, by id, key or title.", default_factory=list
+        "Tickets of this story or of the project, by id, key or title.", default_factory=list
     )
 
 
-@strawberry.input(description="A module for a story, or for one task.")
+@strawberry.input(description="A module for a story, or for one ticket.")
 class AssignmentInput:
-    reference: str = about("The id, key or title of the story or the task.")
+    reference: str = about("The id, key or title of the story or the ticket.")
     module: str = about("A module of the current map.")
 
 
@@ -91,7 +91,7 @@ async def stories(
     proposed_only: Annotated[bool, argument("Only those that wait for a person to promote them.")] = False,
     archived: Annotated[bool, argument("The archived ones instead.")] = False,
 ) -> StoryConnection:
-    """A project's stories with their tasks, oldest first."""
+    """A project's stories with their tickets, oldest first."""
     request = pb.ListStoriesRequest(
         scope=scope, page=page, states=states, rule=rule, proposed_only=proposed_only, archived=archived
     )
@@ -116,7 +116,7 @@ async def save_story(
     definition_of_ready: str = "",
     definition_of_done: str = "",
     rules: Annotated[list[str] | None, argument("The rules that it cites, by id, key or title.")] = None,
-    tasks: Annotated[list[TaskInput] | None, argument("They replace its tasks.")] = None,
+    tickets: Annotated[list[TicketInput] | None, argument("They replace its tickets.")] = None,
     question: Annotated[
         str, argument("An answered question. A ready story cannot be edited without one.")
     ] = "",
@@ -131,7 +131,7 @@ async def save_story(
         definition_of_ready=definition_of_ready,
         definition_of_done=definition_of_done,
         rules=rules,
-        tasks=[pb.TaskDraft(**vars(task)) for task in tasks or ()],
+        tickets=[pb.TicketDraft(**vars(ticket)) for ticket in tickets or ()],
         question=question,
     )
     return await gateway.planning.SaveStory(request)
@@ -141,7 +141,7 @@ async def save_story(
 async def assign_modules(
     gateway: Gateway, scope: ProjectScope, assignments: list[AssignmentInput]
 ) -> pb.StoryResults:
-    """Gives modules to stories or to single tasks, in order. It promotes nothing."""
+    """Gives modules to stories or to single tickets, in order. It promotes nothing."""
     request = pb.AssignModulesRequest(
         scope=scope, assignments=[pb.Assignment(**vars(each)) for each in assignments]
     )
@@ -168,5 +168,5 @@ async def return_story(gateway: Gateway, scope: ProjectScope, story: StoryName, 
 
 @mutation(Story, InProject(DEVELOPER))
 async def archive_story(gateway: Gateway, scope: ProjectScope, story: StoryName) -> pb.Story:
-    """Takes a draft out of the backlog for good. Tasks that waited for its tasks no longer do."""
+    """Takes a draft out of the backlog for good. Tickets that waited for its tickets no longer do."""
     return await gateway.planning.ArchiveStory(pb.ArchiveStoryRequest(scope=scope, story=story))

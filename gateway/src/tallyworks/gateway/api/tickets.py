@@ -19,15 +19,15 @@ from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.planning_pb2 import AnswerFormRequest
 
-TicketState: Any = enum(pb.TaskState, "How far a ticket has come.", name="TicketState")
+TicketState: Any = enum(pb.TicketState, "How far a ticket has come.")
 Gate: Any = enum(pb.Gate, "A check between a pushed branch and its merge.")
 
 
 @strawberry.enum(description="A change to the product, its container and CI files, or one document.")
 class TicketKind(IntEnum):
-    CHANGE = pb.TASK_KIND_UNSPECIFIED
-    INFRA = pb.TASK_KIND_INFRA
-    DOCUMENT = pb.TASK_KIND_DOCUMENT
+    CHANGE = pb.TICKET_KIND_UNSPECIFIED
+    INFRA = pb.TICKET_KIND_INFRA
+    DOCUMENT = pb.TICKET_KIND_DOCUMENT
 
 
 @strawberry.enum(description="What sort of answer a question expects.")
@@ -48,11 +48,13 @@ class Ticket:
     gate: Gate | None = about("The gate that it is at, while it is in review.")
     blocked: Failure | None = about("Why it is blocked, if it is.")
     branch: str | None = about("Null until work on it has begun.")
-    session_id: strawberry.ID | None = about("The run that took it up last.", name="runId")
+    run_id: strawberry.ID | None = about("The run that took it up last.")
     kind: TicketKind = about("What sort of work it is.")
-    first_in_module: bool = about("It builds its module's skeleton, so the module's other tasks wait for it.")
+    first_in_module: bool = about(
+        "It builds its module's skeleton, so the module's other tickets wait for it."
+    )
     archived: bool = about("Its story was archived, or was edited to do without it.")
-    story_id: strawberry.ID | None = about("The story that it is a task of, if any.")
+    story_id: strawberry.ID | None = about("The story that it is a ticket of, if any.")
     module: str | None = about("The module that it belongs to, if any.")
     path: str | None = about("A document's place in the repository.")
     started_at: Timestamp | None = about("When it was first taken up.")
@@ -69,7 +71,7 @@ class TicketFile:
 
 @strawberry.type(description="The result of an import.")
 class Import:
-    tasks: list[Ticket] = about("New and known, in the file's order.", name="tickets")
+    tickets: list[Ticket] = about("New and known, in the file's order.")
     created: int = about("How many of the tickets are new.")
     finished: int = about("Rows skipped as done, closed or cancelled.")
     notes: list[str] = about("What to know about how the file was read.")
@@ -88,13 +90,13 @@ class GateInfo:
 class Question:
     id: strawberry.ID
     key: str = about("Q1, Q2 and so on.")
-    task_id: strawberry.ID | None = about("The ticket whose gate waits for the answer.", name="ticketId")
+    ticket_id: strawberry.ID | None = about("The ticket whose gate waits for the answer.")
     form_id: strawberry.ID | None = about("The form that it is part of. Null for a gate's question.")
     session_id: strawberry.ID | None = about("The session in which it was asked.")
     agent: str | None = about("The agent that asked.")
     kind: QuestionKind = about("What sort of answer it expects.")
     options: list[str] = about("For a choice. An answer in other words is taken too.")
-    affects: list[str] = about("The keys of the rules, stories and tasks that it concerns.")
+    affects: list[str] = about("The keys of the rules, stories and tickets that it concerns.")
     text: str = about("What is asked.")
     suggestion: str = about("What an empty answer stands for.")
     answer: str | None = about("Null while it is open.")
@@ -112,9 +114,9 @@ class AnswerInput:
 
 
 @query(Ticket, InProject(VIEWER))
-async def ticket(gateway: Gateway, scope: ProjectScope, ticket: TicketName) -> pb.Task:
+async def ticket(gateway: Gateway, scope: ProjectScope, ticket: TicketName) -> pb.Ticket:
     """One ticket."""
-    return await gateway.backlog.FindTask(pb.FindTaskRequest(scope=scope, reference=ticket))
+    return await gateway.backlog.FindTicket(pb.FindTicketRequest(scope=scope, reference=ticket))
 
 
 @query(Connection[Ticket], InProject(VIEWER))
@@ -122,8 +124,10 @@ async def tickets(
     gateway: Gateway, scope: ProjectScope, page: Paging, under_way: bool = False
 ) -> Connection[Ticket]:
     """A project's tickets, oldest first. `underWay` keeps those that were taken up and are not done."""
-    found = await gateway.backlog.ListTasks(pb.ListTasksRequest(scope=scope, page=page, under_way=under_way))
-    return connection(found.tasks, found.next_cursor)
+    found = await gateway.backlog.ListTickets(
+        pb.ListTicketsRequest(scope=scope, page=page, under_way=under_way)
+    )
+    return connection(found.tickets, found.next_cursor)
 
 
 @query(list[GateInfo], SignedIn())

@@ -1,4 +1,4 @@
-"""Runners' tickets, and the record of terminals."""
+"""Runners' permits, and the record of terminals."""
 
 from tallyworks.core.migrations import run_script
 
@@ -8,15 +8,15 @@ down_revision = "2"
 
 def upgrade() -> None:
     run_script("""
-        CREATE TABLE runner_tickets (
+        CREATE TABLE runner_permits (
             digest        bytea PRIMARY KEY,
             credential_id text NOT NULL REFERENCES credentials ON DELETE CASCADE,
             expires_at    timestamptz NOT NULL,
             body          bytea NOT NULL
         );
-        CREATE INDEX ON runner_tickets (credential_id);
+        CREATE INDEX ON runner_permits (credential_id);
 
-        -- Signed statements that have been exchanged for a ticket.
+        -- Signed statements that have been exchanged for a permit.
         CREATE TABLE used_statements (
             digest  bytea PRIMARY KEY,
             used_at timestamptz NOT NULL DEFAULT now()

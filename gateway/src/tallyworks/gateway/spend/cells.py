@@ -57,9 +57,7 @@ def column(message: Descriptor, name: str) -> Column:
 
 def columns(message: Descriptor, names: Iterable[str]) -> dict[str, Column]:
     """By heading."""
-    return {
-        name.replace("_micros", "_usd").replace("task_", "ticket_"): column(message, name) for name in names
-    }
+    return {name.replace("_micros", "_usd"): column(message, name) for name in names}
 
 
 def of(columns: dict[str, Column], records: Sequence[Any]) -> list[Iterable[object]]:

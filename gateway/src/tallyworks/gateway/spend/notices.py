@@ -12,9 +12,9 @@ TYPES: dict[type[Notice], str] = {
 }
 _BUDGETS = {
     pb.BUDGET_KIND_PROJECT: "The project's budget",
-    pb.BUDGET_KIND_SESSION: "The run's budget",
+    pb.BUDGET_KIND_RUN: "The run's budget",
     pb.BUDGET_KIND_AREA: "The budget of the {} area",
-    pb.BUDGET_KIND_TASK: "The ticket's budget",
+    pb.BUDGET_KIND_TICKET: "The ticket's budget",
     pb.BUDGET_KIND_GATES: "The budget of the ticket's gates",
     pb.BUDGET_KIND_ROUND: "The budget of a learning round",
 }
@@ -37,6 +37,6 @@ def place(notice: Notice) -> tuple[str, str]:
         return "", ""
     kind, subject_id = notice.subject.kind, notice.subject.id
     return (
-        subject_id if kind == pb.BUDGET_KIND_SESSION else "",
-        subject_id if kind in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_GATES) else "",
+        subject_id if kind == pb.BUDGET_KIND_RUN else "",
+        subject_id if kind in (pb.BUDGET_KIND_TICKET, pb.BUDGET_KIND_GATES) else "",
     )

@@ -6,7 +6,7 @@ from tallyworks.v1 import metering_pb2 as pb
 
 MY_SPEND = InProject(VIEWER)
 BUDGET_STATE = InProject(VIEWER)
-# The limit and the total used of a project, and of its areas, runs and tasks, and what a plan can cost.
+# The limit and the total used of a project, and of its areas, runs and tickets, and what a plan can cost.
 TOTALS = InProject(MAINTAINER)
 # Single calls, and spend by key, provider, model, agent or person.
 BREAKDOWNS = InWorkspace(OWNER)

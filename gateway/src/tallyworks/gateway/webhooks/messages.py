@@ -65,7 +65,7 @@ def _milestone(reached: MilestoneReached) -> tuple[pb.WebhookEvent.ValueType, di
 
 def _ticket(brief: TicketBrief) -> dict[str, object]:
     return {
-        "ticket_id": brief.task_id,
+        "ticket_id": brief.ticket_id,
         "title": brief.title,
         "text": brief.reason,
         "branch": brief.branch or None,

@@ -18,7 +18,7 @@ def upgrade() -> None:
         );
         CREATE UNIQUE INDEX ON projects (workspace_id, lower(name));
 
-        CREATE TABLE tasks (
+        CREATE TABLE tickets (
             id              text PRIMARY KEY,
             project_id      text NOT NULL REFERENCES projects,
             key             text NOT NULL,
@@ -31,7 +31,7 @@ def upgrade() -> None:
             depends_on      text[] NOT NULL,
             archived        boolean NOT NULL,
             state           text NOT NULL CHECK (state IN ('to_do', 'in_progress', 'in_review', 'done')),
-            session_id      text NOT NULL,
+            run_id          text NOT NULL,
             branch          text NOT NULL,
             commit          text NOT NULL,
             started_at      timestamptz,
@@ -39,18 +39,18 @@ def upgrade() -> None:
             body            bytea NOT NULL,
             UNIQUE (project_id, key)
         );
-        CREATE INDEX ON tasks (project_id, id);
-        CREATE INDEX ON tasks (session_id);
-        CREATE INDEX ON tasks (story_id);
-        CREATE INDEX ON tasks (project_id, lower(key));
-        CREATE INDEX ON tasks (project_id, module, state, id);
-        CREATE INDEX ON tasks (project_id) WHERE first_in_module;
-        CREATE INDEX ON tasks (project_id) WHERE session_id <> '' AND state <> 'done';
+        CREATE INDEX ON tickets (project_id, id);
+        CREATE INDEX ON tickets (run_id);
+        CREATE INDEX ON tickets (story_id);
+        CREATE INDEX ON tickets (project_id, lower(key));
+        CREATE INDEX ON tickets (project_id, module, state, id);
+        CREATE INDEX ON tickets (project_id) WHERE first_in_module;
+        CREATE INDEX ON tickets (project_id) WHERE run_id <> '' AND state <> 'done';
 
         CREATE TABLE claimers (
             project_id text REFERENCES projects,
-            session_id text,
-            PRIMARY KEY (project_id, session_id)
+            run_id     text,
+            PRIMARY KEY (project_id, run_id)
         );
 
         CREATE TABLE rules (

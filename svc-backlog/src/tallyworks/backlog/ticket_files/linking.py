@@ -7,10 +7,10 @@ from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_KE
 from tallyworks.backlog.ticket_files.rows import Note, Notes, Row
 from tallyworks.backlog.ticket_files.tickets import fold, new_ticket, title_key
 from tallyworks.core.errors import invalid, too_large
-from tallyworks.v1.tickets_pb2 import ReadTickets
+from tallyworks.v1.ticket_files_pb2 import ParsedTickets
 
 
-def link(read: Iterable[Row], notes: Notes) -> ReadTickets:
+def link(read: Iterable[Row], notes: Notes) -> ParsedTickets:
     titled = _titled(read, notes)
     if not titled:
         advice = "Give each one a heading, a list item, a line, or a row with a title."
@@ -25,7 +25,7 @@ def link(read: Iterable[Row], notes: Notes) -> ReadTickets:
     refuse_cycle(needs, rows)
     for ticket in tickets:
         ticket.depends_on.extend(needs[ticket.key])
-    return ReadTickets(
+    return ParsedTickets(
         tickets=tickets,
         finished=sum(row.finished for row in titled),
         notes=notes.sentences(),

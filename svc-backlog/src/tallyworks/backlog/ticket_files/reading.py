@@ -13,7 +13,7 @@ from tallyworks.backlog.ticket_files.rows import Notes, Row
 from tallyworks.backlog.ticket_files.tables import looks_like_table, read_table
 from tallyworks.backlog.ticket_files.tickets import clean
 from tallyworks.core.errors import invalid, too_large
-from tallyworks.v1.tickets_pb2 import ReadTickets
+from tallyworks.v1.ticket_files_pb2 import ParsedTickets
 
 UNREAD_SUFFIX = re.compile(r"\.(xls[xm]?|ods|numbers|docx?|odt|rtf|pdf|zip|xml|html?|ya?ml|toml)")
 JSON_START = re.compile(r'(?>(?:\s++|//[^\n]*+){0,50})(\{\s*"|\[\s*[{"]|\[\]\s*$)')
@@ -24,7 +24,7 @@ HOST_NAME_CODECS = ("idna", "punycode")
 
 def read_tickets(
     content: bytes, *, filename: str = "", title_column: str = "", encoding: str = ""
-) -> ReadTickets:
+) -> ParsedTickets:
     suffix = PurePath(filename).suffix.lower()
     if UNREAD_SUFFIX.fullmatch(suffix):
         raise invalid(f"A {suffix} file cannot be read. Save it as CSV, Markdown or JSON.")

@@ -8,7 +8,7 @@ from typing import Literal
 from tallyworks.backlog.ticket_files.limits import MAX_DESCRIPTION_BYTES, MAX_TITLE_CHARS
 from tallyworks.core.errors import invalid, too_large
 from tallyworks.core.names import path_name
-from tallyworks.v1.tickets_pb2 import Ticket
+from tallyworks.v1.ticket_files_pb2 import ParsedTicket
 
 # Editors restyle quotes and dashes, so those are left out. Symbols stay: C++ is not C#.
 TOKEN = re.compile(r"""\w+|[^\w\s.,:;!?'"`*«»\-\u200b-\u201f]""")
@@ -16,7 +16,7 @@ PIECE = re.compile(r".{1,200}[^\0-\x7f]{0,100}", re.DOTALL)
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 
 
-def ticket_from_text(text: str) -> Ticket:
+def ticket_from_text(text: str) -> ParsedTicket:
     """A typed sentence or paragraph. Its first line is the title."""
     title, _, description = clean(text).strip().partition("\n")
     if not title:
@@ -24,7 +24,7 @@ def ticket_from_text(text: str) -> Ticket:
     return new_ticket(title, description)
 
 
-def new_ticket(title: str, description: str, key: str = "", place: str = "") -> Ticket:
+def new_ticket(title: str, description: str, key: str = "", place: str = "") -> ParsedTicket:
     """A title that is too long is cut, and stands whole at the top of the description."""
     title = " ".join(_normalize("NFC", title).split())
     description = _normalize("NFC", description).strip("\n").rstrip()
@@ -36,7 +36,7 @@ def new_ticket(title: str, description: str, key: str = "", place: str = "") -> 
             f'The description of "{short}"{place and f" ({place})"} is over '
             f"{MAX_DESCRIPTION_BYTES // 1024} KB. Shorten it, or move the detail to a file in the repository."
         )
-    return Ticket(key=key or title_key(title), title=short, description=description)
+    return ParsedTicket(key=key or title_key(title), title=short, description=description)
 
 
 def title_key(title: str) -> str:

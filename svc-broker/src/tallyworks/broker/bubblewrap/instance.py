@@ -133,10 +133,10 @@ class Instance:
         ):
             yield owner.fileno(), namespace.fileno()
 
-    async def _guard(self, kind: str, task: str, values: Sequence[str]) -> None:
+    async def _guard(self, kind: str, part: str, values: Sequence[str]) -> None:
         with self._namespace(kind) as descriptors:
             script = Path(__file__).with_name("guard.py")
-            line = [sys.executable, "-I", "-S", str(script), *map(str, descriptors), task, *values]
+            line = [sys.executable, "-I", "-S", str(script), *map(str, descriptors), part, *values]
             done = await asyncio.to_thread(subprocess.run, line, pass_fds=descriptors, capture_output=True)
         if done.returncode:
-            raise CannotStart(f"guarding its {task}: {done.stderr.decode(errors='replace').strip()}")
+            raise CannotStart(f"guarding its {part}: {done.stderr.decode(errors='replace').strip()}")

@@ -17,9 +17,9 @@ from tallyworks.core.errors import Refusal
 from tallyworks.v1.common_pb2 import ERROR_CODE_INTERNAL, ErrorCode
 
 HEARTBEAT_S = 20
-WITH_TOKEN = "mutation($project: ID!) { ticket: createRunnerTicket(projectId: $project) }"
+WITH_TOKEN = "mutation($project: ID!) { permit: createRunnerPermit(projectId: $project) }"
 WITH_KEY = """mutation($project: ID!, $key: ID!, $at: Count!, $nonce: String!, $signature: String!) {
-    ticket: signForRunnerTicket(
+    permit: signForRunnerPermit(
         projectId: $project, keyId: $key, signedAt: $at, nonce: $nonce, signature: $signature
     )
 }"""
@@ -31,7 +31,7 @@ def _refusal(code: str, message: str) -> Refusal:
     return Refusal(ERROR_CODE_INTERNAL, message)
 
 
-async def ticket(http: aiohttp.ClientSession, options: Options) -> str:
+async def permit(http: aiohttp.ClientSession, options: Options) -> str:
     variables: dict[str, object] = {"project": options.project_id}
     if options.key_file:
         key = json.loads(options.key_file.read_bytes())
@@ -47,12 +47,12 @@ async def ticket(http: aiohttp.ClientSession, options: Options) -> str:
         answer = await response.json()
     for error in answer.get("errors", ()):
         raise _refusal(error["extensions"]["code"], error["message"])
-    return str(answer["data"]["ticket"])
+    return str(answer["data"]["permit"])
 
 
 async def connect(http: aiohttp.ClientSession, options: Options, socket_path: str) -> bool:
     """Joins the gateway to the runner's own gRPC server, until either hangs up. True if the gateway stops."""
-    headers = {"Authorization": f"Bearer {await ticket(http, options)}"}
+    headers = {"Authorization": f"Bearer {await permit(http, options)}"}
     async with http.ws_connect(f"{options.url}/runner", headers=headers, heartbeat=HEARTBEAT_S) as gateway:
         reader, writer = await asyncio.open_unix_connection(socket_path)
 

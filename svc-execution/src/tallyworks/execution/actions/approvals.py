@@ -63,5 +63,5 @@ async def decide(services: Services, request: DecideActionRequest) -> list[str]:
             await services.work_settings.update(session.project_id, WorkSettings(policy=Policy(allow=rules)))
         if not decided:
             body = pb.ActionDecided(action=request.action, decision=decision)
-            await log.append(tx, session, [log.event(body, asked.task_id, request.scope.actor)])
+            await log.append(tx, session, [log.event(body, asked.ticket_id, request.scope.actor)])
     return rules

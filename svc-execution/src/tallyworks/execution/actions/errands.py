@@ -1,4 +1,4 @@
-"""A session for one action that belongs to no chat and no task. It is decided like any other."""
+"""A session for one action that belongs to no chat and no ticket. It is decided like any other."""
 
 import sqlalchemy as sa
 from google.protobuf.message import Message

@@ -29,7 +29,7 @@ class Agent:
     area: str = ""
     # The lead of its area, whose model it takes when it has none.
     lead: str = ""
-    # Model calls in a turn. 0 means the project's setting, for one that has a task's budget beneath it.
+    # Model calls in a turn. 0 means the project's setting, for one that has a ticket's budget beneath it.
     steps: int = 0
     # A person reads what it writes, so an answer with no call ends its turn.
     talks: bool = False

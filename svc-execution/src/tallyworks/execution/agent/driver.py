@@ -18,7 +18,7 @@ Result = tuple[pb.ToolReturned, list[Message]]
 
 
 class Driver(ABC):
-    """A task and a chat differ only in where tools run and in what the note says."""
+    """A ticket and a chat differ only in where tools run and in what the note says."""
 
     def __init__(self, authority: Authority, conversation: Conversation, halt: Failure | None) -> None:
         self.authority = authority

@@ -47,7 +47,7 @@ async def call(services: Services, job: Job, conversation: Conversation, note: s
         if frame.text and not frame.HasField("completion"):
             streamed = TextStreamed(
                 session_id=job.session.id,
-                task_id=job.lease.task_id,
+                ticket_id=job.lease.ticket_id,
                 actor=agent.actor,
                 asked=conversation.asking,
                 text=frame.text,

@@ -1,4 +1,4 @@
-"""The agents that work on a task. Those that a person talks to are in `chat/team.py`."""
+"""The agents that work on a ticket. Those that a person talks to are in `chat/team.py`."""
 
 from dataclasses import replace
 from functools import lru_cache

@@ -26,7 +26,7 @@ def lacking(agent: str, overview: Overview, *, proved: bool) -> str:
         "architect": [
             (overview.modules, "Save the modules first."),
             (not without_contract, f"These modules have no contract: {without_contract}."),
-            (not overview.unassigned_stories, "Some tasks have no module. read_backlog shows which."),
+            (not overview.unassigned_stories, "Some tickets have no module. read_backlog shows which."),
         ],
         "infra-lead": [(proved, "Start the sandbox first, with commands that work.")],
     }

@@ -7,8 +7,8 @@ from tallyworks.core.errors import Refusal
 from tallyworks.core.names import enum_names
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.failures import is_passing
-from tallyworks.execution.task.briefs import listing, repository_instructions
 from tallyworks.execution.text import listed, paragraphs
+from tallyworks.execution.ticket.briefs import listing, repository_instructions
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import planning_pb2 as pb
 
@@ -45,10 +45,10 @@ def standing(story: pb.Story) -> str:
     return f"{story.key} {story.title} ({state}).{lacks}"
 
 
-def _task(task: backlog.Task, keys: dict[str, str]) -> str:
-    after = ", ".join(keys[each] for each in task.depends_on if each in keys)
-    facts = "; ".join(filter(None, (task.module, after and f"after {after}")))
-    return f"  - {task.key} {task.title}{facts and f' ({facts})'}: {task.description[:400]}"
+def _ticket(ticket: backlog.Ticket, keys: dict[str, str]) -> str:
+    after = ", ".join(keys[each] for each in ticket.depends_on if each in keys)
+    facts = "; ".join(filter(None, (ticket.module, after and f"after {after}")))
+    return f"  - {ticket.key} {ticket.title}{facts and f' ({facts})'}: {ticket.description[:400]}"
 
 
 def _story(story: pb.Story, keys: dict[str, str]) -> str:
@@ -58,7 +58,7 @@ def _story(story: pb.Story, keys: dict[str, str]) -> str:
         f"  Epic: {story.epic or 'none'}. Rules: {', '.join(story.rule_keys) or 'none'}.",
         f"  Requirements: {' | '.join(story.requirements)}",
         f"  Done when: {story.definition_of_done}",
-        *(_task(task, keys) for task in story.tasks),
+        *(_ticket(ticket, keys) for ticket in story.tickets),
     ]
     return "\n".join(filter(None, lines))
 
@@ -67,7 +67,7 @@ async def stories(desk: Desk) -> str:
     planning = desk.services.planning
     found = await planning.ListStories(pb.ListStoriesRequest(scope=desk.scope, states=_UNFINISHED))
     done = await planning.ListStories(pb.ListStoriesRequest(scope=desk.scope, states=[pb.STORY_STATE_DONE]))
-    keys = {task.id: task.key for story in (*found.stories, *done.stories) for task in story.tasks}
+    keys = {ticket.id: ticket.key for story in (*found.stories, *done.stories) for ticket in story.tickets}
     unfinished = _fitted((_story(story, keys) for story in found.stories), found.total)
     finished = _fitted((f"{each.key} {each.title}" for each in done.stories), done.total, MAX_CHARACTERS // 4)
     return paragraphs(
@@ -99,7 +99,7 @@ async def architecture(desk: Desk) -> str:
     return paragraphs(
         modules and f"# Modules: {', '.join(each.name for each in found.modules)}\n{modules}",
         listed("Contracts of modules that are gone:", (each.module for each in found.orphaned_contracts)),
-        listed("Decision records:", (f"{task.title} ({task.path})" for task in found.decisions)),
+        listed("Decision records:", (f"{ticket.title} ({ticket.path})" for ticket in found.decisions)),
     )
 
 
@@ -107,7 +107,7 @@ async def metrics(desk: Desk) -> str:
     found = await desk.services.planning.GetMetrics(pb.GetMetricsRequest(scope=desk.scope))
     lead_time = f"{found.lead_time_s / 3600:.1f} hours" if found.HasField("lead_time_s") else "unknown"
     return paragraphs(
-        f"{found.sessions} runs started {found.started} tasks. {found.committed} got a commit, "
+        f"{found.runs} runs started {found.started} tickets. {found.committed} got a commit, "
         f"{found.pull_requests} a pull request, and {found.merged} were merged.\n"
         f"Median lead time: {lead_time}. Merges a day: {found.merges_per_day:.1f}.",
         # Everyone in the project can read this chat, and not all of them may see money.
@@ -119,8 +119,8 @@ async def buildable(desk: Desk, limit: int) -> pb.ListBuildableResponse:
     return await desk.services.planning.ListBuildable(pb.ListBuildableRequest(scope=desk.scope, limit=limit))
 
 
-def per_module(tasks: Iterable[backlog.Task]) -> str:
-    counts = Counter(task.module for task in tasks)
+def per_module(tickets: Iterable[backlog.Ticket]) -> str:
+    counts = Counter(ticket.module for ticket in tickets)
     return ", ".join(f"{module} {count}" for module, count in counts.items())
 
 

@@ -32,14 +32,14 @@ _AGENTS = (
     ),
     _planner(
         "product-owner",
-        "Writes the epics, stories and tasks",
+        "Writes the epics, stories and tickets",
         *(product.WriteStories, product.PromoteStories, product.ArchiveStory),
         *(reads.ReadRules, reads.ReadBacklog, reads.ReadMetrics),
         hands_to="architect dev-lead",
     ),
     _planner(
         "architect",
-        "Maps the modules and their contracts, and gives each task its module",
+        "Maps the modules and their contracts, and gives each ticket its module",
         *(design.SaveModules, design.SaveContracts, design.AssignModules, design.DescribeSystem),
         *(chores.RecordDecision, reads.ReadBacklog, reads.ReadArchitecture, reads.ReadRepository),
         hands_to="infra-lead dev-lead product-owner",

@@ -32,7 +32,7 @@ async def ceiling_may_rise(db: Queries, project_id: str, ceiling: int) -> bool:
     decisions = sa.select(asked.c.body, columns.body).where(
         asked.c.project_id == project_id,
         asked.c.once.between("asked/", "asked0"),
-        asked.c.task_id == log.RUN,
+        asked.c.ticket_id == log.RUN,
         columns.session_id == asked.c.session_id,
         columns.once == sa.func.concat("decided/", asked.c.number),
     )

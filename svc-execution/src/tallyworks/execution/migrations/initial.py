@@ -22,7 +22,7 @@ def upgrade() -> None:
             session_id text NOT NULL REFERENCES sessions,
             number     bigint NOT NULL,
             project_id text NOT NULL,
-            task_id    text NOT NULL,
+            ticket_id  text NOT NULL,
             type       text NOT NULL,
             -- Names what may happen only once in a session.
             once       text COLLATE "C",
@@ -32,8 +32,8 @@ def upgrade() -> None:
             at         timestamptz NOT NULL DEFAULT now(),
             PRIMARY KEY (session_id, number)
         );
-        CREATE INDEX ON events (session_id, task_id, number);
-        CREATE INDEX ON events (session_id, number) WHERE task_id = '' OR type = 'ticket_reported';
+        CREATE INDEX ON events (session_id, ticket_id, number);
+        CREATE INDEX ON events (session_id, number) WHERE ticket_id = '' OR type = 'ticket_reported';
         CREATE UNIQUE INDEX ON events (session_id, once) WHERE once IS NOT NULL;
         CREATE INDEX ON events (project_id, once) WHERE once IS NOT NULL;
 
@@ -47,7 +47,7 @@ def upgrade() -> None:
         CREATE TABLE jobs (
             session_id  text REFERENCES sessions,
             -- Empty for the session's own job.
-            task_id     text,
+            ticket_id   text,
             -- Rises with each claim. A write under an older one is refused.
             epoch       bigint NOT NULL DEFAULT 0,
             -- Rises with each write by someone other than its worker, and each time that the worker reads.
@@ -57,16 +57,16 @@ def upgrade() -> None:
             lease_until timestamptz NOT NULL DEFAULT '-infinity',
             -- The area under whose ceiling it is working.
             area        text NOT NULL DEFAULT '',
-            PRIMARY KEY (session_id, task_id)
+            PRIMARY KEY (session_id, ticket_id)
         );
         CREATE INDEX ON jobs (due_at) WHERE due_at IS NOT NULL;
 
         CREATE TABLE pull_requests (
             project_id text,
-            task_id    text,
+            ticket_id  text,
             state      text NOT NULL,
             body       bytea NOT NULL,
-            PRIMARY KEY (project_id, task_id)
+            PRIMARY KEY (project_id, ticket_id)
         );
 
         CREATE TABLE roles (

@@ -33,12 +33,12 @@ def upgrade() -> None:
 
         CREATE TABLE hosted_pulls (
             project_id text,
-            task_id    text,
+            ticket_id  text,
             due_at     timestamptz,
             looked_at  timestamptz NOT NULL,
             changed_at timestamptz NOT NULL,
             body       bytea NOT NULL,
-            PRIMARY KEY (project_id, task_id)
+            PRIMARY KEY (project_id, ticket_id)
         );
         CREATE INDEX ON hosted_pulls (due_at) WHERE due_at IS NOT NULL;
     """)

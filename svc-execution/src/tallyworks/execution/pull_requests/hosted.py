@@ -25,17 +25,17 @@ from tallyworks.v1.repositories_pb2 import HostedPull
 
 MAX_MESSAGE_CHARACTERS = 20_000
 
-links = Records(HostedPull, "hosted_pulls", key="project_id task_id", columns="due_at looked_at changed_at")
+links = Records(HostedPull, "hosted_pulls", key="project_id ticket_id", columns="due_at looked_at changed_at")
 _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 def _turn(pull_request: pb.PullRequest) -> asyncio.Lock:
     """Hosts have no conditional write, so a look that began earlier would undo a newer description."""
-    return _turns.setdefault(pull_request.task_id, asyncio.Lock())
+    return _turns.setdefault(pull_request.ticket_id, asyncio.Lock())
 
 
-def of_task(project_id: str, task_id: str) -> Condition:
-    return (links.c.project_id == project_id) & (links.c.task_id == task_id)
+def of_ticket(project_id: str, ticket_id: str) -> Condition:
+    return (links.c.project_id == project_id) & (links.c.ticket_id == ticket_id)
 
 
 async def hasten(db: Queries, project_id: str, pause_s: float) -> None:
@@ -45,19 +45,21 @@ async def hasten(db: Queries, project_id: str, pause_s: float) -> None:
     await db.execute(links.table.update().where(*later).values(due_at=soonest))
 
 
-async def wake(db: Queries, project_id: str, task_id: str) -> None:
-    await db.execute(links.table.update().where(of_task(project_id, task_id)).values(due_at=sa.func.now()))
+async def wake(db: Queries, project_id: str, ticket_id: str) -> None:
+    await db.execute(
+        links.table.update().where(of_ticket(project_id, ticket_id)).values(due_at=sa.func.now())
+    )
 
 
 async def rest(db: Queries, seen: HostedPull) -> None:
     """No more looks, unless another commit has been offered meanwhile."""
-    same = (of_task(seen.project_id, seen.task_id), links.c.changed_at == seen.changed_at.ToDatetime(UTC))
+    same = (of_ticket(seen.project_id, seen.ticket_id), links.c.changed_at == seen.changed_at.ToDatetime(UTC))
     await db.execute(links.table.update().where(*same).values(due_at=None))
 
 
 async def _section(services: Services, pull_request: pb.PullRequest, issue: int) -> str:
-    own = (log.events.c.task_id == pull_request.task_id, log.events.c.type == "ticket_reported")
-    latest = await log.read(services.db, pull_request.session_id, *own, limit=1, latest=True)
+    own = (log.events.c.ticket_id == pull_request.ticket_id, log.events.c.type == "ticket_reported")
+    latest = await log.read(services.db, pull_request.run_id, *own, limit=1, latest=True)
     return descriptions.section(pull_request, latest[0].ticket_reported if latest else TicketReport(), issue)
 
 
@@ -68,14 +70,14 @@ async def _describe(host: Host, pull: Pull, ours: str) -> None:
 
 async def offer(services: Services, scope: common.Scope, host: Host, pull_request: pb.PullRequest) -> str:
     """Opens it there, unless it is open. Returns its page. It can be repeated."""
-    ids = {"project_id": pull_request.project_id, "task_id": pull_request.task_id}
-    (task,) = await services.tasks(scope, [pull_request.task_id])
+    ids = {"project_id": pull_request.project_id, "ticket_id": pull_request.ticket_id}
+    (ticket,) = await services.tickets(scope, [pull_request.ticket_id])
     # A key such as #12 may be another tracker's, so only the link that an import left counts.
-    imported = re.search(rf"^{re.escape(host.issue_pages)}(\d{{1,9}})\Z", task.description, re.MULTILINE)
+    imported = re.search(rf"^{re.escape(host.issue_pages)}(\d{{1,9}})\Z", ticket.description, re.MULTILINE)
     issue = int(imported[1]) if imported else 0
     ours = await _section(services, pull_request, issue)
 
-    earlier = await links.find(services.db, of_task(**ids))
+    earlier = await links.find(services.db, of_ticket(**ids))
     known = earlier and earlier.issue_pages == host.issue_pages
     async with _turn(pull_request):
         pull = last = await host.pull(earlier.number) if earlier and known else None
@@ -87,10 +89,10 @@ async def offer(services: Services, scope: common.Scope, host: Host, pull_reques
             await host.close(last.number)
 
     async with services.db.transaction() as tx:
-        earlier = await links.find(tx, of_task(**ids), lock=True)
+        earlier = await links.find(tx, of_ticket(**ids), lock=True)
         link = HostedPull(
             project_id=pull_request.project_id,
-            task_id=pull_request.task_id,
+            ticket_id=pull_request.ticket_id,
             number=pull.number,
             issue_pages=host.issue_pages,
             issue=issue,
@@ -106,7 +108,7 @@ async def offer(services: Services, scope: common.Scope, host: Host, pull_reques
 @dataclass(frozen=True)
 class Twin:
     services: Services
-    # Of its task, in the run that offered it.
+    # Of its ticket, in the run that offered it.
     scope: common.Scope
     pull_request: pb.PullRequest
     host: Host
@@ -116,7 +118,7 @@ class Twin:
     async def of(cls, services: Services, scope: common.Scope, pull_request: pb.PullRequest) -> "Twin":
         session = await log.session_of(services.db, scope)
         host = await services.origins.api(session.scope, session.repository)
-        link = await links.get(services.db, of_task(pull_request.project_id, pull_request.task_id))
+        link = await links.get(services.db, of_ticket(pull_request.project_id, pull_request.ticket_id))
         return cls(services, scope, pull_request, host, link)
 
     async def look(self) -> Pull:
@@ -143,7 +145,7 @@ class Twin:
             scope = replaced(scope, actor=author)
         # One transaction, so that a comment is handed over once, whoever looks and whatever crashes.
         async with steering.helm(self.services, scope) as run:
-            link = await links.get(run.tx, of_task(scope.project_id, scope.task_id), lock=True)
+            link = await links.get(run.tx, of_ticket(scope.project_id, scope.ticket_id), lock=True)
             seen, text = set(link.seen_comments), ""
             for comment in new:
                 words = _worded(comment) if comment.author_id in writers else ""
@@ -185,11 +187,11 @@ def _worded(comment: Comment) -> str:
 
 async def claim(db: Queries, pause_s: float) -> HostedPull | None:
     """One that is due for a look. The longer it has been quiet, the later the next is."""
-    due = sa.select(links.c.project_id, links.c.task_id).where(links.c.due_at <= sa.func.now())
+    due = sa.select(links.c.project_id, links.c.ticket_id).where(links.c.due_at <= sa.func.now())
     first = due.order_by(links.c.due_at).limit(1).with_for_update(skip_locked=True)
     pause = timedelta(seconds=pause_s)
     share = sa.literal_column("(now() - changed_at) / 10", sa.Interval)
     wait = sa.func.least(sa.func.greatest(share, pause), 10 * pause)
-    claiming = links.table.update().where(sa.tuple_(links.c.project_id, links.c.task_id).in_(first))
+    claiming = links.table.update().where(sa.tuple_(links.c.project_id, links.c.ticket_id).in_(first))
     claiming = claiming.values(looked_at=sa.func.now(), due_at=sa.func.now() + wait)
     return next(iter(await links.fetch(db, claiming.returning(links.table))), None)

@@ -23,7 +23,7 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT, Scope
 
 
 def _scope_of(pull_request: pb.PullRequest, scope: Scope) -> Scope:
-    return replaced(scope, session_id=pull_request.session_id, task_id=pull_request.task_id)
+    return replaced(scope, session_id=pull_request.run_id, ticket_id=pull_request.ticket_id)
 
 
 async def _mirror(services: Services, scope: Scope) -> Mirror:
@@ -44,10 +44,10 @@ async def refresh(services: Services, scope: Scope, *only: Condition) -> None:
     await hosted.hasten(services.db, scope.project_id, pause_s=services.settings.host_poll_s)
     tips: dict[str, str] = {}
     waiting = await table.all(services.db, table.c.project_id == scope.project_id, UNMERGED, *only)
-    runs = await log.sessions.all(services.db, log.sessions.c.id.in_({each.session_id for each in waiting}))
+    runs = await log.sessions.all(services.db, log.sessions.c.id.in_({each.run_id for each in waiting}))
     mirrors = {session.id: services.mirror(session) for session in runs}
     for pull_request in waiting:
-        mirror = mirrors[pull_request.session_id]
+        mirror = mirrors[pull_request.run_id]
         try:
             if pull_request.target not in tips:
                 tips[pull_request.target] = await mirror.fetch(pull_request.target)
@@ -83,19 +83,21 @@ async def follow(services: Services, scope: Scope, pull_request: pb.PullRequest)
         await _record_merge(services, scope, pull_request)
     elif state != pull_request.state:
         await store.change(services.db, pull_request, state=state)
-        await hosted.wake(services.db, scope.project_id, scope.task_id)
+        await hosted.wake(services.db, scope.project_id, scope.ticket_id)
     if state == pb.PULL_REQUEST_STATE_CLOSED:
         await hosted.rest(services.db, twin.link)
 
 
 async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.PullRequest:
-    (task,) = await services.tasks(request.scope, [request.scope.task_id])
-    concerned = (table.c.project_id == task.project_id) & table.c.task_id.in_([task.id, *task.depends_on])
+    (ticket,) = await services.tickets(request.scope, [request.scope.ticket_id])
+    concerned = (table.c.project_id == ticket.project_id) & table.c.ticket_id.in_(
+        [ticket.id, *ticket.depends_on]
+    )
     for each in await table.all(services.db, concerned, UNMERGED):
         if each.url:
             await follow(services, request.scope, each)
     await refresh(services, request.scope, concerned)
-    pull_request = await table.find(services.db, store.of_task(request.scope))
+    pull_request = await table.find(services.db, store.of_ticket(request.scope))
     if pull_request is None:
         raise conflict("That ticket has no pull request yet.")
     if pull_request.state == pb.PULL_REQUEST_STATE_CLOSED:
@@ -104,10 +106,10 @@ async def merge(services: Services, request: pb.MergePullRequestRequest) -> pb.P
         )
     if pull_request.state == pb.PULL_REQUEST_STATE_OPEN:
         scope = _scope_of(pull_request, request.scope)
-        (task,) = await services.tasks(scope, [task.id])
+        (ticket,) = await services.tickets(scope, [ticket.id])
         # It is done before it is recorded here, if another request or the host has just merged it.
-        if task.state != backlog.TASK_STATE_DONE:
-            await _check(services, scope, task, pull_request, request.commit)
+        if ticket.state != backlog.TICKET_STATE_DONE:
+            await _check(services, scope, ticket, pull_request, request.commit)
             await _approve(services, scope, pull_request, request.role)
             await _make_merge(services, scope, pull_request)
         await _record_merge(services, scope, pull_request)
@@ -122,21 +124,25 @@ async def _make_merge(services: Services, scope: Scope, pull_request: pb.PullReq
             await _push_merge(await _mirror(services, scope), pull_request)
     except Refusal as refusal:
         async with helm(services, scope) as run:
-            await run.append((scope.task_id, logged.Failed(failure=failure_of(refusal))))
+            await run.append((scope.ticket_id, logged.Failed(failure=failure_of(refusal))))
         raise
 
 
 async def _check(
-    services: Services, scope: Scope, task: backlog.Task, pull_request: pb.PullRequest, shown_commit: str
+    services: Services, scope: Scope, ticket: backlog.Ticket, pull_request: pb.PullRequest, shown_commit: str
 ) -> None:
-    if task.gate != backlog.GATE_PERSON or task.HasField("blocked") or task.commit != pull_request.commit:
+    if (
+        ticket.gate != backlog.GATE_PERSON
+        or ticket.HasField("blocked")
+        or ticket.commit != pull_request.commit
+    ):
         raise conflict("That ticket's latest commit has not passed its gates.")
     if not pull_request.commit.startswith(shown_commit):
         raise conflict("The pull request has a newer commit than the one you gave. Look at it again.")
     if not pull_request.target:
         raise conflict(f"Its run started from a detached HEAD. Merge {pull_request.branch} with git.")
-    for dependency in await services.tasks(scope, task.depends_on):
-        if dependency.state != backlog.TASK_STATE_DONE:
+    for dependency in await services.tickets(scope, ticket.depends_on):
+        if dependency.state != backlog.TICKET_STATE_DONE:
             raise conflict(f"It builds on {dependency.title!r}. Merge that first.")
 
 
@@ -149,10 +155,10 @@ async def _approve(services: Services, scope: Scope, pull_request: pb.PullReques
         if run.ticket.outcome not in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
             raise conflict("That ticket has been sent back to its developer.")
         (asked,) = await run.append(
-            (scope.task_id, logged.ActionProposed(proposal=proposal, decision=decision))
+            (scope.ticket_id, logged.ActionProposed(proposal=proposal, decision=decision))
         )
         approval = Decision(ruling=RULING_ALLOW, reason="A person asked for it.")
-        await run.append((scope.task_id, logged.ActionDecided(action=asked.number, decision=approval)))
+        await run.append((scope.ticket_id, logged.ActionDecided(action=asked.number, decision=approval)))
 
 
 async def _push_merge(mirror: Mirror, pull_request: pb.PullRequest) -> None:
@@ -164,7 +170,7 @@ async def _push_merge(mirror: Mirror, pull_request: pb.PullRequest) -> None:
     if conflicts:
         raise conflict(
             f"It conflicts with {target} in {', '.join(conflicts[:10])}. "
-            f"`tallyworks update {pull_request.task_id[-8:]}` resolves that."
+            f"`tallyworks update {pull_request.ticket_id[-8:]}` resolves that."
         )
     try:
         await mirror.push(merged, target, into_checkout=True)
@@ -182,11 +188,11 @@ async def _push_merge(mirror: Mirror, pull_request: pb.PullRequest) -> None:
 
 async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullRequest) -> None:
     """Each part can be repeated and the record changes last, so a refresh finishes what a crash left."""
-    move = backlog.MoveTaskRequest(
-        scope=scope, request_id=f"{scope.task_id}/merge", merge=pull_request.commit
+    move = backlog.MoveTicketRequest(
+        scope=scope, request_id=f"{scope.ticket_id}/merge", merge=pull_request.commit
     )
     try:
-        await services.backlog.MoveTask(move)
+        await services.backlog.MoveTicket(move)
     except Refusal as refusal:
         if refusal.code == ERROR_CODE_CONFLICT:
             return
@@ -195,7 +201,7 @@ async def _record_merge(services: Services, scope: Scope, pull_request: pb.PullR
         async with helm(services, scope) as run:
             run.ticket.outcome = logged.OUTCOME_MERGED
             merged = logged.Merged(commit=pull_request.commit, target=pull_request.target)
-            await run.append((scope.task_id, merged), (scope.task_id, run.ticket))
+            await run.append((scope.ticket_id, merged), (scope.ticket_id, run.ticket))
     await store.change(
         services.db, pull_request, state=pb.PULL_REQUEST_STATE_MERGED, conflicts=[], host_trouble=""
     )

@@ -31,8 +31,8 @@ class Watcher:
         await self._runtime.bus.listen(MilestoneReached, self._on_milestone)
 
     def _on_milestone(self, event: MilestoneReached) -> None:
-        if task_id := event.pull_request_ready.task_id:
-            self._runtime.spawn(hosted.wake(self._services.db, event.project_id, task_id))
+        if ticket_id := event.pull_request_ready.ticket_id:
+            self._runtime.spawn(hosted.wake(self._services.db, event.project_id, ticket_id))
 
     async def _look_at_due(self) -> None:
         while link := await hosted.claim(self._services.db, self._pause_s):
@@ -40,18 +40,18 @@ class Watcher:
             self._runtime.spawn(self._look(link)).add_done_callback(lambda _: self._room.release())
 
     async def _look(self, link: HostedPull) -> None:
-        db, ids = self._services.db, Scope(project_id=link.project_id, task_id=link.task_id)
-        pull_request = await store.table.find(db, store.of_task(ids))
+        db, ids = self._services.db, Scope(project_id=link.project_id, ticket_id=link.ticket_id)
+        pull_request = await store.table.find(db, store.of_ticket(ids))
         if not pull_request:
             return
         if not pull_request.url or pull_request.state == PULL_REQUEST_STATE_MERGED:
             await hosted.rest(db, link)
             return
-        ids.session_id, trouble = pull_request.session_id, ""
+        ids.session_id, trouble = pull_request.run_id, ""
         try:
             await merging.follow(self._services, (await log.session_of(db, ids)).scope, pull_request)
         except Refusal as refusal:
             trouble = refusal.message
-            logger.info("A look at a host failed: %s", trouble, extra={"task": link.task_id})
+            logger.info("A look at a host failed: %s", trouble, extra={"ticket": link.ticket_id})
         if trouble != pull_request.host_trouble:
             await store.change(db, pull_request, host_trouble=trouble)

@@ -91,7 +91,7 @@ class Repositories(RepositoryServiceServicer):
         return await browsing.branches(await self.services.project_mirror(request.scope))
 
     async def GetPullRequest(self, request: pb.BrowseRequest, context: Context) -> PullRequest:
-        await merging.refresh(self.services, request.scope, store.of_task(request.scope))
+        await merging.refresh(self.services, request.scope, store.of_ticket(request.scope))
         return await store.get(self.services.db, request.scope)
 
     async def GetDiff(self, request: pb.BrowseRequest, context: Context) -> read.Diff:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tallyworks.execution.agent.model import OutOfMoney
 from tallyworks.execution.jobs import Job
 from tallyworks.v1 import metering_pb2 as pb
-from tallyworks.v1.actions_pb2 import PlannedTask
-from tallyworks.v1.backlog_pb2 import Task
+from tallyworks.v1.actions_pb2 import PlannedTicket
+from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.common_pb2 import ERROR_CODE_BUDGET, ORIGIN_POLICY, Failure, Scope
 from tallyworks.v1.execution_pb2 import PURPOSE_TEAM_RUN, Session
 from tallyworks.v1.log_pb2 import Failed
@@ -47,21 +47,21 @@ def allowance(run_micros: int, chosen_micros: int, tickets: int) -> int:
     return min(chosen_micros or (run_micros if tickets == 1 else run_micros // SHARES), run_micros)
 
 
-def planned(task: Task, task_budget_micros: int) -> PlannedTask:
-    """A plan's estimate and the limits that hold its tasks both come from here."""
-    budget_micros = task_budget_micros * (2 if task.first_in_module else 1)
-    return PlannedTask(
-        task_id=task.id,
-        title=task.title,
-        module=task.module,
-        kind=task.kind,
+def planned(ticket: Ticket, ticket_budget_micros: int) -> PlannedTicket:
+    """A plan's estimate and the limits that hold its tickets both come from here."""
+    budget_micros = ticket_budget_micros * (2 if ticket.first_in_module else 1)
+    return PlannedTicket(
+        ticket_id=ticket.id,
+        title=ticket.title,
+        module=ticket.module,
+        kind=ticket.kind,
         budget_micros=budget_micros,
-        gates_micros=0 if task.kind else budget_micros // GATES_SHARE,
+        gates_micros=0 if ticket.kind else budget_micros // GATES_SHARE,
     )
 
 
-def most(task: PlannedTask) -> int:
-    return task.budget_micros + task.gates_micros
+def most(ticket: PlannedTicket) -> int:
+    return ticket.budget_micros + ticket.gates_micros
 
 
 def obstacle(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance_micros: int) -> str:
@@ -76,14 +76,14 @@ def obstacle(caps: Sequence[pb.Budget], working: Sequence[pb.Budget], allowance_
 
 
 def explained(refusal: OutOfMoney, session: Session, *, has_share: bool) -> Failed:
-    share = refusal.budget == pb.BUDGET_KIND_TASK and has_share
+    share = refusal.budget == pb.BUDGET_KIND_TICKET and has_share
     own = share or refusal.budget == pb.BUDGET_KIND_GATES
     if share:
         reason = (
             "The ticket's share of the budget cannot cover another call. `tallyworks unblock` renews it, "
             "unless `tallyworks budget set --ticket` has fixed it."
         )
-    elif refusal.budget in (pb.BUDGET_KIND_TASK, pb.BUDGET_KIND_SESSION):
+    elif refusal.budget in (pb.BUDGET_KIND_TICKET, pb.BUDGET_KIND_RUN):
         reason = "The run's budget cannot cover another call. `tallyworks top-up` adds to it and goes on."
     elif refusal.budget == pb.BUDGET_KIND_PROJECT and not session.extends_project:
         reason = f"{PROJECT_IS_SHORT}, then `tallyworks resume`."
@@ -102,16 +102,16 @@ async def read(
     return list(found.budgets) if found else []
 
 
-async def spent_on_task(
-    metering: MeteringServiceStub, scope: Scope, kind: pb.BudgetKind.ValueType = pb.BUDGET_KIND_TASK
+async def spent_on_ticket(
+    metering: MeteringServiceStub, scope: Scope, kind: pb.BudgetKind.ValueType = pb.BUDGET_KIND_TICKET
 ) -> int:
-    return sum(budget.spent_micros for budget in await read(metering, scope, kind, scope.task_id))
+    return sum(budget.spent_micros for budget in await read(metering, scope, kind, scope.ticket_id))
 
 
 async def limit(
     metering: MeteringServiceStub, job: Job, scope: Scope, kind: pb.BudgetKind.ValueType, limit_micros: int
 ) -> pb.Budget:
-    """Of the scope's task, or its gates. A limit that a person has set stays."""
-    subject = pb.BudgetSubject(kind=kind, id=scope.task_id)
+    """Of the scope's ticket, or its gates. A limit that a person has set stays."""
+    subject = pb.BudgetSubject(kind=kind, id=scope.ticket_id)
     request = pb.SetBudgetRequest(scope=scope, subject=subject, limit_micros=limit_micros, as_default=True)
     return await metering.SetBudget(request, timeout=await job.lease_left_s())

@@ -1,4 +1,4 @@
-"""A run's developers: who may take which task, and who has had to stop."""
+"""A run's developers: who may take which ticket, and who has had to stop."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from tallyworks.execution.agent.team import DEVELOPER, WORKFLOWS, developer_name
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.actions_pb2 import PlannedTask
-from tallyworks.v1.backlog_pb2 import TASK_KIND_INFRA
+from tallyworks.v1.actions_pb2 import PlannedTicket
+from tallyworks.v1.backlog_pb2 import TICKET_KIND_INFRA
 
-_TICKET = PlannedTask()
+_UNPLANNED = PlannedTicket()
 
 
 def counts_against_developer(failure: common.Failure) -> bool:
@@ -23,7 +23,7 @@ def counts_against_developer(failure: common.Failure) -> bool:
 
 @dataclass
 class Crew:
-    planned: dict[str, PlannedTask] = field(default_factory=dict)
+    planned: dict[str, PlannedTicket] = field(default_factory=dict)
     # How many developers each module has.
     staff: Counter[str] = field(default_factory=Counter)
     # Above 0 once a person has let this run go above the project's ceiling.
@@ -34,7 +34,7 @@ class Crew:
     def apply(self, body: object) -> None:
         match body:
             case pb.WorkAdded():
-                self.planned |= {task.task_id: task for task in body.tasks}
+                self.planned |= {ticket.ticket_id: ticket for ticket in body.tickets}
                 for each in body.staffing:
                     self.staff[each.module] = each.developers
             case pb.DeveloperAdded():
@@ -57,19 +57,21 @@ class Crew:
     def stopped(self, blocked_limit: int) -> set[str]:
         return {name for name, count in self.most_blocked_in_a_row.items() if count >= blocked_limit}
 
-    def module_of(self, task_id: str) -> str:
-        return self.planned.get(task_id, _TICKET).module
+    def module_of(self, ticket_id: str) -> str:
+        return self.planned.get(ticket_id, _UNPLANNED).module
 
     def of_module(self, module: str) -> list[str]:
         return [developer_name(module, position + 1) for position in range(self.staff[module])]
 
-    def for_task(self, task_id: str) -> list[str]:
-        task = self.planned.get(task_id, _TICKET)
-        if task.module:
-            return self.of_module(task.module)
-        return [WORKFLOWS.name if task.kind == TASK_KIND_INFRA else DEVELOPER.name]
+    def for_ticket(self, ticket_id: str) -> list[str]:
+        ticket = self.planned.get(ticket_id, _UNPLANNED)
+        if ticket.module:
+            return self.of_module(ticket.module)
+        return [WORKFLOWS.name if ticket.kind == TICKET_KIND_INFRA else DEVELOPER.name]
 
-    def free_for(self, task_id: str, working: Iterable[pb.TicketReport], stopped: set[str]) -> Iterator[str]:
-        """A module's developer takes one task at a time. The others are as many as the ceiling allows."""
-        busy = {each.developer for each in working} if self.module_of(task_id) else ()
-        return (name for name in self.for_task(task_id) if name not in busy and name not in stopped)
+    def free_for(
+        self, ticket_id: str, working: Iterable[pb.TicketReport], stopped: set[str]
+    ) -> Iterator[str]:
+        """A module's developer takes one ticket at a time. The others are as many as the ceiling allows."""
+        busy = {each.developer for each in working} if self.module_of(ticket_id) else ()
+        return (name for name in self.for_ticket(ticket_id) if name not in busy and name not in stopped)

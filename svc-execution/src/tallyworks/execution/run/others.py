@@ -17,13 +17,13 @@ _AWAKE = sa.text("""
 """)
 
 
-async def refuse_overlap(tx: Transaction, project_id: str, task_ids: Collection[str]) -> None:
+async def refuse_overlap(tx: Transaction, project_id: str, ticket_ids: Collection[str]) -> None:
     """The same command twice would otherwise split the tickets between two budgets and two reports."""
     await log.take_turn(tx, project_id)
     for session_id in (await tx.execute(_AWAKE, {"project_id": project_id})).scalars().all():
         state = await load(tx, session_id)
         unfinished = state.having(pb.OUTCOME_NOT_STARTED, pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
-        shared = [ticket.title for ticket in unfinished if ticket.task_id in task_ids]
+        shared = [ticket.title for ticket in unfinished if ticket.ticket_id in ticket_ids]
         if shared and not state.resting:
             more = f" and {len(shared) - 1} more of these tickets" if len(shared) > 1 else ""
             raise conflict(
@@ -41,24 +41,26 @@ async def _events(db: Queries, project_id: str, *where: sa.ColumnElement[bool]) 
     return [pb.SessionEvent.FromString(body) for body in bodies.scalars()]
 
 
-async def latest_with(db: Queries, project_id: str, task_id: str) -> str:
+async def latest_with(db: Queries, project_id: str, ticket_id: str) -> str:
     """The id of the latest run that was given a ticket, or nothing."""
-    given = (log.events.c.task_id == log.RUN) & log.events.c.type.in_(("run_started", "work_added"))
+    given = (log.events.c.ticket_id == log.RUN) & log.events.c.type.in_(("run_started", "work_added"))
     for event in reversed(await _events(db, project_id, given)):
-        if task_id in [each.task_id for each in event.run_started.tickets or event.work_added.tasks]:
+        if ticket_id in [each.ticket_id for each in event.run_started.tickets or event.work_added.tickets]:
             return event.session_id
     return ""
 
 
-async def comments(db: Queries, project_id: str, task_ids: Collection[str]) -> list[pb.SessionEvent]:
+async def comments(db: Queries, project_id: str, ticket_ids: Collection[str]) -> list[pb.SessionEvent]:
     """What people have told these tickets' developers, as events for a new run's log."""
     types = log.events.c.type.in_(("message_posted", "message_cancelled"))
     said: dict[tuple[str, int], pb.SessionEvent] = {}
     standing: dict[tuple[str, str], pb.SessionEvent] = {}
-    for event in await _events(db, project_id, types, log.events.c.task_id.in_(task_ids)):
+    for event in await _events(db, project_id, types, log.events.c.ticket_id.in_(ticket_ids)):
         if event.HasField("message_cancelled"):
             taken_back = said[event.session_id, event.message_cancelled.number]
-            standing.pop((event.task_id, taken_back.message_posted.text), None)
+            standing.pop((event.ticket_id, taken_back.message_posted.text), None)
         elif event.actor.kind == ACTOR_KIND_USER:
-            said[event.session_id, event.number] = standing[event.task_id, event.message_posted.text] = event
-    return [log.event(each.message_posted, each.task_id, each.actor) for each in standing.values()]
+            said[event.session_id, event.number] = standing[event.ticket_id, event.message_posted.text] = (
+                event
+            )
+    return [log.event(each.message_posted, each.ticket_id, each.actor) for each in standing.values()]

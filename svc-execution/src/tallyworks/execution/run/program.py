@@ -16,7 +16,7 @@ from tallyworks.execution.services import Services
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1 import metering_pb2 as metering
-from tallyworks.v1.actions_pb2 import PlannedTask
+from tallyworks.v1.actions_pb2 import PlannedTicket
 
 CLAIM_BATCH = 50
 # Nothing announces that a person has raised a budget.
@@ -54,8 +54,8 @@ class RunProgram:
             run = await self._open_budget()
             short = await self._lacking_money(run, candidates, working)
             claim = await self._claim({each: name for each, name in candidates.items() if each not in short})
-            if claim.HasField("task"):
-                return await self._start(run, claim, candidates[claim.task.id])
+            if claim.HasField("ticket"):
+                return await self._start(run, claim, candidates[claim.ticket.id])
             obstacles = short | dict(claim.obstacles)
             if short and working:
                 return await self._go_slowly(next(iter(short.values())))
@@ -63,9 +63,9 @@ class RunProgram:
             raise Rest
         return await self._rest(obstacles)
 
-    def _allowance_micros(self, run: metering.Budget, task_id: str) -> int:
+    def _allowance_micros(self, run: metering.Budget, ticket_id: str) -> int:
         state = self._state
-        if planned := state.crew.planned.get(task_id):
+        if planned := state.crew.planned.get(ticket_id):
             return budgets.most(planned)
         to_do = len(state.tickets) - len(state.done_before)
         return budgets.allowance(run.limit_micros, state.ticket_budget_micros, to_do)
@@ -74,63 +74,65 @@ class RunProgram:
         """Metering has the limit, which a person may change there."""
         client, session = self._services.metering, self._job.session
         if self._state.budget_open:
-            return (await budgets.read(client, session.scope, metering.BUDGET_KIND_SESSION, session.id))[0]
+            return (await budgets.read(client, session.scope, metering.BUDGET_KIND_RUN, session.id))[0]
         return await client.OpenRunBudget(budgets.opening(session), timeout=await self._job.lease_left_s())
 
     async def _lacking_money(
-        self, run: metering.Budget, task_ids: Iterable[str], working: list[pb.TicketReport]
+        self, run: metering.Budget, ticket_ids: Iterable[str], working: list[pb.TicketReport]
     ) -> dict[str, str]:
         """Those that a budget keeps from starting, each with the reason."""
         read = partial(budgets.read, self._services.metering, self._job.scope)
-        shares = await read(metering.BUDGET_KIND_TASK, *(each.task_id for each in working))
+        shares = await read(metering.BUDGET_KIND_TICKET, *(each.ticket_id for each in working))
         caps = [run]
         if self._state.crew.planned:
             project = await read(metering.BUDGET_KIND_PROJECT, self._job.session.project_id)
             caps += [each for each in project if each.policy == metering.BUDGET_POLICY_BLOCK]
-        found = {each: budgets.obstacle(caps, shares, self._allowance_micros(run, each)) for each in task_ids}
-        return {task_id: reason for task_id, reason in found.items() if reason}
+        found = {
+            each: budgets.obstacle(caps, shares, self._allowance_micros(run, each)) for each in ticket_ids
+        }
+        return {ticket_id: reason for ticket_id, reason in found.items() if reason}
 
     async def _go_slowly(self, reason: str) -> None:
         if reason == self._state.slowed:
             raise Rest(datetime.now(UTC) + SLOWED_RETRY)
         await self._job.record(pb.RunSlowed(reason=reason), if_current=True)
 
-    async def _claim(self, candidates: dict[str, str]) -> backlog.ClaimTaskResponse:
-        state, scope, claim = self._state, self._job.scope, backlog.ClaimTaskResponse()
+    async def _claim(self, candidates: dict[str, str]) -> backlog.ClaimTicketResponse:
+        state, scope, claim = self._state, self._job.scope, backlog.ClaimTicketResponse()
         affordable, latest = list(candidates), state.latest_built()
 
         for start in range(0, len(affordable), CLAIM_BATCH):
             batch = affordable[start : start + CLAIM_BATCH]
-            request = backlog.ClaimTaskRequest(
+            request = backlog.ClaimTicketRequest(
                 scope=scope,
                 request_id=f"{scope.session_id}/{state.mark}/claim",
                 candidate_ids=batch,
                 builds_on={each: latest[candidates[each]] for each in batch if candidates[each] in latest},
             )
             timeout_s = await self._job.lease_left_s()
-            claim.MergeFrom(await self._services.backlog.ClaimTask(request, timeout=timeout_s))
-            if claim.HasField("task"):
+            claim.MergeFrom(await self._services.backlog.ClaimTicket(request, timeout=timeout_s))
+            if claim.HasField("ticket"):
                 break
         return claim
 
-    async def _start(self, run: metering.Budget, claim: backlog.ClaimTaskResponse, developer: str) -> None:
-        state, services, task = self._state, self._services, claim.task
-        scope = replaced(self._job.scope, task_id=task.id)
-        spent_micros = await budgets.spent_on_task(services.metering, scope)
-        limit_micros = spent_micros + self._allowance_micros(run, task.id)
+    async def _start(self, run: metering.Budget, claim: backlog.ClaimTicketResponse, developer: str) -> None:
+        state, services, ticket = self._state, self._services, claim.ticket
+        scope = replaced(self._job.scope, ticket_id=ticket.id)
+        spent_micros = await budgets.spent_on_ticket(services.metering, scope)
+        limit_micros = spent_micros + self._allowance_micros(run, ticket.id)
         limit = partial(budgets.limit, services.metering, self._job, scope)
-        if gates_micros := state.crew.planned.get(task.id, PlannedTask()).gates_micros:
-            at_gates = await budgets.spent_on_task(services.metering, scope, metering.BUDGET_KIND_GATES)
+        if gates_micros := state.crew.planned.get(ticket.id, PlannedTicket()).gates_micros:
+            at_gates = await budgets.spent_on_ticket(services.metering, scope, metering.BUDGET_KIND_GATES)
             await limit(metering.BUDGET_KIND_GATES, at_gates + gates_micros)
-        budget = await limit(metering.BUDGET_KIND_TASK, limit_micros - gates_micros)
+        budget = await limit(metering.BUDGET_KIND_TICKET, limit_micros - gates_micros)
 
         project = await services.project(scope)
-        started = pb.TaskStarted(
-            task=task,
+        started = pb.TicketStarted(
+            ticket=ticket,
             run=state.prepared,
             dependencies=claim.dependencies,
             decisions=claim.decisions,
-            start_over=state.tickets[task.id].start_over,
+            start_over=state.tickets[ticket.id].start_over,
             network=project.sandbox.network == backlog.NETWORK_EGRESS,
             spent_before_micros=spent_micros,
             has_share=bool(state.crew.planned) or budget.limit_micros - spent_micros < run.limit_micros,
@@ -143,20 +145,20 @@ class RunProgram:
         for dependency in started.dependencies:
             dependency.ClearField("description")
         report = pb.TicketReport(
-            task_id=task.id,
-            project_id=task.project_id,
-            title=task.title,
+            ticket_id=ticket.id,
+            project_id=ticket.project_id,
+            title=ticket.title,
             outcome=pb.OUTCOME_WORKING,
             developer=developer,
         )
-        await self._job.record(log.event(started, task.id), log.event(report, task.id), if_current=True)
+        await self._job.record(log.event(started, ticket.id), log.event(report, ticket.id), if_current=True)
 
     async def _rest(self, obstacles: dict[str, str]) -> None:
         scope = self._job.scope
         await self._sandboxes.remove_all()
         if not self._state.having(pb.OUTCOME_WAITING):
-            release = backlog.ReleaseTasksRequest(scope=scope)
+            release = backlog.ReleaseTicketsRequest(scope=scope)
             close = metering.CloseRunBudgetRequest(scope=scope)
-            await self._services.backlog.ReleaseTasks(release, timeout=await self._job.lease_left_s())
+            await self._services.backlog.ReleaseTickets(release, timeout=await self._job.lease_left_s())
             await self._services.metering.CloseRunBudget(close, timeout=await self._job.lease_left_s())
         await self._job.record(pb.RunRested(obstacles=obstacles, tally=self._state.tally()), if_current=True)

@@ -11,7 +11,7 @@ from tallyworks.v1 import execution_pb2 as pb
 from tallyworks.v1 import log_pb2 as logged
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.catalog_service_pb2 import ResolveRequest
-from tallyworks.v1.metering_pb2 import BUDGET_KIND_SESSION, Budget
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_RUN, Budget
 
 
 async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
@@ -33,11 +33,11 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
         extends_project=project.made_by_run and request.role >= MEMBER_ROLE_MAINTAINER,
     )
     started = logged.RunStarted(
-        tickets=[_first_report(task) for task in await services.tasks(scope, request.task_ids)],
+        tickets=[_first_report(ticket) for ticket in await services.tickets(scope, request.ticket_ids)],
         budget_micros=request.budget_micros,
         ticket_budget_micros=request.ticket_budget_micros,
     )
-    to_do = {each.task_id for each in started.tickets if each.outcome == logged.OUTCOME_NOT_STARTED}
+    to_do = {each.ticket_id for each in started.tickets if each.outcome == logged.OUTCOME_NOT_STARTED}
     async with services.db.transaction() as tx:
         await others.refuse_overlap(tx, project.id, to_do)
         comments = await others.comments(tx, project.id, to_do)
@@ -47,16 +47,19 @@ async def start(services: Services, request: pb.StartRunRequest) -> pb.Session:
     return session
 
 
-def _first_report(task: backlog.Task) -> logged.TicketReport:
+def _first_report(ticket: backlog.Ticket) -> logged.TicketReport:
     report = logged.TicketReport(
-        task_id=task.id, project_id=task.project_id, title=task.title, outcome=logged.OUTCOME_NOT_STARTED
+        ticket_id=ticket.id,
+        project_id=ticket.project_id,
+        title=ticket.title,
+        outcome=logged.OUTCOME_NOT_STARTED,
     )
-    merged = task.state == backlog.TASK_STATE_DONE
-    if merged or (task.gate == backlog.GATE_PERSON and not task.HasField("blocked")):
+    merged = ticket.state == backlog.TICKET_STATE_DONE
+    if merged or (ticket.gate == backlog.GATE_PERSON and not ticket.HasField("blocked")):
         report.outcome = logged.OUTCOME_MERGED if merged else logged.OUTCOME_READY
         report.reason = "An earlier run finished it."
-        report.branch = task.branch
-        report.commit = task.commit
+        report.branch = ticket.branch
+        report.commit = ticket.commit
     return report
 
 
@@ -81,14 +84,14 @@ def standing(state: RunState, blocked_limit: int) -> tuple[pb.SessionState.Value
 
 async def _catch_up(services: Services, scope: common.Scope, states: list[RunState]) -> None:
     """The evidence for a ticket that an earlier run finished, and its merge, are in that run's log."""
-    wanted = list({task_id for state in states for task_id in state.done_before})
+    wanted = list({ticket_id for state in states for ticket_id in state.done_before})
     if not wanted:
         return
-    holders = {task.id: task.session_id for task in await services.tasks(scope, wanted)}
+    holders = {ticket.id: ticket.run_id for ticket in await services.tickets(scope, wanted)}
     earlier = await load_all(services.db, list(set(holders.values())))
     for state in states:
-        for task_id in state.done_before:
-            theirs, ours = earlier[holders[task_id]].tickets[task_id], state.tickets[task_id]
+        for ticket_id in state.done_before:
+            theirs, ours = earlier[holders[ticket_id]].tickets[ticket_id], state.tickets[ticket_id]
             if theirs.outcome in (logged.OUTCOME_READY, logged.OUTCOME_MERGED):
                 reason = ours.reason
                 ours.CopyFrom(theirs)
@@ -108,7 +111,7 @@ async def reports(services: Services, sessions: list[pb.Session]) -> list[pb.Run
     states = await load_all(services.db, ids)
     await _catch_up(services, scope, [state for state in states.values() if state.resting])
     limit = (await services.work_settings.get(scope.project_id)).blocked_limit
-    found = await budgets.read(services.metering, scope, BUDGET_KIND_SESSION, *ids)
+    found = await budgets.read(services.metering, scope, BUDGET_KIND_RUN, *ids)
     money = {budget.subject_id: budget for budget in found}
     return [_report(each, states[each.id], money.get(each.id, Budget()), limit) for each in sessions]
 
@@ -122,7 +125,7 @@ def _developers(state: RunState, limit: int) -> list[pb.Developer]:
         pb.Developer(
             name=name,
             module=modules.get(name, ""),
-            task_ids=[each.task_id for each in working if each.developer == name],
+            ticket_ids=[each.ticket_id for each in working if each.developer == name],
             stopped=name in stopped,
         )
         for name in names
@@ -151,6 +154,6 @@ def _report(session: pb.Session, state: RunState, budget: Budget, limit: int) ->
     for ticket in run.tickets:
         if ticket.outcome == logged.OUTCOME_NOT_STARTED:
             ticket.reason = (
-                state.obstacle(ticket.task_id, limit) if state.resting else state.slowed or ticket.reason
+                state.obstacle(ticket.ticket_id, limit) if state.resting else state.slowed or ticket.reason
             )
     return run

@@ -30,7 +30,7 @@ class RunState:
     fresh: bool = False
     # Tickets that a person queued again. They start even in a run that has halted.
     asked_for: set[str] = field(default_factory=set)
-    # Modules' tasks that have passed and are not in the base, each with its developer, as they first passed.
+    # Modules' tickets that have passed and are not in the base, with their developers, as they first passed.
     built: dict[str, str] = field(default_factory=dict)
 
     stopped: bool = False
@@ -71,12 +71,12 @@ class RunState:
             return f"Blocked tickets in a row reached the limit of {blocked_limit}. {REARM}"
         return ""
 
-    def obstacle(self, task_id: str, blocked_limit: int) -> str:
+    def obstacle(self, ticket_id: str, blocked_limit: int) -> str:
         """Why a ticket of a resting run has not started."""
-        if reason := self.obstacles.get(task_id) or self.halt(blocked_limit):
+        if reason := self.obstacles.get(ticket_id) or self.halt(blocked_limit):
             return reason
-        developers = ", ".join(self.crew.for_task(task_id))
-        return f"Blocked tasks in a row of {developers} reached the limit of {blocked_limit}. {REARM}"
+        developers = ", ".join(self.crew.for_ticket(ticket_id))
+        return f"Blocked tickets in a row of {developers} reached the limit of {blocked_limit}. {REARM}"
 
     def candidates(self, blocked_limit: int) -> dict[str, str]:
         """The tickets that may start now, each with the developer that would take it."""
@@ -84,14 +84,14 @@ class RunState:
         halted = self.halt(blocked_limit)
         found = {}
         for ticket in () if self.failure else self.having(pb.OUTCOME_NOT_STARTED):
-            asked = ticket.task_id in self.asked_for
-            free = self.crew.free_for(ticket.task_id, working, set() if asked else stopped)
+            asked = ticket.ticket_id in self.asked_for
+            free = self.crew.free_for(ticket.ticket_id, working, set() if asked else stopped)
             if (asked or not halted) and (developer := next(free, "")):
-                found[ticket.task_id] = developer
+                found[ticket.ticket_id] = developer
         return found
 
     def latest_built(self) -> dict[str, str]:
-        """By developer, what its next task builds on, so that two which edit one file do not conflict."""
+        """By developer, what its next ticket builds on, so that two which edit one file do not conflict."""
         passed = (pb.OUTCOME_READY, pb.OUTCOME_MERGED)
         return {name: each for each, name in self.built.items() if self.tickets[each].outcome in passed}
 
@@ -101,14 +101,16 @@ class RunState:
         self.crew.apply(body)
         match body:
             case pb.RunStarted():
-                self.tickets = {ticket.task_id: ticket for ticket in body.tickets}
-                self.done_before = [each.task_id for each in self.having(pb.OUTCOME_READY, pb.OUTCOME_MERGED)]
+                self.tickets = {ticket.ticket_id: ticket for ticket in body.tickets}
+                self.done_before = [
+                    each.ticket_id for each in self.having(pb.OUTCOME_READY, pb.OUTCOME_MERGED)
+                ]
                 self.ticket_budget_micros = body.ticket_budget_micros
             case pb.RunPrepared():
                 self.prepared = body
                 self.fresh = body.mark == self.mark
                 for merged in self.having(pb.OUTCOME_MERGED):
-                    self.built.pop(merged.task_id, None)
+                    self.built.pop(merged.ticket_id, None)
             case pb.TicketReport():
                 self._reported(event.number, body)
             case pb.StopAsked():
@@ -137,13 +139,13 @@ class RunState:
                 self.mark = event.number
 
     def _add(self, project_id: str, work: pb.WorkAdded) -> None:
-        for task in work.tasks:
-            if task.task_id not in self.tickets:
-                self.added_micros += budgets.most(task)
-                self.tickets[task.task_id] = pb.TicketReport(
-                    task_id=task.task_id,
+        for ticket in work.tickets:
+            if ticket.ticket_id not in self.tickets:
+                self.added_micros += budgets.most(ticket)
+                self.tickets[ticket.ticket_id] = pb.TicketReport(
+                    ticket_id=ticket.ticket_id,
                     project_id=project_id,
-                    title=task.title,
+                    title=ticket.title,
                     outcome=pb.OUTCOME_NOT_STARTED,
                 )
 
@@ -153,24 +155,24 @@ class RunState:
         self.mark = number
 
     def _reported(self, number: int, report: pb.TicketReport) -> None:
-        before = self.tickets[report.task_id]
-        self.tickets[report.task_id] = report
+        before = self.tickets[report.ticket_id]
+        self.tickets[report.ticket_id] = report
         self.resting = self.resting and report.outcome == pb.OUTCOME_MERGED
         match report.outcome:
             case pb.OUTCOME_NOT_STARTED:
-                self.asked_for.add(report.task_id)
+                self.asked_for.add(report.ticket_id)
                 self.failure = None
                 self.fresh = False
                 # An idle run may have closed its budget, and not yet logged that it rests.
                 self.budget_open = self.budget_open and bool(self.having(pb.OUTCOME_WORKING))
                 self.mark = number
             case pb.OUTCOME_WORKING if before.outcome == pb.OUTCOME_NOT_STARTED:
-                self.asked_for.discard(report.task_id)
+                self.asked_for.discard(report.ticket_id)
                 self.budget_open = True
                 self.slowed = ""
                 self.mark = number
-            case pb.OUTCOME_READY if self.crew.module_of(report.task_id):
-                self.built.setdefault(report.task_id, report.developer)
+            case pb.OUTCOME_READY if self.crew.module_of(report.ticket_id):
+                self.built.setdefault(report.ticket_id, report.developer)
             case pb.OUTCOME_BLOCKED if report.halts_run:
                 self.halted_by = report.failure
 

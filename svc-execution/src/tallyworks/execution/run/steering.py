@@ -19,7 +19,7 @@ from tallyworks.execution.services import Services
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.backlog_pb2 import QuestionAnswered
-from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTaskRequest, Session, WaiveFindingsRequest
+from tallyworks.v1.execution_pb2 import ResumeRunRequest, RetryTicketRequest, Session, WaiveFindingsRequest
 
 MAX_QUEUED_MESSAGES = 10
 OUTCOMES = {number: name.replace("_", " ") for number, name in enum_names(pb.Outcome.DESCRIPTOR).items()}
@@ -49,20 +49,20 @@ class Helm:
 
     @property
     def ticket(self) -> pb.TicketReport:
-        if self.scope.task_id not in self.state.tickets:
+        if self.scope.ticket_id not in self.state.tickets:
             raise conflict("No run has taken that ticket up. Start one with `tallyworks run`.")
-        return self.state.tickets[self.scope.task_id]
+        return self.state.tickets[self.scope.ticket_id]
 
     async def append(self, *events: tuple[str, Message]) -> list[pb.SessionEvent]:
-        """Each is a task's id, or `log.RUN`, and a body."""
-        new = [log.event(body, task_id, self.scope.actor) for task_id, body in events]
+        """Each is a ticket's id, or `log.RUN`, and a body."""
+        new = [log.event(body, ticket_id, self.scope.actor) for ticket_id, body in events]
         await log.append(self.tx, self.session, new)
         return new
 
     async def queued_messages(self) -> list[pb.SessionEvent]:
         types = log.events.c.type.in_(("message_posted", "message_cancelled", "model_asked"))
         conversation = Conversation(DEVELOPER)
-        for event in await log.read(self.tx, self.session.id, log.read_by(self.scope.task_id), types):
+        for event in await log.read(self.tx, self.session.id, log.read_by(self.scope.ticket_id), types):
             body = log.body_of(event)
             if getattr(body, "agent", "") not in AT_THE_GATES:
                 conversation.apply(event, body)
@@ -72,26 +72,28 @@ class Helm:
 @asynccontextmanager
 async def helm(services: Services, scope: common.Scope) -> AsyncIterator[Helm]:
     async with services.db.transaction() as tx:
-        if scope.task_id and not scope.session_id:
+        if scope.ticket_id and not scope.session_id:
             # The backlog knows a ticket's run only once that has started it.
-            scope.session_id = await others.latest_with(tx, scope.project_id, scope.task_id)
+            scope.session_id = await others.latest_with(tx, scope.project_id, scope.ticket_id)
         session = await log.session_of(tx, scope, log.IS_RUN, lock=True)
         yield Helm(tx, session, await load(tx, session.id), scope)
 
 
 def _queued(ticket: pb.TicketReport, *, start_over: bool = False) -> tuple[str, Message]:
     cleared = replaced(ticket, failure=None, halts_run=False, reason="")
-    return ticket.task_id, replaced(cleared, outcome=pb.OUTCOME_NOT_STARTED, start_over=start_over)
+    return ticket.ticket_id, replaced(cleared, outcome=pb.OUTCOME_NOT_STARTED, start_over=start_over)
 
 
-def _message(task_id: str, text: str) -> tuple[str, Message]:
-    return task_id, pb.MessagePosted(agent=DEVELOPER.name, text=text, pinned=True)
+def _message(ticket_id: str, text: str) -> tuple[str, Message]:
+    return ticket_id, pb.MessagePosted(agent=DEVELOPER.name, text=text, pinned=True)
 
 
 async def stop(run: Helm) -> None:
     active = run.state.having(pb.OUTCOME_WORKING, pb.OUTCOME_WAITING)
     if active or run.state.is_open:
-        await run.append((log.RUN, pb.StopAsked()), *((ticket.task_id, pb.StopAsked()) for ticket in active))
+        await run.append(
+            (log.RUN, pb.StopAsked()), *((ticket.ticket_id, pb.StopAsked()) for ticket in active)
+        )
 
 
 async def resume(services: Services, run: Helm, request: ResumeRunRequest) -> None:
@@ -129,19 +131,19 @@ async def post_message(run: Helm, text: str) -> pb.SessionEvent:
         raise conflict("That ticket has been merged. Start a new one with `tallyworks run`.")
     check_room(await run.queued_messages())
     finished = ticket.outcome in (pb.OUTCOME_READY, pb.OUTCOME_BLOCKED)
-    posted, *_ = await run.append(_message(ticket.task_id, text), *([_queued(ticket)] if finished else []))
+    posted, *_ = await run.append(_message(ticket.ticket_id, text), *([_queued(ticket)] if finished else []))
     return posted
 
 
 async def cancel_message(run: Helm, number: int) -> None:
-    await run.append((run.scope.task_id, taken_back(await run.queued_messages(), number, run.scope.actor)))
+    await run.append((run.scope.ticket_id, taken_back(await run.queued_messages(), number, run.scope.actor)))
 
 
-async def retry(run: Helm, request: RetryTaskRequest) -> None:
+async def retry(run: Helm, request: RetryTicketRequest) -> None:
     ticket = run.ticket
     if ticket.outcome != request.expected or ticket.outcome not in (pb.OUTCOME_BLOCKED, pb.OUTCOME_READY):
         raise conflict(f"That ticket is {OUTCOMES[ticket.outcome]}, not {OUTCOMES[request.expected]}.")
-    notes = [_message(ticket.task_id, request.note)] if request.note.strip() else []
+    notes = [_message(ticket.ticket_id, request.note)] if request.note.strip() else []
     await run.append(*notes, _queued(ticket, start_over=request.start_over))
 
 
@@ -157,7 +159,7 @@ async def waive(run: Helm, request: WaiveFindingsRequest) -> None:
     paths = ", ".join(dict.fromkeys(each.path for each in findings))
     note = f"I have waived the findings in {paths}: {reason}\nLeave those files as they are, and report_done."
     waived = pb.FindingsWaived(findings=findings, reason=reason)
-    await run.append((ticket.task_id, waived), _message(ticket.task_id, note), _queued(ticket))
+    await run.append((ticket.ticket_id, waived), _message(ticket.ticket_id, note), _queued(ticket))
 
 
 async def question_answered(services: Services, event: QuestionAnswered) -> None:
@@ -167,4 +169,4 @@ async def question_answered(services: Services, event: QuestionAnswered) -> None
     )
     with suppress(log.AlreadyLogged):
         async with helm(services, scope) as run:
-            await run.append((question.task_id, pb.GateResumed(question=question)))
+            await run.append((question.ticket_id, pb.GateResumed(question=question)))

@@ -17,7 +17,7 @@ DEFAULTS = WorkSettings(
     infra_ceiling=2,
     blocked_limit=3,
     step_limit=60,
-    task_budget_micros=2 * MICROS_PER_USD,
+    ticket_budget_micros=2 * MICROS_PER_USD,
 )
 
 _stored = Records(WorkSettings, "work_settings", key="project_id")

@@ -84,7 +84,7 @@ class Tool(Arguments, ABC):
 
     @abstractmethod
     async def run(self, place: Any, /) -> ToolReturned:
-        """`place` is a `Bench` in a task, and a `Desk` in a chat."""
+        """`place` is a `Bench` in a ticket, and a `Desk` in a chat."""
 
 
 def failed(text: str) -> ToolReturned:

@@ -1,4 +1,4 @@
-"""The tools with which a task's agents end a turn, or pass it on."""
+"""The tools with which a ticket's agents end a turn, or pass it on."""
 
 from typing import Annotated, Literal, Self
 

@@ -32,7 +32,7 @@ CREATE TABLE budgets (
     PRIMARY KEY (project_id, subject),
     CONSTRAINT covers_one_thing CHECK (
         subject = 'project:' || project_id AND limit_micros IS NOT NULL
-        OR subject ~ '^(session|area|task|gates|round):.' AND time_zone IS NULL
+        OR subject ~ '^(run|area|ticket|gates|round):.' AND time_zone IS NULL
     ),
     CHECK ((time_zone IS NULL) = (renews_at IS NULL))
 ) WITH (fillfactor = 50);
@@ -113,7 +113,7 @@ CREATE TABLE ledger (
     workspace_id            text NOT NULL,
     project_id              text COLLATE "C" NOT NULL,
     session_id              text NOT NULL,
-    task_id                 text NOT NULL,
+    ticket_id               text NOT NULL,
     area                    text NOT NULL,
     round_id                text NOT NULL,
     for_gates               boolean NOT NULL,
@@ -262,7 +262,7 @@ CREATE INDEX ON memos (expires_at);
 
 -- Answers each request in turn. One with no amount has no price, and fits only where nothing blocks.
 -- `unspent` is the least that a blocking budget has left, and `unheld` the same less what other calls hold.
--- In a tie, a run or a task is named before its project.
+-- In a tie, a run or a ticket is named before its project.
 CREATE FUNCTION hold(project text, requests holds[], lease interval)
 RETURNS TABLE (verdict text, unspent bigint, poorest text, marked boolean, unheld bigint, busiest text)
 LANGUAGE plpgsql AS $$

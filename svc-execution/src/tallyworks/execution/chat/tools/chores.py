@@ -9,7 +9,7 @@ from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.run import budgets, team
 from tallyworks.execution.tools.base import Tool, Words, ending
 from tallyworks.v1.actions_pb2 import Proposal
-from tallyworks.v1.backlog_pb2 import TASK_KIND_DOCUMENT, TASK_KIND_INFRA, Task
+from tallyworks.v1.backlog_pb2 import TICKET_KIND_DOCUMENT, TICKET_KIND_INFRA, Ticket
 from tallyworks.v1.log_pb2 import ToolReturned, WorkAdded, WorkQueued
 from tallyworks.v1.planning_pb2 import AddChoreRequest
 
@@ -22,23 +22,23 @@ _DECISION = re.compile(
 )
 
 
-async def _order(desk: Desk, chore: AddChoreRequest) -> Task:
+async def _order(desk: Desk, chore: AddChoreRequest) -> Ticket:
     services = desk.services
 
     async def propose() -> Proposal:
         await services.location(desk.scope)
         settings = await services.work_settings.get(desk.scope.project_id)
-        task = Task(title=chore.title, kind=chore.kind)
-        return Proposal(chore=budgets.planned(task, settings.task_budget_micros))
+        ticket = Ticket(title=chore.title, kind=chore.kind)
+        return Proposal(chore=budgets.planned(ticket, settings.ticket_budget_micros))
 
-    work = WorkAdded(request_id=desk.request_id, tasks=[(await desk.allowed(propose)).chore])
+    work = WorkAdded(request_id=desk.request_id, tickets=[(await desk.allowed(propose)).chore])
     chore.MergeFrom(AddChoreRequest(scope=desk.scope, request_id=desk.request_id))
-    task: Task = await services.planning.AddChore(chore)
-    work.tasks[0].task_id = task.id
+    ticket: Ticket = await services.planning.AddChore(chore)
+    work.tickets[0].ticket_id = ticket.id
     desk.beside.append(
-        WorkQueued(run_id=await team.add_work(services, desk.job, work, desk.agent.actor), tasks=1)
+        WorkQueued(run_id=await team.add_work(services, desk.job, work, desk.agent.actor), tickets=1)
     )
-    return task
+    return ticket
 
 
 class RecordDecision(Tool):
@@ -53,14 +53,14 @@ class RecordDecision(Tool):
 
     async def run(self, desk: Desk) -> ToolReturned:
         text = self.text if self.text.startswith("# ") else f"# {self.title}\n\n{self.text}"
-        chore = AddChoreRequest(kind=TASK_KIND_DOCUMENT, title=self.title, description=text)
+        chore = AddChoreRequest(kind=TICKET_KIND_DOCUMENT, title=self.title, description=text)
         mirror, base = await desk.repository()
         records = filter(None, map(_DECISION.fullmatch, await mirror.paths(base)))
         chore.last_decision, chore.decisions_folder = max(
             ((int(each["number"]), each["folder"]) for each in records), default=(0, "")
         )
-        task = await _order(desk, chore)
-        return ToolReturned(text=f"{task.path} is on its way to a pull request. Nothing waits for it.")
+        ticket = await _order(desk, chore)
+        return ToolReturned(text=f"{ticket.path} is on its way to a pull request. Nothing waits for it.")
 
 
 class RecordThreatModel(Tool):
@@ -78,7 +78,7 @@ class RecordThreatModel(Tool):
             f"Threat model: the design {'is acceptable' if self.verdict == 'acceptable' else 'needs changes'}"
         )
         chore = AddChoreRequest(
-            kind=TASK_KIND_DOCUMENT, title=title, description=self.text, path=THREAT_MODEL
+            kind=TICKET_KIND_DOCUMENT, title=title, description=self.text, path=THREAT_MODEL
         )
         await _order(desk, chore)
         return ending(f"{THREAT_MODEL} is on its way to a pull request.")
@@ -96,5 +96,7 @@ class OrderInfraFiles(Tool):
 
     async def run(self, desk: Desk) -> ToolReturned:
         title = "Container files and CI"
-        await _order(desk, AddChoreRequest(kind=TASK_KIND_INFRA, title=title, description=self.instructions))
+        await _order(
+            desk, AddChoreRequest(kind=TICKET_KIND_INFRA, title=title, description=self.instructions)
+        )
         return ToolReturned(text="It has started, and will open its pull request. Nothing waits for it.")

@@ -17,7 +17,7 @@ from tallyworks.v1.backlog_pb2 import NETWORK_EGRESS, NETWORK_NONE, Commands, Sa
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.log_pb2 import DeveloperAdded, ToolReturned, WorkAdded, WorkQueued
 
-MAX_PLAN_TASKS = 1000
+MAX_PLAN_TICKETS = 1000
 Reason = Annotated[Words, Field(min_length=10, max_length=1000)]
 Script = Annotated[str, Field(max_length=10_000)]
 
@@ -77,7 +77,7 @@ class Staffing(Arguments):
 
 
 class ProposePlan(Tool):
-    """Propose to build every ready story, with a `summary` and the `staffing` of each module that has tasks.
+    """Propose to build every ready story, with a `summary` and the `staffing` of each module with work.
     The person sees the most that it can cost. Their approval starts the developers, and ends your turn."""
 
     name = "propose_plan"
@@ -88,20 +88,21 @@ class ProposePlan(Tool):
 
     async def _propose(self, desk: Desk) -> pb.Proposal:
         await desk.services.location(desk.scope)
-        found = await readings.buildable(desk, MAX_PLAN_TASKS)
-        if not found.tasks:
-            message = "No ready story has a task to do. Tell the person what the drafts lack."
+        found = await readings.buildable(desk, MAX_PLAN_TICKETS)
+        if not found.tickets:
+            message = "No ready story has a ticket to do. Tell the person what the drafts lack."
             raise conflict(message)
-        if sorted(each.module for each in self.staffing) != sorted({task.module for task in found.tasks}):
-            message = (
-                f"Name each module that has tasks, once. Tasks to do: {readings.per_module(found.tasks)}."
-            )
+        if sorted(each.module for each in self.staffing) != sorted(
+            {ticket.module for ticket in found.tickets}
+        ):
+            to_do = readings.per_module(found.tickets)
+            message = f"Name each module that has tickets, once. Tickets to do: {to_do}."
             raise invalid(message)
         settings = await desk.services.work_settings.get(desk.scope.project_id)
         plan = pb.Plan(
             **self.model_dump(),
-            tasks=[budgets.planned(task, settings.task_budget_micros) for task in found.tasks],
-            left_out=found.total - len(found.tasks),
+            tickets=[budgets.planned(ticket, settings.ticket_budget_micros) for ticket in found.tickets],
+            left_out=found.total - len(found.tickets),
             ceiling=settings.dev_ceiling,
             draft_stories=(await desk.overview()).draft_stories,
         )
@@ -109,9 +110,9 @@ class ProposePlan(Tool):
 
     async def run(self, desk: Desk) -> ToolReturned:
         plan = (await desk.allowed(lambda: self._propose(desk))).plan
-        work = WorkAdded(request_id=desk.request_id, tasks=plan.tasks, staffing=plan.staffing)
+        work = WorkAdded(request_id=desk.request_id, tickets=plan.tickets, staffing=plan.staffing)
         run_id = await team.add_work(desk.services, desk.job, work, desk.agent.actor)
-        desk.beside.append(WorkQueued(run_id=run_id, tasks=len(plan.tasks), planned=True))
+        desk.beside.append(WorkQueued(run_id=run_id, tickets=len(plan.tickets), planned=True))
         return ending("Approved. The developers have started.")
 
 

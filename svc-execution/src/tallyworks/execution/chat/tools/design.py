@@ -70,11 +70,13 @@ class SaveContracts(Tool):
 
 class Assignment(Arguments):
     module: Words
-    work: Annotated[list[Words], Field(description="Keys of tasks, or of stories for all of their tasks.")]
+    work: Annotated[
+        list[Words], Field(description="Keys of tickets, or of stories for all of their tickets.")
+    ]
 
 
 class AssignModules(Tool):
-    """Say which module builds each task, in `assignments`. A story whose tasks all have one becomes ready."""
+    """Give each ticket its module, in `assignments`. A story is ready once all of its own have one."""
 
     name = "assign_modules"
     changes = True

@@ -24,7 +24,9 @@ class Question(Arguments):
     kind: Literal["text", "long_text", "choice"] = "text"
     options: Annotated[tuple[Words, ...], Field(description="For a choice.")] = ()
     suggestion: Annotated[Words, Field(description="The answer that you would give.")]
-    affects: Annotated[tuple[Words, ...], Field(description="Keys of existing rules, stories or tasks.")] = ()
+    affects: Annotated[
+        tuple[Words, ...], Field(description="Keys of existing rules, stories or tickets.")
+    ] = ()
 
 
 class AskForm(Tool):

@@ -89,11 +89,11 @@ class RecordRules(Tool):
         return await desk.each(self.rules, save)
 
 
-class Task(Arguments):
+class Ticket(Arguments):
     title: Words
     description: Words
     depends_on: Annotated[
-        tuple[Words, ...], Field(description="Titles or keys of earlier tasks that it needs.")
+        tuple[Words, ...], Field(description="Titles or keys of earlier tickets that it needs.")
     ] = ()
 
 
@@ -109,7 +109,9 @@ class Story(Arguments):
     ] = ()
     definition_of_ready: str = ""
     definition_of_done: str = ""
-    tasks: Annotated[tuple[Task, ...], Field(description="All of them. Each becomes one pull request.")] = ()
+    tickets: Annotated[
+        tuple[Ticket, ...], Field(description="All of them. Each becomes one pull request.")
+    ] = ()
     question: Annotated[str, Field(description="To change a ready story: an answered question's key.")] = ""
 
 
@@ -129,8 +131,8 @@ class WriteStories(Tool):
                 scope=desk.scope, request_id=request_id, story=story.edits, **fields
             )
             saved = await desk.services.planning.SaveStory(request)
-            tasks = ", ".join(task.key for task in saved.story.tasks) or "none"
-            return "\n".join([f"{readings.standing(saved.story)} Tasks: {tasks}.", *saved.warnings])
+            tickets = ", ".join(ticket.key for ticket in saved.story.tickets) or "none"
+            return "\n".join([f"{readings.standing(saved.story)} Tickets: {tickets}.", *saved.warnings])
 
         return await desk.each(self.stories, save)
 

@@ -4,7 +4,7 @@ from tallyworks.execution import output
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.git import browsing
-from tallyworks.execution.task.briefs import listing
+from tallyworks.execution.ticket.briefs import listing
 from tallyworks.execution.tools.base import Tool, failed
 from tallyworks.execution.tools.files import Path
 from tallyworks.v1.log_pb2 import ToolReturned
@@ -20,7 +20,7 @@ class ReadRules(Tool):
 
 
 class ReadBacklog(Tool):
-    """Read the stories and their tasks as they are now."""
+    """Read the stories and their tickets as they are now."""
 
     name = "read_backlog"
 

@@ -1,4 +1,4 @@
-import "./sessions.css";
+import "./chats.css";
 import { Square, X } from "lucide-react";
 import { Link, useParams } from "wouter";
 import { graphql, type ResultOf } from "@/api/graphql";
@@ -13,10 +13,10 @@ import { Asks } from "@/ui/Dialog";
 import { Page } from "@/ui/Page";
 import { Loaded, Notice } from "@/ui/States";
 import { toast } from "@/ui/Toasts";
+import { ChatModel } from "./ChatModel";
 import { ChatFacts, ChatStatus } from "./ChatStatus";
 import { Composer } from "./Composer";
 import { Flow } from "./Flow";
-import { SessionModel } from "./SessionModel";
 import { ASSISTANT } from "./team";
 
 const OneChat = graphql(
@@ -80,7 +80,7 @@ function Talk({ chat }: { chat: Chat }) {
         action={working ? "Queue" : "Send"}
         send={(text) => change(SendMessage, { ...target, text })}
       >
-        <SessionModel chat={chat} />
+        <ChatModel chat={chat} />
         <span className="grow" />
         {working && (
           <Action icon={Square} run={() => change(StopChat, target)}>
@@ -93,7 +93,7 @@ function Talk({ chat }: { chat: Chat }) {
   );
 }
 
-export default function Session() {
+export default function ChatScreen() {
   const { chatId = "" } = useParams();
   const { projectId, path } = useProject();
   const mayClose = useMay("DEVELOPER");
@@ -101,8 +101,8 @@ export default function Session() {
   const chat = found.data?.chat;
   return (
     <Page
-      title={chat?.title ?? "Session"}
-      parent={{ title: "Sessions", href: path("sessions") }}
+      title={chat?.title ?? "Chat"}
+      parent={{ title: "Chats", href: path("chats") }}
       width="fill"
       actions={
         chat && (
@@ -115,7 +115,7 @@ export default function Session() {
             {isOpen(chat) && (
               <Asks
                 label="Close"
-                title="Close the session?"
+                title="Close the chat?"
                 action="Close it"
                 disabled={!mayClose}
                 submit={() => change(CloseChat, { projectId, chatId })}
@@ -137,7 +137,7 @@ export default function Session() {
         )
       }
     >
-      <Loaded from={found} what="the session">
+      <Loaded from={found} what="the chat">
         {({ chat }) => (
           <>
             <Log sessionId={chatId} hidden={chat.queued.map(({ number }) => number)} />
@@ -145,11 +145,7 @@ export default function Session() {
               about={({ sessionId }) => !!sessionId && (sessionId === chatId || sessionId === chat.runId)}
             />
             <div className="talk">
-              {isOpen(chat) ? (
-                <Talk chat={chat} />
-              ) : (
-                <Notice>{`This session is closed. ${chat.reason}`}</Notice>
-              )}
+              {isOpen(chat) ? <Talk chat={chat} /> : <Notice>{`This chat is closed. ${chat.reason}`}</Notice>}
             </div>
           </>
         )}

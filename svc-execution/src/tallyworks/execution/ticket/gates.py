@@ -9,14 +9,14 @@ from tallyworks.execution.evidence.comparison import compare
 from tallyworks.execution.git import changes
 from tallyworks.execution.run import budgets
 from tallyworks.execution.scanners import find_secrets, find_unsafe_code
-from tallyworks.execution.task import briefs
-from tallyworks.execution.task.state import TaskState
-from tallyworks.execution.task.work import Work
+from tallyworks.execution.ticket import briefs
+from tallyworks.execution.ticket.state import TicketState
+from tallyworks.execution.ticket.work import Work
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM, ORIGIN_CODE, Actor, Failure
 from tallyworks.v1.evidence_pb2 import TEST_RESULT_FAILED, TEST_RESULT_INCONCLUSIVE
-from tallyworks.v1.metering_pb2 import BUDGET_KIND_TASK
+from tallyworks.v1.metering_pb2 import BUDGET_KIND_TICKET
 
 MAX_FINDINGS = 100
 SECOPS = Actor(kind=ACTOR_KIND_SYSTEM, id="secops")
@@ -25,9 +25,11 @@ SECOPS = Actor(kind=ACTOR_KIND_SYSTEM, id="secops")
 async def test(work: Work) -> None:
     state, mirror = work.state, work.mirror
     base, commit = state.copy.base, state.copy.tip
-    await work.move(backlog.MoveTaskRequest(submit=commit))
+    await work.move(backlog.MoveTicketRequest(submit=commit))
     if limit_micros := state.started.limit_with_gates_micros:
-        await budgets.limit(work.services.metering, work.job, work.job.scope, BUDGET_KIND_TASK, limit_micros)
+        await budgets.limit(
+            work.services.metering, work.job, work.job.scope, BUDGET_KIND_TICKET, limit_micros
+        )
     run, sandbox = await work.run_tests(commit)
     evidence = compare(state.baseline, run, await changes.changes(mirror, base, commit))
     tested = pb.TestsRan(evidence=evidence, sandbox=sandbox.name)
@@ -37,7 +39,7 @@ async def test(work: Work) -> None:
     elif evidence.result == TEST_RESULT_INCONCLUSIVE:
         reason = f"The tests are inconclusive. {evidence.summary} Mend the base, or give --setup and --test."
         await work.job.record(tested, pb.Failed(failure=Failure(origin=ORIGIN_CODE, reason=reason)))
-    elif state.started.task.kind:
+    elif state.started.ticket.kind:
         await work.job.record(tested)
     else:
         instructions = await briefs.repository_instructions(mirror, base, await mirror.paths(base))
@@ -49,7 +51,7 @@ async def check_files(work: Work) -> None:
     state = work.state
     changed = await changes.changes(work.mirror, state.copy.base, state.copy.tip)
     found = await asyncio.to_thread(infra_files.check, {each.path: each.new for each in changed if each.new})
-    if state.started.task.kind == backlog.TASK_KIND_INFRA:
+    if state.started.ticket.kind == backlog.TICKET_KIND_INFRA:
         found += infra_files.strays(change.path for change in changed)
     await work.job.record(pb.FilesChecked(findings=found[:MAX_FINDINGS]))
 
@@ -68,7 +70,7 @@ async def scan(work: Work) -> None:
     await work.job.record(pb.Scanned(scan=found), actor=SECOPS)
 
 
-def judgement_of(state: TaskState) -> backlog.Judgement:
+def judgement_of(state: TicketState) -> backlog.Judgement:
     judgement = backlog.Judgement(
         gate=state.gate, commit=state.copy.tip, verdict=backlog.VERDICT_REQUEST_CHANGES
     )
@@ -92,10 +94,10 @@ def judgement_of(state: TaskState) -> backlog.Judgement:
 async def judge(work: Work) -> None:
     state = work.state
     judgement = judgement_of(state)
-    task = await work.move(backlog.MoveTaskRequest(judge=judgement))
-    task.ClearField("description")
+    ticket = await work.move(backlog.MoveTicketRequest(judge=judgement))
+    ticket.ClearField("description")
     corrections = []
-    if task.state == backlog.TASK_STATE_IN_PROGRESS and not task.HasField("blocked"):
+    if ticket.state == backlog.TICKET_STATE_IN_PROGRESS and not ticket.HasField("blocked"):
         if state.evidence.result == TEST_RESULT_FAILED:
             text = briefs.correction(state, "the tests", judgement.summary, state.evidence.run.log)
         elif state.gate == backlog.GATE_SECURITY:
@@ -106,7 +108,7 @@ async def judge(work: Work) -> None:
         corrections.append(pb.MessagePosted(agent=state.started.developer, text=text))
     delegations = state.review.delegations() if state.gate == backlog.GATE_QA else []
     await work.job.record(
-        pb.GateDecided(judgement=judgement, task=task, delegations=delegations), *corrections
+        pb.GateDecided(judgement=judgement, ticket=ticket, delegations=delegations), *corrections
     )
 
 

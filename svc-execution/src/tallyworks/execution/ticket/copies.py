@@ -9,13 +9,13 @@ from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
 from tallyworks.execution.pull_requests import store
 from tallyworks.execution.sandbox import seen_to_end, succeeded
-from tallyworks.execution.task import briefs
-from tallyworks.execution.task.work import Work
+from tallyworks.execution.ticket import briefs
+from tallyworks.execution.ticket.work import Work
 from tallyworks.execution.tools import files
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.backlog_pb2 import Task
-from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TASK
+from tallyworks.v1.backlog_pb2 import Ticket
+from tallyworks.v1.broker_pb2 import SANDBOX_KIND_TICKET
 from tallyworks.v1.evidence_pb2 import TestRun
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_MERGED
 
@@ -27,13 +27,13 @@ def work_ref(branch: str) -> str:
 
 async def prepare(work: Work) -> None:
     state, mirror = work.state, work.mirror
-    task, developer = state.started.task, state.started.developer
-    copy = pb.CopyPrepared(base=await _base(work), branch=f"tallyworks/{path_name(task.title, task.id)}")
+    ticket, developer = state.started.ticket, state.started.developer
+    copy = pb.CopyPrepared(base=await _base(work), branch=f"tallyworks/{path_name(ticket.title, ticket.id)}")
     if state.started.start_over:
         # The earlier branch stays as it is: nothing is ever pushed by force.
         copy.branch += f"-{new_id()[-4:]}"
-    elif task.branch:
-        copy.branch = task.branch
+    elif ticket.branch:
+        copy.branch = ticket.branch
         copy.tip = await mirror.fetch(copy.branch)
 
     baseline = state.started.run.baseline
@@ -48,15 +48,17 @@ async def prepare(work: Work) -> None:
         paths = await mirror.paths(copy.base)
         instructions = await briefs.repository_instructions(mirror, copy.base, paths)
         text = briefs.first(state, baseline, paths, instructions)
-        messages.append(pb.MessagePosted(agent=developer, text=text, pinned=True, background=bool(task.path)))
-    if task.path and not earlier.tree:
+        messages.append(
+            pb.MessagePosted(agent=developer, text=text, pinned=True, background=bool(ticket.path))
+        )
+    if ticket.path and not earlier.tree:
         await _write_document(work, copy)
     # Finished work that only an outage, a stop or the money held up goes straight back to the gates.
     at_fault = state.earlier_failure and state.earlier_failure.origin in (
         common.ORIGIN_CODE,
         common.ORIGIN_MODEL,
     )
-    if not (state.summary or task.path) or at_fault or earlier.conflicts or setup_trouble:
+    if not (state.summary or ticket.path) or at_fault or earlier.conflicts or setup_trouble:
         text = briefs.going_on(
             state, has_work=bool(earlier.tree), conflicts=earlier.conflicts, setup_trouble=setup_trouble
         )
@@ -66,10 +68,10 @@ async def prepare(work: Work) -> None:
 
 async def _write_document(work: Work, copy: pb.CopyPrepared) -> None:
     """Its text is known, so a developer is called only if it is sent back."""
-    task = work.state.started.task
-    sandbox = work.sandboxes.named(SANDBOX_KIND_TASK, copy.sandbox)
-    written = await files.put(sandbox, task.path, f"{task.description.rstrip()}\n".encode())
-    working_copy.check(written, f"{task.path} could not be written")
+    ticket = work.state.started.ticket
+    sandbox = work.sandboxes.named(SANDBOX_KIND_TICKET, copy.sandbox)
+    written = await files.put(sandbox, ticket.path, f"{ticket.description.rstrip()}\n".encode())
+    working_copy.check(written, f"{ticket.path} could not be written")
 
 
 async def _base(work: Work) -> str:
@@ -86,15 +88,15 @@ async def _base(work: Work) -> str:
     return base
 
 
-async def _work_of(work: Work, dependency: Task) -> str:
+async def _work_of(work: Work, dependency: Ticket) -> str:
     """Its commit. If a host has squashed or rebased that, the target as it is now, with it as a parent.
 
     git would otherwise merge the same change in again, and clash with whatever has been done to it since.
     """
     mirror, commit, target = work.mirror, dependency.commit, work.state.started.run.base_branch
     known = await mirror.recover(commit, dependency.branch)
-    ids = common.Scope(project_id=dependency.project_id, task_id=dependency.id)
-    pull = await store.table.find(work.services.db, store.of_task(ids))
+    ids = common.Scope(project_id=dependency.project_id, ticket_id=dependency.id)
+    pull = await store.table.find(work.services.db, store.of_ticket(ids))
     if not (pull and pull.url and (pull.state, pull.target) == (PULL_REQUEST_STATE_MERGED, target)):
         return commit
     tip = await mirror.fetch(target)
@@ -106,9 +108,9 @@ async def _work_of(work: Work, dependency: Task) -> str:
 
 
 async def _tests_on(work: Work, base: str) -> TestRun:
-    """With the dependencies merged in. In a chain of tasks, the last one's gate has already run them."""
+    """With the dependencies merged in. In a chain of tickets, the last one's gate has already run them."""
     started, columns = work.state.started, log.events.c
-    theirs = (columns.task_id.in_([each.id for each in started.dependencies]), columns.type == "tests_ran")
+    theirs = (columns.ticket_id.in_([each.id for each in started.dependencies]), columns.type == "tests_ran")
     for event in reversed(await log.read(work.services.db, work.job.session.id, *theirs)):
         run = event.tests_ran.evidence.run
         if (run.commit, run.command) == (base, started.run.commands.test):
@@ -133,7 +135,7 @@ async def _earlier_work(work: Work, copy: pb.CopyPrepared) -> Merge:
 
 async def _make(work: Work, copy: pb.CopyPrepared, tree: str) -> tuple[str, str]:
     """Returns the sandbox's name, and the setup's output if the earlier work has broken it."""
-    sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_TASK)
+    sandbox, _ = await work.sandboxes.fresh(SANDBOX_KIND_TICKET)
     await working_copy.check_out(sandbox, work.mirror, copy.branch, copy.base, tree)
     if not work.state.started.run.commands.setup:
         return sandbox.name, ""
@@ -163,7 +165,9 @@ async def checkpoint(work: Work, message: str = "") -> str:
     if len(parents) == 1 and tree == await mirror.resolve(f"{parents[0]}^{{tree}}"):
         commit = parents[0]
     else:
-        commit = await mirror.commit(tree, parents, message or f"Unfinished: {work.state.started.task.title}")
+        commit = await mirror.commit(
+            tree, parents, message or f"Unfinished: {work.state.started.ticket.title}"
+        )
     # Read under the lease, so that a worker which has lost it cannot undo its successor's checkpoint.
     seen = await mirror.resolve(work_ref(copy.branch))
     await work.job.confirm()

@@ -1,4 +1,4 @@
-import "./sessions.css";
+import "./chats.css";
 import { MessagesSquare } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
@@ -18,7 +18,7 @@ import { ChatFacts, ChatStatus } from "./ChatStatus";
 import { Composer } from "./Composer";
 import { useTeam } from "./team";
 
-const Chats = graphql(
+const AllChats = graphql(
   `query Chats($projectId: ID!, $after: String) {
     page: chats(projectId: $projectId, first: 100, after: $after) {
       nodes { ...ChatFacts }
@@ -38,7 +38,7 @@ const StartChat = graphql(`
   }
 `);
 
-function NewSession() {
+function NewChat() {
   const { projectId, path } = useProject();
   const [, navigate] = useLocation();
   const talkers = useTeam().data?.agents.filter(({ talks }) => talks) ?? [];
@@ -56,12 +56,12 @@ function NewSession() {
       model,
       bindingsFirst: !chosen,
     });
-    navigate(path("sessions", startChat.id));
+    navigate(path("chats", startChat.id));
   }
 
   return (
-    <div className="new-session">
-      <Needs least="DEVELOPER" to="start a session">
+    <div className="new-chat">
+      <Needs least="DEVELOPER" to="start a chat">
         <Composer label="What do you want to build?" action="Start" send={start}>
           <Filter
             label="Agent"
@@ -72,7 +72,7 @@ function NewSession() {
           <ModelPicker
             look="quiet"
             label={chosen ?? "Usual models"}
-            title="Choose the session's model"
+            title="Choose the chat's model"
             current={chosen}
             choose={choose}
           />
@@ -84,25 +84,25 @@ function NewSession() {
   );
 }
 
-export default function Sessions() {
+export default function Chats() {
   const { projectId, path } = useProject();
   return (
-    <Page title="Sessions" width="fill">
-      <NewSession />
+    <Page title="Chats" width="fill">
+      <NewChat />
       <Loaded
-        from={useList(Chats, { projectId })}
-        what="the sessions"
+        from={useList(AllChats, { projectId })}
+        what="the chats"
         empty={
-          <Empty icon={MessagesSquare} title="No sessions yet">
+          <Empty icon={MessagesSquare} title="No chats yet">
             The team asks about your idea, writes rules, stories and an architecture, and proposes a plan with
             its cost.
           </Empty>
         }
       >
         {(chats) => (
-          <VirtualList label="Sessions, newest first" className="reading sessions" items={chats.toReversed()}>
+          <VirtualList label="Chats, newest first" className="reading chats" items={chats.toReversed()}>
             {(chat) => (
-              <Link key={chat.id} className="line" href={path("sessions", chat.id)} data-row>
+              <Link key={chat.id} className="line" href={path("chats", chat.id)} data-row>
                 <div className="grow">
                   <div className="clip">{chat.title}</div>
                   <small>

@@ -9,8 +9,8 @@ from tallyworks.execution.pull_requests import hosted, store
 from tallyworks.execution.repositories import adoption
 from tallyworks.execution.sandbox import SandboxLost, succeeded
 from tallyworks.execution.scanners import find_secrets
-from tallyworks.execution.task import briefs, copies
-from tallyworks.execution.task.work import Work
+from tallyworks.execution.ticket import briefs, copies
+from tallyworks.execution.ticket.work import Work
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.actions_pb2 import BranchChange, Proposal
@@ -39,7 +39,7 @@ async def commit(work: Work) -> None:
         if not succeeded(hook):
             said = output.cut(output.of_result(hook), briefs.MAX_LOG_BYTES)
             raise Unfit(f"git or the pre-commit hook refused the commit. It may have changed files.\n{said}")
-        made = await copies.checkpoint(work, f"{state.started.task.title}\n\n{state.summary}")
+        made = await copies.checkpoint(work, f"{state.started.ticket.title}\n\n{state.summary}")
         if not made:
             raise Unfit("No file differs from the base, and an empty change is not done.")
         await work.job.record(await _checked(work, made))
@@ -109,11 +109,11 @@ async def open_pull_request(work: Work) -> None:
     )
     await work.authorize(Proposal(pull_request=change))
     pull_request = PullRequest(
-        task_id=state.started.task.id,
+        ticket_id=state.started.ticket.id,
         project_id=session.project_id,
-        session_id=session.id,
+        run_id=session.id,
         state=PULL_REQUEST_STATE_OPEN,
-        title=state.started.task.title,
+        title=state.started.ticket.title,
         summary=state.summary,
         branch=change.branch,
         commit=change.commit,

@@ -1,4 +1,4 @@
-"""A task's state, as a fold of its events, and the stage that it is in."""
+"""A ticket's state, as a fold of its events, and the stage that it is in."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -8,7 +8,7 @@ from tallyworks.execution.actions.authority import Slot
 from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.team import AT_THE_GATES, DELEGATES, DEVELOPER, REVIEWER, developer
 from tallyworks.execution.failures import Retries
-from tallyworks.execution.task.review import Review
+from tallyworks.execution.ticket.review import Review
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_CANCELLED, ORIGIN_POLICY, Failure
@@ -40,7 +40,7 @@ class Stage(Enum):
 
 # The stage that follows an event, where that depends on nothing else.
 AFTER: dict[type, Stage] = {
-    pb.TaskStarted: Stage.PREPARE,
+    pb.TicketStarted: Stage.PREPARE,
     pb.CopyPrepared: Stage.DEVELOP,
     pb.SentBack: Stage.DEVELOP,
     pb.Committed: Stage.PUSH,
@@ -49,7 +49,7 @@ AFTER: dict[type, Stage] = {
     pb.FilesChecked: Stage.JUDGE,
     pb.Scanned: Stage.JUDGE,
 }
-# Where a stage leads once the task has failed. Those not named have nothing left to save.
+# Where a stage leads once the ticket has failed. Those not named have nothing left to save.
 WINDING_DOWN = {
     Stage.IDLE: Stage.IDLE,
     Stage.DEVELOP: Stage.SAVE,
@@ -65,12 +65,12 @@ AT_GATE = {
 
 
 @dataclass
-class TaskState:
+class TicketState:
     retries: Retries
     reached: Stage = Stage.IDLE
     # The number of the event that began the stage. Changes to other services take their ids from it.
     since: int = 0
-    started: pb.TaskStarted = field(default_factory=pb.TaskStarted)
+    started: pb.TicketStarted = field(default_factory=pb.TicketStarted)
     spent_before_micros: int | None = None
     copy: pb.CopyPrepared = field(default_factory=pb.CopyPrepared)
     # Whether the developer has been given the ticket.
@@ -130,7 +130,7 @@ class TaskState:
         body = log.body_of(event)
         self.retries.apply(body)
         self.slot.apply(event.number, body)
-        if self.failure and isinstance(body, pb.Checkpointed | pb.TaskStarted):
+        if self.failure and isinstance(body, pb.Checkpointed | pb.TicketStarted):
             self.slot.action = None
         following = AFTER.get(type(body)) or self._branch(body)
         self._remember(body)
@@ -148,11 +148,11 @@ class TaskState:
             case pb.TestsRan(evidence=evidence) if evidence.result == TEST_RESULT_FAILED:
                 return Stage.JUDGE
             case pb.TestsRan():
-                return Stage.CHECK if self.started.task.kind else Stage.REVIEW
+                return Stage.CHECK if self.started.ticket.kind else Stage.REVIEW
             case pb.TurnEnded(agent=REVIEWER.name):
                 return Stage.JUDGE
-            case pb.GateDecided(task=task):
-                return Stage.END if task.HasField("blocked") else AT_GATE[task.gate]
+            case pb.GateDecided(ticket=ticket):
+                return Stage.END if ticket.HasField("blocked") else AT_GATE[ticket.gate]
             case pb.MessagePosted(agent=REVIEWER.name) if stage is Stage.PARKED:
                 return Stage.REVIEW
             case pb.Checkpointed(commit=commit) if stage is Stage.SAVE:
@@ -166,7 +166,7 @@ class TaskState:
     def _remember(self, body: object) -> None:
         report = self.report
         match body:
-            case pb.TaskStarted():
+            case pb.TicketStarted():
                 self._start(body)
             case pb.CopyPrepared():
                 self.copy.CopyFrom(body)
@@ -214,10 +214,10 @@ class TaskState:
                     report.MergeFrom(pb.TicketReport(review=body.judgement.summary if self.checked else ""))
                     del report.delegations[:]
                     report.delegations.extend(body.delegations)
-                self.question_id = body.task.question_id
+                self.question_id = body.ticket.question_id
                 report.question = body.judgement.question if self.question_id else ""
-                if body.task.HasField("blocked"):
-                    self._fail(body.task.blocked)
+                if body.ticket.HasField("blocked"):
+                    self._fail(body.ticket.blocked)
             case pb.GateResumed(question=question):
                 self.decisions[question.id] = question
                 report.question = ""
@@ -242,7 +242,7 @@ class TaskState:
     def _fail(self, failure: Failure) -> None:
         self.failure = self.failure or failure
 
-    def _start(self, started: pb.TaskStarted) -> None:
+    def _start(self, started: pb.TicketStarted) -> None:
         self.started = started
         if self.spent_before_micros is None:
             self.spent_before_micros = started.spent_before_micros
@@ -259,10 +259,13 @@ class TaskState:
             self.briefed = False
             self.report.Clear()
         self.developer.agent = developer(started.developer)
-        task = started.task
+        ticket = started.ticket
         self.report.MergeFrom(
             pb.TicketReport(
-                task_id=task.id, project_id=task.project_id, title=task.title, developer=started.developer
+                ticket_id=ticket.id,
+                project_id=ticket.project_id,
+                title=ticket.title,
+                developer=started.developer,
             )
         )
 

@@ -1,4 +1,4 @@
-"""The turns of a task's agents, whose tools run in its sandboxes."""
+"""The turns of a ticket's agents, whose tools run in its sandboxes."""
 
 import asyncio
 import time
@@ -10,8 +10,8 @@ from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.evidence.running import clean_copy
 from tallyworks.execution.sandbox import SandboxLost
-from tallyworks.execution.task import briefs, copies
-from tallyworks.execution.task.work import Work
+from tallyworks.execution.ticket import briefs, copies
+from tallyworks.execution.ticket.work import Work
 from tallyworks.execution.tools.base import Bench, failed
 from tallyworks.execution.tools.conclusions import Delegate, SubmitVerdict
 from tallyworks.v1 import log_pb2 as pb
@@ -24,7 +24,7 @@ GATE_LOST = "The sandbox was lost, so this did not happen. You now have a clean 
 async def develop(work: Work) -> None:
     state = work.state
     due = time.monotonic() - work.checkpointed_at > work.services.settings.checkpoint_s
-    step = TaskDriver(work, state.developer).step()
+    step = TicketDriver(work, state.developer).step()
     if due and state.unsaved and not state.failure and state.developer.asking:
         await checkpoint(work, meanwhile=step)
     else:
@@ -32,7 +32,7 @@ async def develop(work: Work) -> None:
 
 
 async def review(work: Work) -> None:
-    await TaskDriver(work, work.state.review.speaking(halted=bool(work.state.failure))).step()
+    await TicketDriver(work, work.state.review.speaking(halted=bool(work.state.failure))).step()
 
 
 async def checkpoint(work: Work, meanwhile: Awaitable[None] | None = None) -> None:
@@ -56,7 +56,7 @@ async def _saved(work: Work) -> pb.Checkpointed | None:
         return None
 
 
-class TaskDriver(Driver):
+class TicketDriver(Driver):
     def __init__(self, work: Work, conversation: Conversation) -> None:
         super().__init__(work.authority, conversation, work.state.failure)
         self._work = work

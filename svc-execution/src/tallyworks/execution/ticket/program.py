@@ -1,4 +1,4 @@
-"""A task's job: runs the stage that the log has reached, and reports where the ticket stands."""
+"""A ticket's job: runs the stage that the log has reached, and reports where the ticket stands."""
 
 from collections.abc import Awaitable, Callable
 
@@ -11,11 +11,11 @@ from tallyworks.execution.pull_requests import store
 from tallyworks.execution.run import budgets
 from tallyworks.execution.sandbox import Sandboxes
 from tallyworks.execution.services import Services
-from tallyworks.execution.task import copies, delivery, gates, turns
-from tallyworks.execution.task.state import Stage, TaskState
-from tallyworks.execution.task.work import Work
+from tallyworks.execution.ticket import copies, delivery, gates, turns
+from tallyworks.execution.ticket.state import Stage, TicketState
+from tallyworks.execution.ticket.work import Work
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.backlog_pb2 import MoveTaskRequest
+from tallyworks.v1.backlog_pb2 import MoveTicketRequest
 from tallyworks.v1.common_pb2 import ERROR_CODE_CONFLICT
 
 GATE_STAGES = (Stage.TEST, Stage.REVIEW, Stage.CHECK, Stage.SCAN, Stage.JUDGE)
@@ -44,7 +44,7 @@ async def _end(work: Work) -> None:
         where = f"in the sandbox {state.copy.sandbox}" if stage is Stage.SAVE else "for the next try"
         reason += f"\nThe latest work is not on its branch{because}. It is kept {where}."
     try:
-        await work.move(MoveTaskRequest(block=state.failure))
+        await work.move(MoveTicketRequest(block=state.failure))
     except Refusal as refusal:
         if refusal.code != ERROR_CODE_CONFLICT:
             raise
@@ -55,7 +55,7 @@ async def _report(work: Work, outcome: pb.Outcome.ValueType, reason: str = "") -
     state = work.state
     report = pb.TicketReport(outcome=outcome, reason=reason, failure=state.failure)
     report.MergeFrom(state.report)
-    spent = await budgets.spent_on_task(work.services.metering, work.job.scope)
+    spent = await budgets.spent_on_ticket(work.services.metering, work.job.scope)
     report.cost_micros = spent - (state.spent_before_micros or 0)
     await work.job.record(report)
 
@@ -79,9 +79,9 @@ STAGES: dict[Stage, Callable[[Work], Awaitable[None]]] = {
 }
 
 
-class TaskProgram:
+class TicketProgram:
     def __init__(self, services: Services, job: Job) -> None:
-        self._state = TaskState(Retries(services.settings.retry_delays_s))
+        self._state = TicketState(Retries(services.settings.retry_delays_s))
         self._work = Work(
             services, job, self._state, services.mirror(job.session), Sandboxes(services.broker, job)
         )
@@ -107,14 +107,14 @@ class TaskProgram:
         settings, started = await self._work.settings(), self._state.started
         if self._state.stage in GATE_STAGES:
             await self._work.job.enter("qa", settings.qa_ceiling)
-        elif self._state.stage is Stage.DEVELOP and started.task.kind:
+        elif self._state.stage is Stage.DEVELOP and started.ticket.kind:
             await self._work.job.enter("infra", settings.infra_ceiling)
         elif self._state.stage is Stage.DEVELOP:
             await self._work.job.enter("dev", max(settings.dev_ceiling, started.dev_ceiling))
 
     async def _wait(self) -> None:
         state = self._state
-        # A task that has failed does not wait: its next step withdraws what it asked.
+        # A ticket that has failed does not wait: its next step withdraws what it asked.
         if state.failure or not state.waiting:
             return
         if state.outcome == pb.OUTCOME_WAITING:

@@ -5,22 +5,22 @@ import { useProject } from "@/lib/viewer";
 import { BindModel, UnbindModel } from "@/screens/models/Binding";
 import { ModelPicker } from "@/screens/models/ModelPicker";
 import { Action } from "@/ui/Button";
-import type { Chat } from "./Session";
+import type { Chat } from "./Chat";
 import { ASSISTANT } from "./team";
 
-const SessionChain = graphql(`
-  query SessionChain($projectId: ID!, $sessionId: ID!, $agent: String!, $needsTools: Boolean!) {
+const ChatChain = graphql(`
+  query ChatChain($projectId: ID!, $sessionId: ID!, $agent: String!, $needsTools: Boolean!) {
     modelChain(projectId: $projectId, sessionId: $sessionId, agent: $agent, needsTools: $needsTools) {
       state binding { level model } reason { message }
     }
   }
 `);
 
-/** The model that will answer next, and the session's own place in the cascade. */
-export function SessionModel({ chat }: { chat: Chat }) {
+/** The model that will answer next, and the chat's own place in the cascade. */
+export function ChatModel({ chat }: { chat: Chat }) {
   const { projectId } = useProject();
   const asked = { projectId, sessionId: chat.id, agent: chat.agent, needsTools: chat.agent !== ASSISTANT };
-  const chain = useQuery(SessionChain, asked, { follows: "mutations" }).data?.modelChain ?? [];
+  const chain = useQuery(ChatChain, asked, { follows: "mutations" }).data?.modelChain ?? [];
   const own = chain.find(({ binding }) => binding.level === "SESSION");
   const current = chain.find(({ state }) => state === "IN_EFFECT")?.binding.model ?? chat.model;
   const place = { level: "SESSION", projectId, subject: chat.id } as const;
@@ -29,7 +29,7 @@ export function SessionModel({ chat }: { chat: Chat }) {
       <ModelPicker
         look="quiet"
         label={current || "Model"}
-        title="Choose the session's model"
+        title="Choose the chat's model"
         current={current}
         choose={(model) => change(BindModel, { ...place, model })}
       />

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from tallyworks.execution import output
 from tallyworks.execution.evidence import comparison
 from tallyworks.execution.git.mirror import Mirror
-from tallyworks.execution.task.state import TaskState
 from tallyworks.execution.text import listed, paragraphs
+from tallyworks.execution.ticket.state import TicketState
 from tallyworks.v1.backlog_pb2 import VERDICT_REQUEST_CHANGES, Question
 from tallyworks.v1.evidence_pb2 import Evidence, Finding, TestRun
 
@@ -46,15 +46,15 @@ async def repository_instructions(mirror: Mirror, commit: str, paths: Sequence[s
     return paragraphs(f"# {INSTRUCTIONS}", text, nested)
 
 
-def _ticket(state: TaskState) -> str:
-    task = state.started.task
+def _ticket(state: TicketState) -> str:
+    ticket = state.started.ticket
     asked = (
-        f"Keep the document {task.path} as it is, but for what you are told."
-        if task.path
-        else task.description
+        f"Keep the document {ticket.path} as it is, but for what you are told."
+        if ticket.path
+        else ticket.description
     )
     return paragraphs(
-        f"# Ticket: {task.title}", asked, state.started.context, decisions(state.decisions.values())
+        f"# Ticket: {ticket.title}", asked, state.started.context, decisions(state.decisions.values())
     )
 
 
@@ -76,19 +76,19 @@ def _tests_before(baseline: TestRun) -> str:
     return f"{said} That cannot be compared test by test, so your change passes only if the command succeeds."
 
 
-def first(state: TaskState, baseline: TestRun, paths: Sequence[str], instructions: str) -> str:
+def first(state: TicketState, baseline: TestRun, paths: Sequence[str], instructions: str) -> str:
     started = state.started
     setup = "Dependencies are installed." if started.run.commands.setup else ""
     network = "" if started.network else "The sandbox has no network."
-    built_on = listed("The copy already has the work of:", (task.title for task in started.dependencies))
+    built_on = listed("The copy already has the work of:", (ticket.title for ticket in started.dependencies))
     facts = "\n".join(
         filter(None, (f"Files: {listing(paths)}", f"{setup} {network}".strip(), _tests_before(baseline)))
     )
     return paragraphs(_ticket(state), "# The repository", facts, built_on, instructions)
 
 
-def going_on(state: TaskState, *, has_work: bool, conflicts: Sequence[str], setup_trouble: str) -> str:
-    """What a developer must know when a task starts again."""
+def going_on(state: TicketState, *, has_work: bool, conflicts: Sequence[str], setup_trouble: str) -> str:
+    """What a developer must know when a ticket starts again."""
     failure = state.earlier_failure
     return paragraphs(
         f"Your last try stopped, and a person has started it again. It stopped because: {failure.reason}"
@@ -102,7 +102,7 @@ def going_on(state: TaskState, *, has_work: bool, conflicts: Sequence[str], setu
     )
 
 
-def lost(state: TaskState) -> str:
+def lost(state: TicketState) -> str:
     missing = listed("What these did to files is missing:", state.unsaved) or "No earlier change is missing."
     return f"The sandbox was lost, so this did not happen. The copy is back at its last checkpoint. {missing}"
 
@@ -115,8 +115,8 @@ def failing_tests(evidence: Evidence) -> str:
     return paragraphs(evidence.summary, listed("New failures:", evidence.new_failures))
 
 
-def correction(state: TaskState, gate: str, summary: str, test_log: str = "") -> str:
-    own = (question for question in state.decisions.values() if question.task_id == state.started.task.id)
+def correction(state: TicketState, gate: str, summary: str, test_log: str = "") -> str:
+    own = (question for question in state.decisions.values() if question.ticket_id == state.started.ticket.id)
     return paragraphs(
         f"Your change did not pass {gate}. Your files are as you left them. "
         "Put this right, then report_done with a summary of the whole change.",
@@ -128,7 +128,7 @@ def correction(state: TaskState, gate: str, summary: str, test_log: str = "") ->
     )
 
 
-def _earlier_request(state: TaskState) -> str:
+def _earlier_request(state: TicketState) -> str:
     """Each review is a new conversation, which would otherwise not know what the last one found."""
     conclusion = state.review.lead.conclusion
     if not conclusion or conclusion.judgement.verdict != VERDICT_REQUEST_CHANGES:
@@ -136,7 +136,7 @@ def _earlier_request(state: TaskState) -> str:
     return f"# What the last review asked for\n{conclusion.judgement.summary}"
 
 
-def review(state: TaskState, evidence: Evidence, patch: str, instructions: str) -> str:
+def review(state: TicketState, evidence: Evidence, patch: str, instructions: str) -> str:
     command = f"`{evidence.run.command}`: " if evidence.run.command else ""
     before = comparison.describe(state.baseline)
     base = state.copy.base[:12]

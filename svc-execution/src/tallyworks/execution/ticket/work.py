@@ -1,4 +1,4 @@
-"""What every stage of a task works with."""
+"""What every stage of a ticket works with."""
 
 import time
 from dataclasses import dataclass, field
@@ -9,10 +9,10 @@ from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.jobs import Job
 from tallyworks.execution.sandbox import Sandbox, Sandboxes
 from tallyworks.execution.services import Services
-from tallyworks.execution.task.state import TaskState
+from tallyworks.execution.ticket.state import TicketState
 from tallyworks.v1.actions_pb2 import Proposal
-from tallyworks.v1.backlog_pb2 import MoveTaskRequest, Task
-from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE, SANDBOX_KIND_TASK
+from tallyworks.v1.backlog_pb2 import MoveTicketRequest, Ticket
+from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE, SANDBOX_KIND_TICKET
 from tallyworks.v1.evidence_pb2 import TestRun
 from tallyworks.v1.execution_pb2 import WorkSettings
 
@@ -21,14 +21,14 @@ from tallyworks.v1.execution_pb2 import WorkSettings
 class Work:
     services: Services
     job: Job
-    state: TaskState
+    state: TicketState
     mirror: Mirror
     sandboxes: Sandboxes
     checkpointed_at: float = field(default_factory=time.monotonic)
 
     @property
     def own_sandbox(self) -> Sandbox:
-        return self.sandboxes.named(SANDBOX_KIND_TASK, self.state.copy.sandbox)
+        return self.sandboxes.named(SANDBOX_KIND_TICKET, self.state.copy.sandbox)
 
     @property
     def gate_sandbox(self) -> Sandbox:
@@ -50,9 +50,9 @@ class Work:
         commands, timeout_s = self.state.started.run.commands, self.services.settings.test_timeout_s
         return await run_tests(sandbox, self.mirror, commit, commands, timeout_s), sandbox
 
-    async def move(self, request: MoveTaskRequest) -> Task:
+    async def move(self, request: MoveTicketRequest) -> Ticket:
         """Tells the backlog. A repeat within the same stage gets the first answer."""
         request.scope.CopyFrom(self.job.scope)
         request.request_id = f"{self.job.session.id}/{self.state.since}/{request.WhichOneof('move')}"
         request.branch = self.state.copy.branch
-        return await self.services.backlog.MoveTask(request)
+        return await self.services.backlog.MoveTicket(request)

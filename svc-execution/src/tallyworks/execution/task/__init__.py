@@ -1,1 +1,0 @@
-"""One task, from its working copy through the gates."""

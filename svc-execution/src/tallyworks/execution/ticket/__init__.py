@@ -1,0 +1,1 @@
+"""One ticket, from its working copy through the gates."""
