@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import time
 
 import grpc
 import pytest
@@ -141,5 +142,18 @@ async def test_a_burst_of_calls_waits_its_turn(settings):
     channel = Channel(settings, "broker")
     inspect, request = BrokerServiceStub(channel).InspectSandboxes, pb.InspectSandboxesRequest(project_id="p")
     answers = await asyncio.gather(*(inspect(request) for _ in range(2000)), return_exceptions=True)
+    await channel.close()
+    assert not [each for each in answers if isinstance(each, Exception)]
+
+
+@pytest.mark.long
+async def test_a_call_without_a_deadline_waits_for_a_server_that_is_far_behind(settings):
+    channel = Channel(settings, "broker")
+    stub, request = BrokerServiceStub(channel), pb.InspectSandboxesRequest(project_id="p")
+    await stub.InspectSandboxes(request)
+    calls = [asyncio.create_task(stub.InspectSandboxes(request, timeout=None)) for _ in range(50)]
+    await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+    time.sleep(31)
+    answers = await asyncio.gather(*calls, return_exceptions=True)
     await channel.close()
     assert not [each for each in answers if isinstance(each, Exception)]

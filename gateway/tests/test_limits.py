@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 import tracemalloc
 
 import graphql
@@ -113,3 +114,12 @@ async def test_rapid_requests_are_refused_for_their_sender_alone(stack, monkeypa
         assert 20 <= sum(getattr(answer, "code", "") == "RATE_LIMITED" for answer in answers) <= 35
     assert await patient.ask("{ me { id } }")
     assert (await gateway.http.get("/healthz")).status == 200
+
+
+@pytest.mark.long
+async def test_a_connection_is_not_closed_while_a_busy_client_still_counts_on_it(gateway):
+    stranger, query = gateway.caller(""), "{ signInHosts { title } }"
+    await stranger.ask(query)
+    # Blocks the loop for longer than uvicorn's default, so that the client would not see a close coming.
+    time.sleep(5.5)
+    assert await stranger.ask(query) == []

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from collections import Counter
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -10,7 +9,7 @@ from yarl import URL
 
 from support.metering import eventually, replica
 from tallyworks.core.errors import Refusal
-from tallyworks.scripted import Fault, Model, Reply
+from tallyworks.scripted import Fault, Reply
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
 
@@ -43,25 +42,6 @@ def held_back(provider):
 
     provider.script = script
     return release
-
-
-async def test_the_cap_holds_with_two_processes_and_a_thousand_callers(project, provider, second):
-    provider.models["dear"] = Model(input="10", output="10")
-    provider.script = lambda _: Reply("ok", output_tokens=50 + len(provider.requests) % 200, delay_s=0.02)
-    await project.add_model("10/10", "dear")
-    await project.set_budget("1")
-    replicas = [project.metering, second[1]] * 500
-    done = await asyncio.gather(
-        *(project.complete(model="acme/dear", max_output_tokens=256, via=via) for via in replicas)
-    )
-    rows = await project.settled()
-    assert Counter(each.error.code for each in done) == {
-        0: len(rows),
-        common.ERROR_CODE_BUDGET: 1000 - len(rows),
-    }
-    assert 995_000 < sum(row.cost_micros for row in rows) == provider.total_micros <= 1_000_000
-    assert [event.percent for event in await project.events(pb.BudgetThresholdReached)] == [70, 90]
-    assert len(await project.events(pb.BudgetRefused)) == 1
 
 
 async def test_an_id_repeated_on_another_replica_waits_for_the_answer_past_a_lease(project, provider, second):

@@ -13,6 +13,10 @@ from tallyworks.gateway.context import Gateway, HttpSettings
 from tallyworks.gateway.webhooks.sender import Sender
 from tallyworks.v1.accounts_pb2 import AccessChanged
 
+# Longer than clients and proxies usually keep an idle connection. One that is closed just as they use it
+# again loses a POST, which they do not repeat.
+KEEP_ALIVE_S = 75
+
 
 class Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
@@ -51,6 +55,7 @@ async def start(runtime: Runtime, http: HttpSettings | None = None) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        timeout_keep_alive=KEEP_ALIVE_S,
         timeout_graceful_shutdown=round(runtime.settings.drain_s),
     )
     server = Server(config)

@@ -33,6 +33,8 @@ _OPTIONS = [
     # By default, calls are cancelled at random once 1,000 have arrived that Python has yet to take up.
     ("grpc.server.max_pending_requests", 20_000),
     ("grpc.server.max_pending_requests_hard_limit", 20_000),
+    # So is one that has waited for 30 s, whatever its deadline. This is in seconds.
+    ("grpc.server_max_unrequested_time_in_server", 600),
 ]
 # Callers look up the replicas again only when a connection ends, so new ones would get no calls without an
 # age limit. Calls under way are not cut off by it.
