@@ -178,7 +178,9 @@ async def test_commands_run_side_by_side(box):
     assert await asyncio.gather(*(box.say(script, number) for number in numbers)) == numbers
 
 
-async def test_a_repeated_id_gets_the_first_result_even_after_removal(box):
+async def test_a_repeated_id_gets_the_first_result_even_after_removal(new_box):
+    box = new_box(kind=pb.SANDBOX_KIND_PROJECT)
+    await box.start()
     script = "echo once >>log; sleep 0.2; cat log"
     assert await asyncio.gather(*(box.say(script, exec_id="a") for _ in range(3))) == ["once"] * 3
     await box.remove()
@@ -297,10 +299,10 @@ async def test_stopping_ends_processes_and_keeps_files(new_box):
     assert await box.states() == (RUNNING, RUNNING)
 
 
-async def test_removing_deletes_files_and_can_be_repeated(new_box):
+async def test_removing_deletes_files_and_results_and_can_be_repeated(new_box):
     box = new_box()
     await box.start()
-    await box.say("touch a ~/b /tmp/c")
+    await box.say("touch a ~/b /tmp/c", exec_id="a")
     await box.remove()
     await box.remove()
     assert await box.states() is None

@@ -45,6 +45,10 @@ async def recall(db: Database, key: Key) -> ExecResult | None:
     return ExecResult.FromString(row.result) if row.result else ExecResult(ending=ENDING_UNKNOWN)
 
 
+async def forget(db: Database, sandbox_id: str) -> None:
+    await db.execute(execs.delete().where(execs.c.sandbox_id == sandbox_id))
+
+
 async def prune(db: Database) -> None:
     await db.execute(execs.delete().where(execs.c.started_at < sa.func.now() - IDS_KEPT))
     stale = sa.and_(execs.c.started_at < sa.func.now() - RESULTS_KEPT, execs.c.result.is_not(None))

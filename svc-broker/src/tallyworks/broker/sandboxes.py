@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from tallyworks.broker import spec
+from tallyworks.broker import journal, spec
 from tallyworks.broker.backend import Backend
 from tallyworks.broker.locations.remote import Remote
 from tallyworks.broker.locations.runners import Runners
@@ -103,6 +103,9 @@ class Sandboxes:
                     # A runner is tidied when it comes back.
                     if refusal.code != ERROR_CODE_NO_RUNNER:
                         raise
+            # Only a project's own comes back under its name. In any other, nothing can run again.
+            if ref.kind != pb.SANDBOX_KIND_PROJECT:
+                await journal.forget(self._db, sandbox_id)
 
     async def inspect(self, request: pb.InspectSandboxesRequest) -> pb.InspectSandboxesResponse:
         of_project = records.c.project_id == request.project_id

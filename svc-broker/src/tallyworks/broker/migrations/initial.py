@@ -16,7 +16,7 @@ def upgrade() -> None:
         );
         CREATE INDEX ON sandboxes (project_id);
 
-        -- No foreign key: an exec id stays used after its sandbox is removed.
+        -- No foreign key: an exec id stays used after a project's own sandbox is removed.
         CREATE TABLE execs (
             sandbox_id text NOT NULL,
             exec_id    text NOT NULL,
