@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 from yarl import URL
 
-from support.metering import eventually, replica
+from support.metering import eventually, replica, user
 from tallyworks.core.errors import Refusal
 from tallyworks.scripted import Fault, Reply
 from tallyworks.v1 import common_pb2 as common
@@ -182,3 +182,24 @@ async def test_without_the_database_no_call_starts_and_a_finished_one_keeps_sett
         await cable.plug()
         assert (await running).message.text == "At last."
     assert [row.cost_micros for row in await project.settled()] == [provider.total_micros]
+
+
+async def test_only_the_latest_call_of_a_series_leaves_anything_and_none_is_paid_twice(
+    project, provider, second
+):
+    provider.script = lambda _: Reply(f"Answer {len(provider.requests)}")
+
+    async def ask(call_id, via=None):
+        return await project.complete(user(call_id * 1000), call_id=call_id, via=via)
+
+    async def displaced():
+        left = await project.sql("SELECT place FROM memos WHERE project_id = :project ORDER BY place")
+        # An answer and a count of input each.
+        return [row.place for row in left] == [3, 3, 10, 10, None, None]
+
+    answers = {call_id: await ask(call_id) for call_id in ("a#9", "b#3", "a#10", "plain")}
+    await eventually(displaced)
+    assert (await ask("a#9", second[1])).error.code == common.ERROR_CODE_UNAVAILABLE
+    for call_id in ("b#3", "a#10", "plain"):
+        assert await ask(call_id, second[1]) == answers[call_id]
+    assert len(await project.settled()) == len(provider.requests) == 4

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -36,6 +37,22 @@ _LAPSED = """
     SELECT draft FROM holds
     WHERE lease_until < now() AND id <> ALL ($1) AND pg_postmaster_start_time() < now() - $2::interval
 """
+# It waits for no row, so it cannot deadlock with a settlement.
+_DISPLACE = """
+    DELETE FROM memos WHERE ctid = ANY (ARRAY(
+        SELECT earlier.ctid FROM unnest($1::text[], $2::bigint[]) latest (series, place), LATERAL (
+            SELECT ctid FROM memos WHERE series = latest.series AND place < latest.place
+            FOR UPDATE SKIP LOCKED
+        ) earlier
+    ))
+"""
+_IN_SERIES = re.compile(r"(.+)#([0-9]{1,18})")
+
+
+def position(project_id: str, call_id: str) -> tuple[str | None, int | None]:
+    """The series and the place in it that an id names, if it does."""
+    named = _IN_SERIES.fullmatch(call_id)
+    return (f"{project_id}/{named[1]}", int(named[2])) if named else (None, None)
 
 
 class Verdict(StrEnum):
@@ -62,6 +79,16 @@ class Settlement(NamedTuple):
     hold_id: str
     row: pb.Call | None
     memos: Mapping[str, bytes]
+    call_id: str = ""
+
+
+class Memo(NamedTuple):
+    project_id: str
+    key: str
+    value: bytes
+    expires_at: datetime
+    series: str | None
+    place: int | None
 
 
 class Holds:
@@ -74,6 +101,8 @@ class Holds:
         self._settling = Batches(runtime, self._settle_all)
         self._recent_counts: LRUCache[tuple[str, str], bytes] = LRUCache(RECENT_COUNTS)
         self._watchers: dict[str, set[asyncio.Event]] = {}
+        # The series and place of each answer that has yet to displace those before it.
+        self._answered: list[tuple[str, int | None]] = []
 
     async def connect(self) -> None:
         async def connect(*_: Any, **__: Any) -> "asyncpg.Connection[asyncpg.Record]":
@@ -92,6 +121,7 @@ class Holds:
         self._runtime.every(lease_s / 4, self._renew)
         self._runtime.every(lease_s / 5, self.sweep)
         self._runtime.every(600, lambda: self._fetch("DELETE FROM memos WHERE expires_at < now()"))
+        self._runtime.every(lease_s / 2, self._displace)
 
     async def _fetch(self, statement: str, *values: Any) -> list[asyncpg.Record]:
         try:
@@ -127,8 +157,11 @@ class Holds:
                 "subjects": budgets.covering(draft),
                 "held_micros": None if draft.cost_source == pb.COST_SOURCE_UNKNOWN else draft.held_micros,
                 "draft": draft.SerializeToString(),
+                "series": series,
+                "place": place,
             }
             for draft in drafts
+            for series, place in [position(project_id, draft.call_id)]
         ]
         rows = await self._fetch("SELECT * FROM hold($1, $2, $3)", project_id, requests, self._lease)
         return [Standing(*row) for row in rows]
@@ -152,14 +185,17 @@ class Holds:
         ids = [each.hold_id for each in settlements]
         rows = [ledger.values(each.row) | {"settled_at": now} for each in settlements if each.row]
         memos = [
-            (project_id, key, value, now + LIFETIMES[key.partition(":")[0]])
+            Memo(project_id, key, value, now + LIFETIMES[key.partition(":")[0]], *place)
             for each in settlements
+            for place in [position(project_id, each.call_id)]
             for key, value in each.memos.items()
         ]
         ((noticed,),) = await self._fetch("SELECT settle($1, $2, $3, $4)", project_id, ids, rows, memos)
-        self._recent_counts.update(
-            {(project_id, key): value for _, key, value, _ in memos if key.startswith("count:")}
-        )
+        for memo in memos:
+            if memo.key.startswith("count:"):
+                self._recent_counts[project_id, memo.key] = memo.value
+            elif memo.series and memo.key.startswith("answer:"):
+                self._answered.append((memo.series, memo.place))
         if noticed:
             self.noticed.set()
         for watcher in self._watchers.pop(project_id, ()):
@@ -190,6 +226,12 @@ class Holds:
     async def is_held(self, project_id: str, call_id: str) -> bool:
         statement = "SELECT FROM holds WHERE project_id = $1 AND call_id = $2"
         return bool(await self._fetch(statement, project_id, call_id))
+
+    async def _displace(self) -> None:
+        """Deletes what the earlier calls of each series left. After a crash, its next answer does."""
+        answered, self._answered = self._answered, []
+        if answered:
+            await self._fetch(_DISPLACE, *zip(*answered, strict=True))
 
     async def _renew(self) -> None:
         if self._mine:

@@ -136,6 +136,6 @@ class Meter:
                 row.error = failure.code
         if telemetry.EXPORTING:
             observing.trace_attempt(attempt.operation, draft, row, started_at, failure)
-        await self.holds.settle(draft.project_id, Settlement(draft.id, row, attempt.memos))
+        await self.holds.settle(draft.project_id, Settlement(draft.id, row, attempt.memos, draft.call_id))
         if failure:
             raise failure

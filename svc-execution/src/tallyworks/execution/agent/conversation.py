@@ -49,6 +49,8 @@ class Conversation:
     in_turn: bool = False
     # The number of the `ModelAsked` that has no answer yet.
     asking: int = 0
+    # That of the first, which names the series of its calls.
+    first_asked: int = 0
     open_calls: deque[OpenCall] = field(default_factory=deque)
     # Set by a tool, and kept after the turn has ended with it.
     conclusion: pb.Conclusion | None = None
@@ -123,6 +125,7 @@ class Conversation:
             self.steps = self.bad_answers = 0
             self.failures.clear()
         self.asking = number
+        self.first_asked = self.first_asked or number
         for read in asked.reads:
             event = self.posted.pop(read)
             text = event.message_posted.text

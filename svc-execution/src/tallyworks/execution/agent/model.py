@@ -23,7 +23,7 @@ class OutOfMoney(Refusal):
 
 
 def _call_id(job: Job, conversation: Conversation) -> str:
-    return f"{job.session.id}/{conversation.asking}"
+    return f"{job.session.id}/{conversation.first_asked}#{conversation.asking}"
 
 
 async def call(services: Services, job: Job, conversation: Conversation, note: str) -> ModelAnswered:

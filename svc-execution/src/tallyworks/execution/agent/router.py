@@ -37,7 +37,7 @@ async def route(
 ) -> ToolRouted:
     """It never fails: with no tool in its answer, the menu stays whole."""
     request = CompleteRequest(
-        call_id=f"{within.session_id}/{conversation.asking}/router",
+        call_id=f"{within.session_id}/{conversation.first_asked}/router#{conversation.asking}",
         scope=conversation.agent.scope(within),
         choice=ModelChoice(model=model),
         messages=_question(conversation),

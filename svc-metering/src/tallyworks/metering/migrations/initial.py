@@ -247,6 +247,8 @@ CREATE TABLE holds (
     -- The ledger row to write if the lease lapses.
     draft        bytea NOT NULL,
     lease_until  timestamptz NOT NULL,
+    series       text COLLATE "C",
+    place        bigint,
     UNIQUE (project_id, call_id)
 );
 
@@ -256,9 +258,13 @@ CREATE TABLE memos (
     key        text COLLATE "C",
     value      bytea NOT NULL,
     expires_at timestamptz NOT NULL,
+    -- Of the call that left it, if its id has them.
+    series     text COLLATE "C",
+    place      bigint,
     PRIMARY KEY (project_id, key)
 );
 CREATE INDEX ON memos (expires_at);
+CREATE INDEX ON memos (series, place) WHERE series IS NOT NULL;
 
 -- Answers each request in turn. One with no amount has no price, and fits only where nothing blocks.
 -- `unspent` is the least that a blocking budget has left, and `unheld` the same less what other calls hold.
@@ -280,6 +286,9 @@ BEGIN
                 WHEN workspace IS DISTINCT FROM request.workspace_id THEN 'no_budget'
                 WHEN EXISTS (
                     SELECT FROM memos WHERE project_id = project AND key = 'answer:' || request.call_id
+                ) OR EXISTS (
+                    -- A frozen worker may ask again for an answer that a later one has displaced.
+                    SELECT FROM memos WHERE series = request.series AND place > request.place
                 ) THEN 'answered'
                 WHEN EXISTS (SELECT FROM holds WHERE project_id = project AND call_id = request.call_id)
                     THEN 'running'
