@@ -148,7 +148,7 @@ async def test_a_write_that_its_worker_lost_sight_of_cannot_land_once_it_has_rea
     job = Job(db, session, log.Lease(session.id, writer.ticket_id, writer.epoch), lambda job: Mock())
     await job.record(pb.Checkpointed())
     with pytest.raises(log.Behind):
-        await log.insert(db, session, [log.event(pb.Checkpointed(), writer.ticket_id)], writer)
+        await log.insert(db.hot_path, session, [log.event(pb.Checkpointed(), writer.ticket_id)], writer)
     numbers = [event.number for event in await log.read(db, session.id)]
     assert numbers == list(range(1, len(numbers) + 1))
     assert len(await shop.events("checkpointed")) == 1

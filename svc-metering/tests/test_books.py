@@ -163,7 +163,6 @@ class Books:
 async def test_no_blocking_budget_is_passed_and_totals_equal_the_rows(services, scope, provider):
     loop = asyncio.get_running_loop()
     sweeper = Holds(services.runtimes["metering"], lease_s=0.001)
-    await sweeper.connect()
 
     def run(step):
         return asyncio.run_coroutine_threadsafe(step, loop).result(20)

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 
 from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
+from tallyworks.core.hot_path import HotPath
 
 Result = sa.CursorResult[Any]
 Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -47,6 +48,9 @@ class Transaction:
     async def execute(self, statement: sa.Executable, values: Values = None) -> Result:
         return await self.connection.execute(statement, values)
 
+    async def scalar(self, statement: sa.TextClause, values: Mapping[str, Any]) -> Any:
+        return await self.connection.scalar(statement, values)
+
     async def take_turn(self, name: str) -> None:
         """Waits for any other transaction that has taken this name, and keeps it until its own end."""
         await self.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
@@ -77,6 +81,7 @@ class Database:
         # Two pools, so that transactions which wait for a lock cannot hold up the renewal of a lease.
         self.engine = self._pool("READ COMMITTED", **TRANSACTION_LIMITS)
         self._autocommit = self._pool("AUTOCOMMIT")
+        self.hot_path = HotPath(self.connect)
 
     def _pool(self, isolation_level: str, **settings: str) -> AsyncEngine:
         engine = create_async_engine(
@@ -94,6 +99,7 @@ class Database:
     async def close(self) -> None:
         await self.engine.dispose()
         await self._autocommit.dispose()
+        await self.hot_path.close()
 
     @property
     def server_settings(self) -> dict[str, str]:

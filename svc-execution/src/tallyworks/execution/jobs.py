@@ -137,7 +137,7 @@ class Job:
             async with self.db.transaction() as tx:
                 await log.append(tx, self.session, new, writer)
         else:
-            await log.insert(self.db, self.session, new, writer)
+            await log.insert(self.db.hot_path, self.session, new, writer)
 
     async def confirm(self, within: Queries | None = None) -> None:
         """Raises unless the lease still stands."""

@@ -17,6 +17,7 @@ from tallyworks.core import telemetry
 from tallyworks.core.bus import subject_of
 from tallyworks.core.database import Queries, Transaction, caused_by
 from tallyworks.core.errors import Refusal, not_found
+from tallyworks.core.hot_path import HotPath
 from tallyworks.core.names import new_id
 from tallyworks.core.records import MAX_PAGE, Condition, Records, now
 from tallyworks.execution.milestones import milestone_of
@@ -196,7 +197,7 @@ def concerns_others(new: Sequence[pb.SessionEvent], writer: Writer) -> bool:
 
 
 async def insert(
-    db: Queries, session: Session, new: Sequence[pb.SessionEvent], writer: Writer | None
+    db: HotPath | Transaction, session: Session, new: Sequence[pb.SessionEvent], writer: Writer | None
 ) -> None:
     """Gives the events their numbers, and stores and publishes them."""
     at = now()
@@ -218,8 +219,8 @@ async def insert(
         **(writer._asdict() if writer else dict.fromkeys(Writer._fields)),
     }
     try:
-        before: int | None = (await db.execute(_INSERT, values)).scalar()
-    except sa.exc.DBAPIError as error:
+        before: int | None = await db.scalar(_INSERT, values)
+    except (sa.exc.DBAPIError, asyncpg.PostgresError) as error:
         if caused_by(error, asyncpg.UniqueViolationError):
             raise AlreadyLogged from None
         raise

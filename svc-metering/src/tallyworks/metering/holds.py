@@ -6,9 +6,8 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import asyncpg
 from cachetools import LRUCache
 
 from tallyworks.core.database import is_outage
@@ -19,14 +18,10 @@ from tallyworks.v1 import metering_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-CONNECTIONS = 6
-STATEMENT_TIMEOUT_S = 15
 RETRY_S = 0.25
 RECENT_COUNTS = 2000
 LIFETIMES = {"answer": timedelta(hours=23), "reasoning": timedelta(hours=23), "count": timedelta(days=14)}
 
-# Every statement here goes by key. A plan made while `holds` was empty would scan its dead rows for good.
-_PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 # A locked hold is being settled.
 _RENEW = """
     UPDATE holds SET lease_until = now() + $2::interval
@@ -95,6 +90,7 @@ class Holds:
     def __init__(self, runtime: Runtime, lease_s: float) -> None:
         self.noticed = asyncio.Event()
         self._runtime = runtime
+        self._fetch = runtime.db.hot_path.fetch
         self._lease = timedelta(seconds=lease_s)
         self._mine: set[str] = set()
         self._holding = Batches(runtime, self._hold_all)
@@ -104,32 +100,12 @@ class Holds:
         # The series and place of each answer that has yet to displace those before it.
         self._answered: list[tuple[str, int | None]] = []
 
-    async def connect(self) -> None:
-        async def connect(*_: Any, **__: Any) -> "asyncpg.Connection[asyncpg.Record]":
-            connection = await self._runtime.db.connect()
-            await connection.execute(_PLAN_ONCE)
-            return connection
-
-        async def keep(_: object) -> None:
-            """Statements here leave nothing on a connection, so a reset would be a wasted round trip."""
-
-        self._pool = await asyncpg.create_pool(min_size=1, max_size=CONNECTIONS, connect=connect, reset=keep)
-        self._runtime.cleanup.callback(self._pool.terminate)
-
     def start_upkeep(self) -> None:
         lease_s = self._lease.total_seconds()
         self._runtime.every(lease_s / 4, self._renew)
         self._runtime.every(lease_s / 5, self.sweep)
         self._runtime.every(600, lambda: self._fetch("DELETE FROM memos WHERE expires_at < now()"))
         self._runtime.every(lease_s / 2, self._displace)
-
-    async def _fetch(self, statement: str, *values: Any) -> list[asyncpg.Record]:
-        try:
-            return await self._pool.fetch(statement, *values, timeout=STATEMENT_TIMEOUT_S)
-        except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-            if isinstance(error, ValueError):
-                raise
-            raise ConnectionError("PostgreSQL does not answer") from error
 
     async def hold(self, draft: pb.Call) -> Standing:
         """Asks to hold what the draft says. It becomes the ledger's row if this process is lost."""

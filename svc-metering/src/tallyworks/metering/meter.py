@@ -55,7 +55,6 @@ class Meter:
 
     async def start(self) -> None:
         self._runtime.cleanup.push_async_callback(self.upstream.close)
-        await self.holds.connect()
         self.holds.start_upkeep()
         self._runtime.every(60, self.transcripts.expire)
         self._runtime.metrics.readers.append(lambda: observing.metrics(self._runtime.db))
