@@ -73,6 +73,9 @@ def python() -> None:
         )
         comments = f"ENUM_VALUES: dict[str, str] = {enum_comments(out / 'image')!r}\n"
         (out / "tallyworks/v1/comments.py").write_text(comments)
+        for stale in package.glob("*_pb2*.py*"):
+            if not (out / "tallyworks/v1" / stale.name).exists() and stale.name != "validate_pb2.py":
+                stale.unlink()
         for file in [*out.glob("tallyworks/v1/*"), out / "buf/validate/validate_pb2.py"]:
             # Kept inside our package, so that the wheel claims no top-level `buf`.
             code = file.read_text().replace("from buf.validate import", "from tallyworks.v1 import")

@@ -13,7 +13,9 @@ from tallyworks.gateway.accounts import effective
 from tallyworks.gateway.members import objection, with_role
 
 PASSWORD = "a long enough password"
-SET = "mutation($who: ID!, $role: Role!, $in: ID) { setRole(accountId: $who, role: $role, projectId: $in) }"
+SET = """mutation($who: ID!, $role: MemberRole!, $in: ID) {
+    setRole(accountId: $who, role: $role, projectId: $in)
+}"""
 REMOVE = "mutation($who: ID!) { removeMember(accountId: $who) }"
 ACCEPT = """mutation($code: String!, $name: String!, $password: String!) {
     acceptInvitation(code: $code, name: $name, password: $password)
@@ -82,7 +84,7 @@ async def code_of(coroutine):
 
 
 async def invitation(inviter, role="DEVELOPER", project_id=None):
-    query = "mutation($role: Role!, $in: ID) { invite(role: $role, projectId: $in) }"
+    query = "mutation($role: MemberRole!, $in: ID) { invite(role: $role, projectId: $in) }"
     return (await inviter.ask(query, role=role, **{"in": project_id})).partition("code=")[2]
 
 

@@ -46,5 +46,5 @@ def test_every_connection_is_paged_in_the_same_way():
 
 
 def test_an_enum_s_values_are_described_by_the_contract_s_comments():
-    assert "whole bill" in api().type_map["Role"].values["OWNER"].description
+    assert "whole bill" in api().type_map["MemberRole"].values["OWNER"].description
     assert api().type_map["ErrorCode"].values["BUDGET"].description == "A budget cannot cover it."

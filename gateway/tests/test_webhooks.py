@@ -167,7 +167,9 @@ async def test_a_repeated_event_is_sent_once_and_an_earlier_one_never(project):
 
 async def test_an_attempt_whose_replica_died_is_taken_over_and_its_late_result_ignored(project):
     made = await project.add()
-    begun = pb.Delivery(webhook_id=made["webhook"]["id"], id="a", event_at=now(), attempts=1, due_at=now())
+    begun = pb.Delivery(
+        webhook_id=made["webhook"]["id"], id="a", event_at=now(), attempts=1, next_attempt_at=now()
+    )
     begun.state = pb.DELIVERY_STATE_PENDING
     await deliveries.deliveries.add(project.db, begun)
     delivery = await project.settled()
@@ -184,8 +186,8 @@ async def test_a_retry_waits_its_turn_and_old_deliveries_are_forgotten(project):
     begun.state = pb.DELIVERY_STATE_PENDING
     await deliveries.deliveries.add(project.db, begun)
     await deliveries.settle(project.db, begun, deliveries.Outcome("No."), [5, 1000])
-    due_at = datetime.fromisoformat((await project.webhooks())[0]["lastDelivery"]["nextAttemptAt"])
-    assert 950 < (due_at - datetime.now(UTC)).total_seconds() <= 1100
+    next_attempt_at = datetime.fromisoformat((await project.webhooks())[0]["lastDelivery"]["nextAttemptAt"])
+    assert 950 < (next_attempt_at - datetime.now(UTC)).total_seconds() <= 1100
 
     await deliveries.forget_old(project.db)
     assert (await project.webhooks())[0]["lastDelivery"] is None

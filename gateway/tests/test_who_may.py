@@ -112,7 +112,14 @@ ROOTS = {
 }
 FIELDS = {name: (kind, field) for kind, root in ROOTS.items() for name, field in root.fields.items()}
 SHUT_OUT = re.compile(r"The token is missing|This needs |There is no such project")
-SAMPLES = {"Count": "1", "Int": "1", "Boolean": "false", "Money": '"0"', "Level": "AGENT", "Role": "VIEWER"}
+SAMPLES = {
+    "Count": "1",
+    "Int": "1",
+    "Boolean": "false",
+    "Money": '"0"',
+    "Level": "AGENT",
+    "MemberRole": "VIEWER",
+}
 
 
 def sample(kind):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tallyworks.backlog import checks, diagrams, module_map
 from tallyworks.core.errors import Refusal
-from tallyworks.v1.planning_pb2 import Module, Offer, Party, System
+from tallyworks.v1.architecture_pb2 import Module, Offer, Party, System
 
 SIZED = {"cpus": 4, "memory_mib": 8192, "processes": 2048}
 

@@ -12,9 +12,11 @@ from tallyworks.backlog.duplicates import SKIPPED
 from tallyworks.core.names import new_id
 from tallyworks.scripted import Model, ScriptedProvider
 from tallyworks.v1 import backlog_pb2 as backlog
-from tallyworks.v1 import planning_pb2 as pb
-from tallyworks.v1.catalog_service_pb2 import BindRequest
+from tallyworks.v1 import stories_pb2 as pb
+from tallyworks.v1.catalog_service_pb2 import BindModelRequest
 from tallyworks.v1.common_pb2 import ACTOR_KIND_SYSTEM
+from tallyworks.v1.forms_pb2 import FormAnswered
+from tallyworks.v1.planning_pb2 import PlanningChanged
 
 DRAFT, READY = pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY
 
@@ -87,7 +89,12 @@ async def test_a_repeated_request_gets_its_first_answer(plan):
 
 async def test_another_workspace_sees_nothing(plan):
     stranger = plan.at(workspace_id=new_id())
-    for call in (stranger.ListRules, stranger.ListStories, stranger.GetMetrics, stranger.PromoteStories):
+    for call in (
+        stranger.ListRules,
+        stranger.ListStories,
+        stranger.GetDeliveryMetrics,
+        stranger.PromoteStories,
+    ):
         assert await code(call()) == "not_found"
 
 
@@ -131,7 +138,7 @@ async def test_the_architect_promotes_what_its_modules_complete(plan):
     assert list(done.warnings) == ["Q1 is still open: Which port?"]
     overview = await plan.GetOverview()
     assert (overview.ready_stories, overview.draft_stories, overview.unassigned_stories) == (1, 1, 0)
-    last = (await plan.events(pb.PlanningChanged))[-1]
+    last = (await plan.events(PlanningChanged))[-1]
     assert (last.text, last.actor.id) == ("Promoted S1.", "architect")
 
 
@@ -267,7 +274,7 @@ async def test_a_form_is_answered_whole_and_once(plan):
     assert (await plan.GetOverview()).open_question_count == 2
     await plan.AnswerForm(form_id=form.form_id, answers={form.questions[1].id: "Shorty"})
     assert await code(plan.AnswerForm(form_id=form.form_id)) == "conflict"
-    (event,) = await plan.events(pb.FormAnswered)
+    (event,) = await plan.events(FormAnswered)
     assert (event.agent, event.scope.session_id, event.scope.actor) == (
         "ideation",
         "session",
@@ -282,9 +289,9 @@ async def test_a_form_is_answered_whole_and_once(plan):
 async def test_a_form_answered_piece_by_piece_reaches_its_agent_once(plan):
     first, second = (await plan.agent().AskQuestions(questions=FORM)).questions
     await plan.AnswerQuestion(question_id=first.id, answer="files")
-    assert await plan.events(pb.FormAnswered) == []
+    assert await plan.events(FormAnswered) == []
     await plan.AnswerQuestion(question_id=second.id, answer="Shorty")
-    (event,) = await plan.events(pb.FormAnswered)
+    (event,) = await plan.events(FormAnswered)
     assert [question.answer for question in event.questions] == ["Files", "Shorty"]
 
 
@@ -321,7 +328,7 @@ async def test_a_module_waits_for_its_first_ticket_and_a_story_follows_its_ticke
     second = await mapped.claim("T4")
     assert keys(second.dependencies) == ["T3"]
     assert list((await mapped.FindTicket(reference="T4")).depends_on) == [listed[1].id]
-    halfway = await mapped.GetMetrics()
+    halfway = await mapped.GetDeliveryMetrics()
     assert (halfway.started, halfway.pull_requests, halfway.merged, halfway.HasField("lead_time_s")) == (
         2,
         1,
@@ -333,7 +340,7 @@ async def test_a_module_waits_for_its_first_ticket_and_a_story_follows_its_ticke
     for key in ("T4", "T2", "T1"):
         await mapped.deliver(key)
     assert (await mapped.story("S1")).state == pb.STORY_STATE_DONE
-    metrics = await mapped.GetMetrics()
+    metrics = await mapped.GetDeliveryMetrics()
     assert (metrics.runs, metrics.committed, metrics.merged, metrics.merges_per_day) == (1, 4, 4, 4)
 
     await mapped.add_story("Later", "One", "Two")
@@ -433,8 +440,8 @@ async def test_a_title_close_in_meaning_is_a_warning_at_the_platform_s_cost(star
     async with ScriptedProvider(lambda _: None, models={"vectors": Model()}) as provider:
         paying = await Project(started, plan.scope, provider).open(budget=None)
         await paying.add_model("1/0", "vectors", abilities={"embedding": True})
-        await paying.catalog.Bind(
-            BindRequest(scope=plan.scope, level="BINDING_LEVEL_EMBEDDING", model="acme/vectors")
+        await paying.catalog.BindModel(
+            BindModelRequest(scope=plan.scope, level="BINDING_LEVEL_EMBEDDING", model="acme/vectors")
         )
 
         (warning,) = (await plan.agent().add_story("Count the clicks on each link", rules=[])).warnings

@@ -11,7 +11,7 @@ from tallyworks.backlog.story_states import DONE, DRAFT, IN_PROGRESS, READY
 from tallyworks.core.errors import Refusal
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import common_pb2 as common
-from tallyworks.v1.planning_pb2 import Story
+from tallyworks.v1.stories_pb2 import Story
 
 TO_DO, WORKING, MERGED = (
     backlog.TICKET_STATE_TO_DO,

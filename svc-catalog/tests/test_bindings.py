@@ -73,18 +73,18 @@ async def test_each_refusal_of_a_binding_has_its_own_code(project, lists):
         "hub/chat": "no_tool_calling",
         "own/vectors": "embedding_model",
     }.items():
-        assert await code(project.Bind(level=AGENT, subject="secops", model=model)) == expected
-    assert await code(project.Bind(level=AREA, subject="sales", model="hub/a")) == "invalid"
-    assert (await project.Bind(level=PROJECT, model="hub/chat")).model == "hub/chat"
+        assert await code(project.BindModel(level=AGENT, subject="secops", model=model)) == expected
+    assert await code(project.BindModel(level=AREA, subject="sales", model="hub/a")) == "invalid"
+    assert (await project.BindModel(level=PROJECT, model="hub/chat")).model == "hub/chat"
 
 
 async def test_a_model_that_vanishes_yields_to_the_next_level_until_it_returns(project, lists):
-    await project.Bind(level=PROJECT, model="hub/b")
+    await project.BindModel(level=PROJECT, model="hub/b")
     lists.offer(entry("a"))
     await project.sync("hub")
     found, message = await refusal(project.resolve())
     assert (found, "hub/b is no longer" in message, "model use" in message) == ("no_model", True, True)
-    await project.Bind(level=WORKSPACE, model="hub/a")
+    await project.BindModel(level=WORKSPACE, model="hub/a")
     assert (await project.resolve()).model.name == "a"
     lists.offer(entry("a"), entry("b"))
     await project.sync("hub")
@@ -93,39 +93,39 @@ async def test_a_model_that_vanishes_yields_to_the_next_level_until_it_returns(p
 
 
 async def test_a_model_that_is_switched_off_yields_to_the_next_level_and_keeps_its_binding(project):
-    await project.Bind(level=PROJECT, model="hub/b")
+    await project.BindModel(level=PROJECT, model="hub/b")
     await project.SwitchModels(ids=["hub/b"], active=False)
     assert "model on hub/b" in (await refusal(project.resolve()))[1]
-    await project.Bind(level=WORKSPACE, model="hub/a")
+    await project.BindModel(level=WORKSPACE, model="hub/a")
     assert (await project.resolve()).model.name == "a"
     await project.SwitchModels(ids=["hub/b"], active=True)
     assert (await project.resolve()).model.name == "b"
 
 
 async def test_a_named_model_wins_unless_it_is_only_a_fallback(project):
-    await project.Bind(level=AGENT, subject="secops", model="hub/a")
+    await project.BindModel(level=AGENT, subject="secops", model="hub/a")
     assert (await project.resolve("hub/b", agent="secops")).model.name == "b"
     assert (await project.resolve("hub/b", agent="secops", fallback=True)).model.name == "a"
     assert (await project.resolve("hub/b", agent="architect", fallback=True)).model.name == "b"
 
 
 async def test_binding_all_agents_replaces_each_ones_and_clearing_copies_nothing(project):
-    await project.Bind(level=AGENT, subject="secops", model="hub/a")
-    await project.Bind(level=AGENT, subject="*", model="hub/b")
-    await project.Bind(level=AGENT, subject="architect", model="hub/a")
+    await project.BindModel(level=AGENT, subject="secops", model="hub/a")
+    await project.BindModel(level=AGENT, subject="*", model="hub/b")
+    await project.BindModel(level=AGENT, subject="architect", model="hub/a")
     used = [(await project.resolve(agent=name)).model.name for name in ("secops", "dev-new", "architect")]
     assert used == ["b", "b", "a"]
-    assert (await project.Unbind(level=AGENT, subject="*")).was_set
-    assert not (await project.Unbind(level=AGENT, subject="architect")).was_set
+    assert (await project.UnbindModel(level=AGENT, subject="*")).was_set
+    assert not (await project.UnbindModel(level=AGENT, subject="architect")).was_set
     assert not (await project.ListBindings()).bindings
 
 
 async def test_a_routing_preference_travels_with_its_binding(project):
     async def bind(model, **routing):
-        await project.Bind(level=PROJECT, model=model, **routing)
+        await project.BindModel(level=PROJECT, model=model, **routing)
         return (await project.resolve()).routing
 
-    await project.Bind(level=WORKSPACE, model="hub/a", routing=pb.ROUTING_LATENCY)
+    await project.BindModel(level=WORKSPACE, model="hub/a", routing=pb.ROUTING_LATENCY)
     assert not await bind("hub/a")
     assert await bind("hub/a", routing=pb.ROUTING_PRICE) == await bind("hub/b") == pb.ROUTING_PRICE
     assert await code(bind("own/model", routing=pb.ROUTING_PRICE)) == "not_supported"
@@ -137,13 +137,13 @@ async def test_a_routing_preference_travels_with_its_binding(project):
 
 async def test_the_embedding_model_needs_a_provider_that_embeds_and_then_a_declaration(project):
     assert await code(project.resolve(embedding=True)) == "no_model"
-    assert "at hub" in (await refusal(project.Bind(level=EMBEDDING, model="hub/a")))[1]
-    assert "does not declare" in (await refusal(project.Bind(level=EMBEDDING, model="own/model")))[1]
+    assert "at hub" in (await refusal(project.BindModel(level=EMBEDDING, model="hub/a")))[1]
+    assert "does not declare" in (await refusal(project.BindModel(level=EMBEDDING, model="own/model")))[1]
     assert await code(project.resolve("own/vectors")) == "embedding_model"
 
     local = "local/sentence-transformers/all-MiniLM-L6-v2"
     await project.SwitchModels(ids=[local], active=True)
-    await project.Bind(level=EMBEDDING, model=local)
+    await project.BindModel(level=EMBEDDING, model=local)
     resolution = await project.resolve(embedding=True)
     assert resolution.provider.dialect == pb.DIALECT_LOCAL
     assert resolution.model.price == pb.Price(rates=pb.Rates())

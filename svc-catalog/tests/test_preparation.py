@@ -34,10 +34,10 @@ async def test_each_kind_of_choice_outranks_the_one_before(workspace):
     await workspace.add("own/second")
     assert "own/first, own/second" in (await refusal(prepare(workspace)))[1]
 
-    await workspace.Bind(level=pb.BINDING_LEVEL_WORKSPACE, model="own/second")
+    await workspace.BindModel(level=pb.BINDING_LEVEL_WORKSPACE, model="own/second")
     assert await prepare(workspace) == "own/second"
     project = workspace.at(project_id="project")
-    await project.Bind(level=pb.BINDING_LEVEL_AGENT, subject="*", model="own/first")
+    await project.BindModel(level=pb.BINDING_LEVEL_AGENT, subject="*", model="own/first")
     assert await prepare(project) == "own/first"
     assert await prepare(project, "own/second") == "own/second"
 

@@ -147,7 +147,7 @@ async def test_the_report_has_a_line_for_each_provider_and_one_failure_stops_no_
     lists.answer = lambda request: {"data": [entry("model")]} if request.path == "/good/models" else 503
     for name in ("bad", "good"):
         await workspace.provider(name, f"{lists.url}/{name}")
-    lines = {line.provider: line for line in (await workspace.Sync()).lines}
+    lines = {line.provider: line for line in (await workspace.SyncModels()).lines}
     assert lines.keys() == {one.name for one in (await workspace.ListProviders()).providers}
     assert lines["good"].found == 1
     assert [lines[name].skipped for name in ("bad", "openrouter", "gemini", "ollama")] == [

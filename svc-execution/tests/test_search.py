@@ -43,7 +43,7 @@ async def test_with_no_embedding_model_it_searches_by_words_says_so_and_cites_it
     for text, kind, source in (
         ("sqlite", "DECISION", "docs/decisions/0001-sqlite.md"),
         ("cent", "RECORD", "R1"),
-        ("penny", "CONVERSATION", room.chat_id),
+        ("penny", "CHAT", room.chat_id),
     ):
         assert [(each["kind"], each["source"]) for each in await found(room.shop, text)] == [(kind, source)]
     for text in ("the", "' | !( & \\ :*", "a\\'b http://x/y?z='1'&w"):

@@ -32,13 +32,13 @@ async def hub(project):
 
 async def test_a_hub_is_sent_its_ceiling_and_its_charge_is_the_cost(hub, provider):
     provider.script = lambda _: Reply("ok", cost_usd="0.0012341", host="Elsewhere")
-    binding = rpc.BindRequest(
+    binding = rpc.BindModelRequest(
         scope=hub.scope,
         level=catalog.BINDING_LEVEL_PROJECT,
         model="acme/scripted",
         routing=catalog.ROUTING_LATENCY,
     )
-    await hub.catalog.Bind(binding)
+    await hub.catalog.BindModel(binding)
     await hub.complete(model="", max_output_tokens=1000)
     (row,) = await hub.settled()
     assert provider.requests[0].body["provider"] == {

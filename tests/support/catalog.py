@@ -85,7 +85,7 @@ class Workspace:
         return await self.Resolve(choice=choice, embedding=embedding, needs_tools=needs_tools)
 
     async def sync(self, name):
-        (line,) = (await self.Sync(provider=name)).lines
+        (line,) = (await self.SyncModels(provider=name)).lines
         return line
 
 

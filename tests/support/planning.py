@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
+from google.protobuf.descriptor_pool import Default
+from google.protobuf.message_factory import GetMessageClass
 
 from support.metering import eventually
 from tallyworks.core.names import new_id
 from tallyworks.core.rpc.client import Channel
-from tallyworks.v1 import backlog_pb2, planning_pb2
 from tallyworks.v1 import common_pb2 as common
+from tallyworks.v1 import planning_pb2
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceStub
 
@@ -29,8 +31,8 @@ class Plan:
         return plan if scope.project_id else plan.at(project_id=(await plan.CreateProject(name="Links")).id)
 
     def __getattr__(self, method):
-        planned = hasattr(planning_pb2, f"{method}Request")
-        request = getattr(planning_pb2 if planned else backlog_pb2, f"{method}Request")
+        planned = method in planning_pb2.DESCRIPTOR.services_by_name["PlanningService"].methods_by_name
+        request = GetMessageClass(Default().FindMessageTypeByName(f"tallyworks.v1.{method}Request"))
         stub = (PlanningServiceStub if planned else BacklogServiceStub)(self.channel)
         return lambda **fields: getattr(stub, method)(request(scope=self.scope, **fields))
 

@@ -6,8 +6,9 @@ from tallyworks.backlog import checks, chores, diagrams, module_map, promotion, 
 from tallyworks.backlog.changes import Change
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import conflict
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import architecture_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Project
+from tallyworks.v1.versions_pb2 import Version
 
 _history = versions.versions
 
@@ -58,7 +59,7 @@ async def save_map(change: Change, request: pb.SaveModuleMapRequest) -> pb.Archi
     module_map.check_map(request.modules)
     provenance = await versions.next_of(change, versions.MAP)
     drawn = pb.ModuleMap(modules=request.modules)
-    await versions.append(change, pb.Version(artifact=versions.MAP, provenance=provenance, map=drawn))
+    await versions.append(change, Version(artifact=versions.MAP, provenance=provenance, map=drawn))
     names = [module.name for module in request.modules]
     await change.announce(f"Wrote version {provenance.version} of the module map: {checks.listed(names)}.")
 
@@ -80,7 +81,7 @@ async def save_contract(change: Change, request: pb.SaveContractRequest) -> pb.C
     contract = pb.Contract(
         project_id=change.project.id, module=module, offers=request.offers, provenance=provenance
     )
-    await versions.append(change, pb.Version(artifact=artifact, provenance=provenance, contract=contract))
+    await versions.append(change, Version(artifact=artifact, provenance=provenance, contract=contract))
     await change.announce(f"Wrote version {provenance.version} of the contract of {module}.")
     return contract
 
@@ -91,6 +92,6 @@ async def save_system(change: Change, request: pb.SaveSystemRequest) -> pb.Archi
     system = request.system
     module_map.check_system(system)
     provenance = await versions.next_of(change, versions.SYSTEM)
-    await versions.append(change, pb.Version(artifact=versions.SYSTEM, provenance=provenance, system=system))
+    await versions.append(change, Version(artifact=versions.SYSTEM, provenance=provenance, system=system))
     await change.announce(f"Described the system: {system.name}")
     return await read(change.tx, change.project)

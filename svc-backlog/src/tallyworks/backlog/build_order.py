@@ -16,6 +16,7 @@ from tallyworks.backlog.tables import among, current, stories, tickets
 from tallyworks.core.database import Queries
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, TICKET_STATE_TO_DO, Ticket
+from tallyworks.v1.stories_pb2 import STORY_STATE_DRAFT
 
 DEFAULT_LIMIT = 200
 
@@ -93,7 +94,7 @@ async def _choose_firsts(change: Change) -> list[str]:
     """Stores the choice, so that a claim finds what the plan showed. Returns the order."""
     tx, project_id = change.tx, change.project.id
     promoted = sa.select(stories.c.id).where(
-        current(stories, project_id), stories.c.state != pb.STORY_STATE_DRAFT
+        current(stories, project_id), stories.c.state != STORY_STATE_DRAFT
     )
     columns = (
         tickets.c.id,

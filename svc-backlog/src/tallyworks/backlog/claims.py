@@ -7,7 +7,7 @@ from tallyworks.backlog.tables import among, claimers, current, stories, tickets
 from tallyworks.core.database import Database
 from tallyworks.core.records import now
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.planning_pb2 import Story
+from tallyworks.v1.stories_pb2 import Story
 
 
 async def claim(db: Database, request: pb.ClaimTicketRequest) -> pb.ClaimTicketResponse:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tallyworks.v1.planning_pb2 import Module, System
+from tallyworks.v1.architecture_pb2 import Module, System
 
 # Mermaid reads "direction TB" as a statement wherever it stands in a line, even between quotes.
 _SPECIAL = re.compile(r"[^\w ,.-]|(?<=direction) ")

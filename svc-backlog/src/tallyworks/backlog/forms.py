@@ -6,7 +6,7 @@ from tallyworks.backlog import checks, questions, references, tables
 from tallyworks.backlog.changes import Change
 from tallyworks.core.errors import conflict, invalid, not_found
 from tallyworks.core.names import new_id
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import forms_pb2 as pb
 from tallyworks.v1.backlog_pb2 import QUESTION_KIND_CHOICE, Question
 
 MAX_QUESTIONS = 10

@@ -6,7 +6,7 @@ from itertools import pairwise
 from tallyworks.core.errors import conflict
 from tallyworks.v1 import backlog_pb2 as pb
 from tallyworks.v1.common_pb2 import ORIGIN_CODE, Failure
-from tallyworks.v1.planning_pb2 import STORY_STATE_DRAFT, Story
+from tallyworks.v1.stories_pb2 import STORY_STATE_DRAFT, Story
 
 CORRECTIONS = 3
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from tallyworks.backlog import checks
 from tallyworks.core.errors import Refusal, invalid
 from tallyworks.core.names import is_pinned_image
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import architecture_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
 MAX_MODULES = 30

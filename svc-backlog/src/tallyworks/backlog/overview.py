@@ -5,11 +5,12 @@ import sqlalchemy as sa
 from tallyworks.backlog import architecture, questions, rules, story_store, tables, versions
 from tallyworks.backlog.tables import among, count, current, stories, tickets
 from tallyworks.core.database import Queries
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, Project
+from tallyworks.v1.planning_pb2 import Overview
 
 
-async def read(db: Queries, project: Project) -> pb.Overview:
+async def read(db: Queries, project: Project) -> Overview:
     modules = await story_store.module_names(db, project.id)
     contracts = await architecture.contracts(db, project.id)
     brief = await versions.latest(db, project.id, versions.BRIEF)
@@ -22,7 +23,7 @@ async def read(db: Queries, project: Project) -> pb.Overview:
         ~among(tickets.c.module, modules),
     )
     drafts = current(stories, project.id) & (stories.c.state == pb.STORY_STATE_DRAFT)
-    return pb.Overview(
+    return Overview(
         project=project,
         brief=brief.brief if brief.number else None,
         rules=await count(db, tables.rules, current(tables.rules, project.id)),

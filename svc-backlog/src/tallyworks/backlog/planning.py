@@ -26,12 +26,13 @@ from tallyworks.backlog.duplicates import Duplicates
 from tallyworks.core.records import Records
 from tallyworks.core.rpc.server import Context
 from tallyworks.core.runtime import Runtime
+from tallyworks.v1 import architecture_pb2, forms_pb2, rules_pb2, stories_pb2, versions_pb2
 from tallyworks.v1 import planning_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.metering_pb2_grpc import MeteringServiceStub
 from tallyworks.v1.planning_pb2_grpc import PlanningServiceServicer
 
-Saved = TypeVar("Saved", pb.SaveRuleResponse, pb.SaveStoryResponse)
+Saved = TypeVar("Saved", rules_pb2.SaveRuleResponse, stories_pb2.SaveStoryResponse)
 
 
 class Planning(PlanningServiceServicer):
@@ -62,54 +63,78 @@ class Planning(PlanningServiceServicer):
 
         return await make_once(self.db, request, kind, save_and_warn)
 
-    async def SaveRule(self, request: pb.SaveRuleRequest, context: Context) -> pb.SaveRuleResponse:
+    async def SaveRule(
+        self, request: rules_pb2.SaveRuleRequest, context: Context
+    ) -> rules_pb2.SaveRuleResponse:
         if request.rule:
-            return await make_once(self.db, request, pb.SaveRuleResponse, rules.save)
-        return await self._add(request, pb.SaveRuleResponse, tables.rules, rules.save)
+            return await make_once(self.db, request, rules_pb2.SaveRuleResponse, rules.save)
+        return await self._add(request, rules_pb2.SaveRuleResponse, tables.rules, rules.save)
 
-    async def SaveStory(self, request: pb.SaveStoryRequest, context: Context) -> pb.SaveStoryResponse:
+    async def SaveStory(
+        self, request: stories_pb2.SaveStoryRequest, context: Context
+    ) -> stories_pb2.SaveStoryResponse:
         if request.story:
-            return await make_once(self.db, request, pb.SaveStoryResponse, stories.save)
-        return await self._add(request, pb.SaveStoryResponse, tables.stories, stories.save)
+            return await make_once(self.db, request, stories_pb2.SaveStoryResponse, stories.save)
+        return await self._add(request, stories_pb2.SaveStoryResponse, tables.stories, stories.save)
 
-    async def SaveBrief(self, request: pb.SaveBriefRequest, context: Context) -> pb.Brief:
-        return await make_once(self.db, request, pb.Brief, rules.save_brief)
+    async def SaveBrief(self, request: rules_pb2.SaveBriefRequest, context: Context) -> rules_pb2.Brief:
+        return await make_once(self.db, request, rules_pb2.Brief, rules.save_brief)
 
-    async def ListRules(self, request: pb.ListRulesRequest, context: Context) -> pb.ListRulesResponse:
+    async def ListRules(
+        self, request: rules_pb2.ListRulesRequest, context: Context
+    ) -> rules_pb2.ListRulesResponse:
         await projects.get(self.db, request.scope)
         return await rules.search(self.db, request)
 
-    async def PromoteStories(self, request: pb.PromoteStoriesRequest, context: Context) -> pb.StoryResults:
-        return await make_once(self.db, request, pb.StoryResults, promotion.promote)
+    async def PromoteStories(
+        self, request: stories_pb2.PromoteStoriesRequest, context: Context
+    ) -> stories_pb2.StoryResults:
+        return await make_once(self.db, request, stories_pb2.StoryResults, promotion.promote)
 
-    async def ReturnStory(self, request: pb.ReturnStoryRequest, context: Context) -> pb.Story:
+    async def ReturnStory(
+        self, request: stories_pb2.ReturnStoryRequest, context: Context
+    ) -> stories_pb2.Story:
         return await make(self.db, request, promotion.send_back)
 
-    async def ArchiveStory(self, request: pb.ArchiveStoryRequest, context: Context) -> pb.Story:
-        return await make_once(self.db, request, pb.Story, stories.archive)
+    async def ArchiveStory(
+        self, request: stories_pb2.ArchiveStoryRequest, context: Context
+    ) -> stories_pb2.Story:
+        return await make_once(self.db, request, stories_pb2.Story, stories.archive)
 
-    async def GetStory(self, request: pb.GetStoryRequest, context: Context) -> pb.Story:
+    async def GetStory(self, request: stories_pb2.GetStoryRequest, context: Context) -> stories_pb2.Story:
         project = await projects.get(self.db, request.scope)
         modules = await story_store.module_names(self.db, project.id)
         return await story_store.get(self.db, project.id, request.story, modules)
 
-    async def ListStories(self, request: pb.ListStoriesRequest, context: Context) -> pb.ListStoriesResponse:
+    async def ListStories(
+        self, request: stories_pb2.ListStoriesRequest, context: Context
+    ) -> stories_pb2.ListStoriesResponse:
         await projects.get(self.db, request.scope)
         return await stories.search(self.db, request)
 
-    async def AssignModules(self, request: pb.AssignModulesRequest, context: Context) -> pb.StoryResults:
-        return await make_once(self.db, request, pb.StoryResults, promotion.assign)
+    async def AssignModules(
+        self, request: stories_pb2.AssignModulesRequest, context: Context
+    ) -> stories_pb2.StoryResults:
+        return await make_once(self.db, request, stories_pb2.StoryResults, promotion.assign)
 
-    async def SaveModuleMap(self, request: pb.SaveModuleMapRequest, context: Context) -> pb.Architecture:
-        return await make_once(self.db, request, pb.Architecture, architecture.save_map)
+    async def SaveModuleMap(
+        self, request: architecture_pb2.SaveModuleMapRequest, context: Context
+    ) -> architecture_pb2.Architecture:
+        return await make_once(self.db, request, architecture_pb2.Architecture, architecture.save_map)
 
-    async def SaveContract(self, request: pb.SaveContractRequest, context: Context) -> pb.Contract:
-        return await make_once(self.db, request, pb.Contract, architecture.save_contract)
+    async def SaveContract(
+        self, request: architecture_pb2.SaveContractRequest, context: Context
+    ) -> architecture_pb2.Contract:
+        return await make_once(self.db, request, architecture_pb2.Contract, architecture.save_contract)
 
-    async def SaveSystem(self, request: pb.SaveSystemRequest, context: Context) -> pb.Architecture:
-        return await make_once(self.db, request, pb.Architecture, architecture.save_system)
+    async def SaveSystem(
+        self, request: architecture_pb2.SaveSystemRequest, context: Context
+    ) -> architecture_pb2.Architecture:
+        return await make_once(self.db, request, architecture_pb2.Architecture, architecture.save_system)
 
-    async def GetArchitecture(self, request: pb.GetArchitectureRequest, context: Context) -> pb.Architecture:
+    async def GetArchitecture(
+        self, request: architecture_pb2.GetArchitectureRequest, context: Context
+    ) -> architecture_pb2.Architecture:
         return await architecture.read(self.db, await projects.get(self.db, request.scope))
 
     async def AddChore(self, request: pb.AddChoreRequest, context: Context) -> Ticket:
@@ -120,21 +145,23 @@ class Planning(PlanningServiceServicer):
     ) -> pb.ListBuildableResponse:
         return await make(self.db, request, build_order.buildable)
 
-    async def AskQuestions(self, request: pb.AskQuestionsRequest, context: Context) -> pb.Form:
-        return await make_once(self.db, request, pb.Form, forms.ask)
+    async def AskQuestions(self, request: forms_pb2.AskQuestionsRequest, context: Context) -> forms_pb2.Form:
+        return await make_once(self.db, request, forms_pb2.Form, forms.ask)
 
-    async def AnswerForm(self, request: pb.AnswerFormRequest, context: Context) -> pb.Form:
+    async def AnswerForm(self, request: forms_pb2.AnswerFormRequest, context: Context) -> forms_pb2.Form:
         return await make(self.db, request, forms.answer)
 
     async def ListVersions(
-        self, request: pb.ListVersionsRequest, context: Context
-    ) -> pb.ListVersionsResponse:
+        self, request: versions_pb2.ListVersionsRequest, context: Context
+    ) -> versions_pb2.ListVersionsResponse:
         await projects.get(self.db, request.scope)
         return await versions.search(self.db, request)
 
     async def GetOverview(self, request: pb.GetOverviewRequest, context: Context) -> pb.Overview:
         return await overview.read(self.db, await projects.get(self.db, request.scope))
 
-    async def GetMetrics(self, request: pb.GetMetricsRequest, context: Context) -> pb.DeliveryMetrics:
+    async def GetDeliveryMetrics(
+        self, request: pb.GetDeliveryMetricsRequest, context: Context
+    ) -> pb.DeliveryMetrics:
         await projects.get(self.db, request.scope)
         return await metrics.read(self.db, self.metering, request.scope)

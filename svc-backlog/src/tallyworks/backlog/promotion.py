@@ -8,7 +8,7 @@ from tallyworks.backlog.story_states import DONE, DRAFT
 from tallyworks.backlog.tables import among, current, stories, tickets
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.common_pb2 import ERROR_CODE_TICKET_UNDER_WAY
 

@@ -9,7 +9,7 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.records import Condition
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.planning_pb2 import FormAnswered
+from tallyworks.v1.forms_pb2 import FormAnswered
 
 LATEST = 10
 MAX_ANSWER = 1500

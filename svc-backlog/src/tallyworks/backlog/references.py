@@ -12,7 +12,8 @@ from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1.backlog_pb2 import Ticket
 from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS, ERROR_CODE_NOT_FOUND
-from tallyworks.v1.planning_pb2 import Rule, Story
+from tallyworks.v1.rules_pb2 import Rule
+from tallyworks.v1.stories_pb2 import Story
 
 R = TypeVar("R", Rule, Story, Ticket)
 

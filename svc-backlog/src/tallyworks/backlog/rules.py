@@ -10,7 +10,8 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import invalid
 from tallyworks.core.names import new_id
 from tallyworks.core.records import Condition
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import rules_pb2 as pb
+from tallyworks.v1.versions_pb2 import Version
 
 MAX_BRIEF = 10_000
 MAX_DESCRIPTION = 2000
@@ -23,7 +24,7 @@ async def save_brief(change: Change, request: pb.SaveBriefRequest) -> pb.Brief:
     text = checks.text("The brief", request.text, MAX_BRIEF)
     provenance = await versions.next_of(change, versions.BRIEF)
     brief = pb.Brief(project_id=change.project.id, text=text, provenance=provenance)
-    await versions.append(change, pb.Version(artifact=versions.BRIEF, provenance=provenance, brief=brief))
+    await versions.append(change, Version(artifact=versions.BRIEF, provenance=provenance, brief=brief))
     await change.announce(f"Wrote version {provenance.version} of the brief.")
     return brief
 
@@ -50,7 +51,7 @@ async def save(change: Change, request: pb.SaveRuleRequest) -> pb.SaveRuleRespon
 
     rule.provenance.CopyFrom(versions.following(change, rule.provenance))
     await rules.save(tx, rule)
-    await versions.append(change, pb.Version(artifact=rule.key, provenance=rule.provenance, rule=rule))
+    await versions.append(change, Version(artifact=rule.key, provenance=rule.provenance, rule=rule))
     await change.announce(f"{'Amended' if request.rule else 'Added'} rule {rule.key}: {rule.title}")
     await _cover(tx, project_id, [rule])
     return pb.SaveRuleResponse(rule=rule)

@@ -5,7 +5,7 @@ from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import count, current, rules, stories
 from tallyworks.core.database import Queries
 from tallyworks.core.names import new_id
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 
 MAX_REQUIREMENTS = 20
 MAX_REQUIREMENT = 1000

@@ -9,7 +9,7 @@ from tallyworks.backlog import checks, gates
 from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.names import enum_names
 from tallyworks.v1 import common_pb2 as common
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, TICKET_STATE_TO_DO, Question, Ticket
 
 DRAFT, READY = pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY

@@ -6,8 +6,9 @@ from tallyworks.backlog import references, story_states, versions
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import among, current, stories, tickets
 from tallyworks.core.database import Queries
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Ticket
+from tallyworks.v1.versions_pb2 import Version
 
 
 async def module_names(db: Queries, project_id: str) -> list[str]:
@@ -43,7 +44,7 @@ async def save_versions(change: Change, written: Collection[pb.Story]) -> None:
     await save(change, written)
     await tickets.save_all(change.tx, [ticket for story in written for ticket in story.tickets])
     await versions.append(
-        change, *(pb.Version(artifact=each.key, provenance=each.provenance, story=each) for each in written)
+        change, *(Version(artifact=each.key, provenance=each.provenance, story=each) for each in written)
     )
 
 

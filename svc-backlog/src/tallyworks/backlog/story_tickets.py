@@ -8,7 +8,7 @@ from tallyworks.backlog import checks, references, story_states
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import current, tickets
 from tallyworks.core.names import new_id
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, TICKET_STATE_TO_DO, Ticket
 
 MAX_TICKETS = 20

@@ -9,7 +9,8 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from tallyworks.core.database import Queries
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1.backlog_pb2 import Question, Ticket
-from tallyworks.v1.planning_pb2 import Rule, Story
+from tallyworks.v1.rules_pb2 import Rule
+from tallyworks.v1.stories_pb2 import Story
 
 tickets = Records(
     Ticket,

@@ -6,8 +6,9 @@ from tallyworks.backlog import architecture, gates, versions
 from tallyworks.backlog.tables import among, count, current, rules, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.names import enum_names
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import architecture_pb2 as pb
 from tallyworks.v1.backlog_pb2 import TICKET_STATE_DONE, Project, Ticket, TicketState
+from tallyworks.v1.stories_pb2 import Story
 
 NEIGHBOURS = 20
 # In characters, for each list. The contracts of the modules that it uses share one.
@@ -62,7 +63,7 @@ def _about_module(
     ]
 
 
-async def gather(db: Queries, project: Project, story: pb.Story, ticket: Ticket) -> str:
+async def gather(db: Queries, project: Project, story: Story, ticket: Ticket) -> str:
     cited = await rules.all(db, current(rules, project.id), among(rules.c.key, story.rule_keys))
     siblings = await tickets.all(
         db, tickets.c.story_id == story.id, ~tickets.c.archived, tickets.c.id != ticket.id

@@ -10,20 +10,21 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import id_at, new_id
 from tallyworks.core.records import Records, now
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import versions_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
+from tallyworks.v1.provenance_pb2 import Provenance
 
 BRIEF, MAP, SYSTEM, CONTRACT = "brief", "map", "system", "contract:"
 
 versions = Records(pb.Version, "versions", columns="project_id artifact number")
 
 
-def following(change: Change, last: pb.Provenance) -> pb.Provenance:
+def following(change: Change, last: Provenance) -> Provenance:
     scope = change.scope
-    return pb.Provenance(version=last.version + 1, author=scope.actor, session_id=scope.session_id, at=now())
+    return Provenance(version=last.version + 1, author=scope.actor, session_id=scope.session_id, at=now())
 
 
-async def next_of(change: Change, artifact: str) -> pb.Provenance:
+async def next_of(change: Change, artifact: str) -> Provenance:
     return following(change, (await latest(change.tx, change.project.id, artifact)).provenance)
 
 

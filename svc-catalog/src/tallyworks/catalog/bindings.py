@@ -26,7 +26,7 @@ _SUBJECTS = {
 }
 
 
-def _place(request: rpc.BindRequest | rpc.UnbindRequest) -> pb.Binding:
+def _place(request: rpc.BindModelRequest | rpc.UnbindModelRequest) -> pb.Binding:
     pattern, remedy = _SUBJECTS.get(request.level, ("", "This level takes no agent, area or session."))
     if not re.fullmatch(pattern, request.subject):
         raise invalid(remedy)
@@ -74,7 +74,9 @@ def check_usable(known: Known, *, embedding: bool = False, needs_tools: bool = F
         raise Refusal(common.ERROR_CODE_NOT_SUPPORTED, message)
 
 
-def routing_for(request: rpc.BindRequest, old: pb.Binding, provider: pb.Provider) -> pb.Routing.ValueType:
+def routing_for(
+    request: rpc.BindModelRequest, old: pb.Binding, provider: pb.Provider
+) -> pb.Routing.ValueType:
     if not request.HasField("routing"):
         return old.routing if provider.routes else pb.ROUTING_UNSPECIFIED
     if request.routing and not provider.routes:
@@ -83,7 +85,7 @@ def routing_for(request: rpc.BindRequest, old: pb.Binding, provider: pb.Provider
     return request.routing
 
 
-async def bind(db: Database, request: rpc.BindRequest) -> pb.Binding:
+async def bind(db: Database, request: rpc.BindModelRequest) -> pb.Binding:
     binding = _place(request)
     embedding = binding.level == pb.BINDING_LEVEL_EMBEDDING
     async with changing(db, binding.workspace_id) as tx:
@@ -103,7 +105,7 @@ async def bind(db: Database, request: rpc.BindRequest) -> pb.Binding:
     return binding
 
 
-async def unbind(db: Database, request: rpc.UnbindRequest) -> bool:
+async def unbind(db: Database, request: rpc.UnbindModelRequest) -> bool:
     place = _place(request)
     async with changing(db, place.workspace_id) as tx:
         return await bindings.delete(tx, *_at(place, covered=True)) > 0

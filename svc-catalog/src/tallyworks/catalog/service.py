@@ -132,24 +132,26 @@ class Catalog(CatalogServiceServicer):
         known = await models.get(self.db, request.scope.workspace_id, request.model)
         return await prices.history(self.db, request.scope.workspace_id, known.entry, request.page)
 
-    async def Sync(self, request: rpc.SyncRequest, context: Context) -> rpc.SyncResponse:
-        return rpc.SyncResponse(lines=await self.syncer.on_request(request.scope, request.provider))
+    async def SyncModels(self, request: rpc.SyncModelsRequest, context: Context) -> rpc.SyncModelsResponse:
+        return rpc.SyncModelsResponse(lines=await self.syncer.on_request(request.scope, request.provider))
 
-    async def Bind(self, request: rpc.BindRequest, context: Context) -> pb.Binding:
+    async def BindModel(self, request: rpc.BindModelRequest, context: Context) -> pb.Binding:
         await self._stock()
         return await bindings.bind(self.db, request)
 
-    async def Unbind(self, request: rpc.UnbindRequest, context: Context) -> rpc.UnbindResponse:
-        return rpc.UnbindResponse(was_set=await bindings.unbind(self.db, request))
+    async def UnbindModel(self, request: rpc.UnbindModelRequest, context: Context) -> rpc.UnbindModelResponse:
+        return rpc.UnbindModelResponse(was_set=await bindings.unbind(self.db, request))
 
     async def ListBindings(
         self, request: rpc.ListBindingsRequest, context: Context
     ) -> rpc.ListBindingsResponse:
         return rpc.ListBindingsResponse(bindings=await bindings.standing(self.db, request.scope))
 
-    async def Explain(self, request: rpc.ExplainRequest, context: Context) -> rpc.ExplainResponse:
+    async def GetModelChain(
+        self, request: rpc.GetModelChainRequest, context: Context
+    ) -> rpc.GetModelChainResponse:
         links = await bindings.chain(self.db, request.scope, request.choice, needs_tools=request.needs_tools)
-        return rpc.ExplainResponse(links=links)
+        return rpc.GetModelChainResponse(links=links)
 
     async def PrepareModel(
         self, request: rpc.PrepareModelRequest, context: Context

@@ -89,7 +89,7 @@ async def _sync_documents(services: Services, scope: Scope, mirror: Mirror, comm
 
 
 def _conversation(name: str, events: Sequence[SessionEvent]) -> pb.SourceText:
-    source = pb.SourceText(kind=pb.SOURCE_KIND_CONVERSATION, name=name)
+    source = pb.SourceText(kind=pb.SOURCE_KIND_CHAT, name=name)
     for event in events:
         source.title = event.chat_started.title or source.title
         source.parts.pop(event.message_cancelled.number, None)
@@ -108,7 +108,7 @@ async def _sync_chats(services: Services, scope: Scope, lengths: Mapping[str, st
             logs[f"/{event.session_id}"].append(event)
         return [_conversation(name, events) for name, events in logs.items()]
 
-    return await _sync(services, scope, [pb.SOURCE_KIND_CONVERSATION], lengths, load)
+    return await _sync(services, scope, [pb.SOURCE_KIND_CHAT], lengths, load)
 
 
 async def search(services: Services, request: pb.SearchRequest) -> pb.SearchAnswer:

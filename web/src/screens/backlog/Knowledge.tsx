@@ -38,7 +38,7 @@ function Result({
     DOCUMENT: inFile,
     DECISION: inFile,
     RECORD: /^R\d+$/.test(source) ? `${path("backlog", "rules")}?search=${source}` : path("backlog", "brief"),
-    CONVERSATION: path("chats", source),
+    CHAT: path("chats", source),
   }[kind];
   return (
     <article className="card-form stack tight">

@@ -27,10 +27,10 @@ const Invitations = graphql(`
   }
 `);
 const Invite = graphql(`
-  mutation Invite($projectId: ID, $role: Role!) { invite(projectId: $projectId, role: $role) }
+  mutation Invite($projectId: ID, $role: MemberRole!) { invite(projectId: $projectId, role: $role) }
 `);
 const SetRole = graphql(`
-  mutation SetRole($projectId: ID, $accountId: ID!, $role: Role!) {
+  mutation SetRole($projectId: ID, $accountId: ID!, $role: MemberRole!) {
     setRole(projectId: $projectId, accountId: $accountId, role: $role)
   }
 `);

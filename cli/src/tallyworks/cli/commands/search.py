@@ -23,7 +23,7 @@ Mode = Literal["both", "words", "meaning"]
 def _shown(result: Any) -> str:
     place = result["source"] if result["kind"] == "RECORD" else f"{result['source']}:{result['position']}"
     excerpt = textwrap.fill(" ".join(result["text"].split())[:EXCERPT_CHARACTERS], 100)
-    where = f"chat {place}" if result["kind"] == "CONVERSATION" else place
+    where = f"chat {place}" if result["kind"] == "CHAT" else place
     return f"{where}  {result['heading']}  [{result['id']}]\n{textwrap.indent(excerpt, '    ')}"
 
 

@@ -188,7 +188,7 @@ def invite(
 ) -> None:
     """Print a link that lets one person join within 7 days."""
     client = connect()
-    query = "mutation($role: Role!, $project: ID) { invite(role: $role, projectId: $project) }"
+    query = "mutation($role: MemberRole!, $project: ID) { invite(role: $role, projectId: $project) }"
     link = client.ask(query, role=enum(role), project=project and client.project_id(project))
     output.result(as_json, {"link": link}, link)
 
@@ -198,7 +198,7 @@ def set_role(name: str, role: Role, project: ProjectOrWorkspace = None, as_json:
     """Set a member's role. In a project it replaces their workspace role."""
     client = connect()
     project_id = project and client.project_id(project)
-    query = """mutation($id: ID!, $role: Role!, $project: ID) {
+    query = """mutation($id: ID!, $role: MemberRole!, $project: ID) {
         setRole(accountId: $id, role: $role, projectId: $project)
     }"""
     client.ask(query, id=_find(client, project_id, name), role=enum(role), project=project_id)

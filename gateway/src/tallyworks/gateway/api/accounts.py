@@ -20,7 +20,7 @@ MAX_TOKEN_DAYS = 3650
 MAX_NAME_LENGTH = 100
 MAX_WORKSPACES = 100
 
-Role: Any = enum(pb.MemberRole, "What a member may do, in rising order.", name="Role")
+MemberRole: Any = enum(pb.MemberRole, "What a member may do, in rising order.")
 CredentialKind: Any = enum(pb.CredentialKind, "How a credential came to be.")
 
 
@@ -35,7 +35,7 @@ class Me:
     id: strawberry.ID
     name: str = about("What they sign in with.")
     workspace: Workspace = about("The one that this credential opens.")
-    role: Role | None = about("In effect in the project, or else in the workspace.")
+    role: MemberRole | None = about("In effect in the project, or else in the workspace.")
     has_password: bool = about("Whether they can sign in with one.")
 
 
@@ -46,7 +46,7 @@ class Credential:
     name: str = about("What a token is for.")
     account_id: strawberry.ID = about("Its holder or, for an invitation, its sender.")
     project_id: strawberry.ID | None = about("The one project that it opens.")
-    role: Role | None = about("What an invitation gives.")
+    role: MemberRole | None = about("What an invitation gives.")
     created_at: Timestamp = about("When it was made.")
     expires_at: Timestamp | None = about("Null if it never expires.")
 

@@ -11,7 +11,7 @@ from tallyworks.gateway.api.resolvers import query
 from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.tickets import Ticket
 from tallyworks.gateway.context import Gateway
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import architecture_pb2 as pb
 
 OfferKind: Any = enum(pb.OfferKind, "What sort of thing a module offers.")
 

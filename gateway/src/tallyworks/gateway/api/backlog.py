@@ -18,6 +18,7 @@ from tallyworks.gateway.api.tickets import Question
 from tallyworks.gateway.context import Gateway
 from tallyworks.gateway.spend.visibility import TOTALS
 from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1.versions_pb2 import ListVersionsRequest
 
 
 @strawberry.type(description="Where a project's planning stands. Archived stories do not count.")
@@ -85,7 +86,7 @@ async def artifact_versions(
     ],
 ) -> Connection[ArtifactVersion]:
     """Every version of an artifact, oldest first. None is ever changed or deleted."""
-    request = pb.ListVersionsRequest(scope=scope, page=page, artifact=artifact)
+    request = ListVersionsRequest(scope=scope, page=page, artifact=artifact)
     found = await gateway.planning.ListVersions(request)
     return connection(found.versions, found.next_cursor)
 
@@ -93,4 +94,4 @@ async def artifact_versions(
 @query(DeliveryMetrics, InProject(VIEWER))
 async def delivery_metrics(gateway: Gateway, scope: ProjectScope) -> pb.DeliveryMetrics:
     """A project's delivery metrics. The product owner agent reads the same ones."""
-    return await gateway.planning.GetMetrics(pb.GetMetricsRequest(scope=scope))
+    return await gateway.planning.GetDeliveryMetrics(pb.GetDeliveryMetricsRequest(scope=scope))

@@ -92,8 +92,8 @@ async def model_chain(
     scope.session_id = session_id or ""
     scope.area, lead = _area_and_lead(agent)
     choice = pb.ModelChoice(agent=agent, lead=lead)
-    request = rpc.ExplainRequest(scope=scope, choice=choice, needs_tools=needs_tools)
-    return list((await context.gateway.catalog.Explain(request)).links)
+    request = rpc.GetModelChainRequest(scope=scope, choice=choice, needs_tools=needs_tools)
+    return list((await context.gateway.catalog.GetModelChain(request)).links)
 
 
 @mutation(Binding, SignedIn())
@@ -111,10 +111,10 @@ async def bind_model(
     one, and null clears it.
     """
     scope = await _scope(context, project_id, _WHO_BINDS[level])
-    request = rpc.BindRequest(scope=scope, level=level, subject=subject, model=model)
+    request = rpc.BindModelRequest(scope=scope, level=level, subject=subject, model=model)
     if routing:
         request.routing = routing.value or pb.ROUTING_UNSPECIFIED
-    return await context.gateway.catalog.Bind(request)
+    return await context.gateway.catalog.BindModel(request)
 
 
 @mutation(bool, SignedIn())
@@ -123,8 +123,8 @@ async def unbind_model(
 ) -> bool:
     """Goes back to inheriting, for those who may bind the level. False if nothing was bound there."""
     scope = await _scope(context, project_id, _WHO_BINDS[level])
-    request = rpc.UnbindRequest(scope=scope, level=level, subject=subject)
-    return (await context.gateway.catalog.Unbind(request)).was_set
+    request = rpc.UnbindModelRequest(scope=scope, level=level, subject=subject)
+    return (await context.gateway.catalog.UnbindModel(request)).was_set
 
 
 @mutation(str, SignedIn())

@@ -58,7 +58,7 @@ async def propose_instructions(
 @query(bool, InWorkspace(VIEWER))
 async def tool_router(gateway: Gateway, scope: WorkspaceScope) -> bool:
     """Whether a small model narrows the tools that agents are offered."""
-    return bool((await gateway.learning.GetRouter(pb.LearningRequest(scope=scope))).model)
+    return bool((await gateway.learning.GetToolRouter(pb.LearningRequest(scope=scope))).model)
 
 
 @mutation(bool, InWorkspace(OWNER))
@@ -68,4 +68,6 @@ async def set_tool_router(
     model: Annotated[str, argument("`PROVIDER/NAME`. Empty switches it off.")],
 ) -> bool:
     """Returns whether it is on. A changing menu breaks a prompt cache, and then costs more than it saves."""
-    return bool((await gateway.learning.SetRouter(pb.SetRouterRequest(scope=scope, model=model))).model)
+    return bool(
+        (await gateway.learning.SetToolRouter(pb.SetToolRouterRequest(scope=scope, model=model))).model
+    )

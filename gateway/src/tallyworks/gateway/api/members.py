@@ -8,7 +8,7 @@ from tallyworks.gateway import accounts, passwords
 from tallyworks.gateway import members as rules
 from tallyworks.gateway.access import MAINTAINER, VIEWER, Anyone, InPerson
 from tallyworks.gateway.accounts import credentials, effective, memberships
-from tallyworks.gateway.api.accounts import Credential, Role
+from tallyworks.gateway.api.accounts import Credential, MemberRole
 from tallyworks.gateway.api.fields import about
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
@@ -23,7 +23,7 @@ ProjectId = strawberry.ID | None
 class Member:
     id: strawberry.ID
     name: str = about("What they sign in with.")
-    role: Role | None = about("In effect here. Null for a member of some projects only.")
+    role: MemberRole | None = about("In effect here. Null for a member of some projects only.")
     inherited: bool = about("Whether a project's role comes from the workspace.")
     creator: bool = about("Whether they made the workspace, and pay for its agents.")
 
@@ -66,7 +66,7 @@ async def invitations(context: Context, page: Paging, project_id: ProjectId = No
 
 
 @mutation(str, InPerson(MAINTAINER))
-async def invite(context: Context, role: Role, project_id: ProjectId = None) -> str:
+async def invite(context: Context, role: MemberRole, project_id: ProjectId = None) -> str:
     """A link that gives one person a role, no higher than yours, within 7 days."""
     gateway = context.gateway
     code = await rules.invite(gateway.db, context.person, project_id or "", role)
@@ -102,7 +102,7 @@ async def _set(
 
 @mutation(bool, InPerson(MAINTAINER))
 async def set_role(
-    context: Context, account_id: strawberry.ID, role: Role, project_id: ProjectId = None
+    context: Context, account_id: strawberry.ID, role: MemberRole, project_id: ProjectId = None
 ) -> bool:
     """Sets a member's role. In a project it replaces their workspace role, upwards or downwards."""
     return await _set(context, account_id, project_id, role)

@@ -222,5 +222,5 @@ async def switch_models(
 @mutation(list[SyncLine], InWorkspace(OWNER))
 async def sync_models(gateway: Gateway, scope: WorkspaceScope, provider: str = "") -> list[pb.SyncLine]:
     """Reads the model list of one provider, or of each that the workspace has a key for or uses."""
-    request = rpc.SyncRequest(scope=scope, provider=provider)
-    return list((await gateway.catalog.Sync(request, timeout=REMOTE_TIMEOUT_S)).lines)
+    request = rpc.SyncModelsRequest(scope=scope, provider=provider)
+    return list((await gateway.catalog.SyncModels(request, timeout=REMOTE_TIMEOUT_S)).lines)

@@ -12,7 +12,7 @@ from tallyworks.gateway.api.provenance import Provenance
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.context import Gateway
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import rules_pb2 as pb
 
 
 @strawberry.type(description="What the product is, and who it is for.")

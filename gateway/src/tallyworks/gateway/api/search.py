@@ -62,5 +62,5 @@ async def rate_result(
     helpful: Annotated[bool, argument("Whether it answered the question.")],
 ) -> bool:
     """Votes on a search's result. Your second vote on it replaces the first."""
-    await gateway.index.Vote(pb.VoteRequest(scope=scope, result_id=id, helpful=helpful))
+    await gateway.index.RateResult(pb.RateResultRequest(scope=scope, result_id=id, helpful=helpful))
     return True

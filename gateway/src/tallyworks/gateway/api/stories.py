@@ -14,7 +14,7 @@ from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.tickets import Ticket
 from tallyworks.gateway.context import Gateway
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 
 StoryState: Any = enum(pb.StoryState, "How far a story has come. From ready on, it follows its tickets.")
 StoryName = Annotated[str, argument("The story's id, key or title.")]

@@ -17,7 +17,7 @@ from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectScope, TicketName
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import backlog_pb2 as pb
-from tallyworks.v1.planning_pb2 import AnswerFormRequest
+from tallyworks.v1.forms_pb2 import AnswerFormRequest
 
 TicketState: Any = enum(pb.TicketState, "How far a ticket has come.")
 Gate: Any = enum(pb.Gate, "A check between a pushed branch and its merge.")

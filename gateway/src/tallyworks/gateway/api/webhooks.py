@@ -28,7 +28,7 @@ class Delivery:
     attempts: int = about("How many have begun.")
     http_status: int | None = about("The receiver's answer to the last attempt, if it gave one.")
     error: str | None = about("Why the last attempt failed, if it did.")
-    due_at: Timestamp | None = about("When a pending delivery is tried next.", name="nextAttemptAt")
+    next_attempt_at: Timestamp | None = about("When a pending delivery is tried next.")
 
 
 @strawberry.type(description="A URL that gets a signed request when something happens in a project.")

@@ -16,14 +16,14 @@ def upgrade() -> None:
         );
         CREATE INDEX ON webhooks (project_id, id);
         CREATE TABLE deliveries (
-            webhook_id text REFERENCES webhooks ON DELETE CASCADE,
-            id         text,
-            event_at   timestamptz NOT NULL,
-            attempts   bigint NOT NULL,
-            due_at     timestamptz,
-            body       bytea NOT NULL,
+            webhook_id      text REFERENCES webhooks ON DELETE CASCADE,
+            id              text,
+            event_at        timestamptz NOT NULL,
+            attempts        bigint NOT NULL,
+            next_attempt_at timestamptz,
+            body            bytea NOT NULL,
             PRIMARY KEY (webhook_id, id)
         );
         CREATE INDEX ON deliveries (webhook_id, event_at);
-        CREATE INDEX ON deliveries (due_at) WHERE due_at IS NOT NULL;
+        CREATE INDEX ON deliveries (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
     """)

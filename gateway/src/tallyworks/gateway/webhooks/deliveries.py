@@ -19,7 +19,9 @@ KEPT = timedelta(seconds=RETENTION_S)
 # Spreads the retries of deliveries that failed together.
 JITTER = 0.1
 
-deliveries = Records(pb.Delivery, "deliveries", key="webhook_id id", columns="event_at attempts due_at")
+deliveries = Records(
+    pb.Delivery, "deliveries", key="webhook_id id", columns="event_at attempts next_attempt_at"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ async def enqueue(db: Database, source: messages.Source, envelope: Envelope) -> 
         event=event,
         payload=payload,
         state=pb.DELIVERY_STATE_PENDING,
-        due_at=now(),
+        next_attempt_at=now(),
     )
     delivery.event_at.FromDatetime(envelope.at)
     there = (webhooks.c.project_id == source.project_id, webhooks.c.created_at <= envelope.at)
@@ -51,11 +53,17 @@ async def enqueue(db: Database, source: messages.Source, envelope: Envelope) -> 
 async def claim(db: Database, limit: int, lease_s: float) -> list[pb.Delivery]:
     """Begins an attempt at those that are due. If its replica dies, each is due again after the lease."""
     key = (deliveries.c.webhook_id, deliveries.c.id)
-    due = sa.select(*key).where(deliveries.c.due_at <= sa.func.now()).order_by(deliveries.c.due_at)
+    due = (
+        sa.select(*key)
+        .where(deliveries.c.next_attempt_at <= sa.func.now())
+        .order_by(deliveries.c.next_attempt_at)
+    )
     taking = (
         deliveries.table.update()
         .where(sa.tuple_(*key).in_(due.limit(limit).with_for_update(skip_locked=True)))
-        .values(attempts=deliveries.c.attempts + 1, due_at=sa.func.now() + timedelta(seconds=lease_s))
+        .values(
+            attempts=deliveries.c.attempts + 1, next_attempt_at=sa.func.now() + timedelta(seconds=lease_s)
+        )
     )
     return await deliveries.fetch(db, taking.returning(deliveries.table))
 
@@ -63,17 +71,19 @@ async def claim(db: Database, limit: int, lease_s: float) -> list[pb.Delivery]:
 async def settle(db: Database, delivery: pb.Delivery, outcome: Outcome, delays_s: Sequence[float]) -> None:
     """Records how an attempt ended, unless a later one has begun."""
     delivery.error, delivery.http_status = outcome.error, outcome.http_status
-    due_at = None
+    next_attempt_at = None
     if not outcome.error:
         delivery.state = pb.DELIVERY_STATE_DELIVERED
     elif outcome.worth_retrying and delivery.attempts <= len(delays_s):
         delay_s = max(delays_s[delivery.attempts - 1], outcome.retry_after_s) * random.uniform(1, 1 + JITTER)
-        due_at = sa.func.now() + timedelta(seconds=delay_s)
+        next_attempt_at = sa.func.now() + timedelta(seconds=delay_s)
     else:
         delivery.state = pb.DELIVERY_STATE_FAILED
     row = deliveries.values(delivery)
     same = (deliveries.c[name] == row[name] for name in ("webhook_id", "id", "attempts"))
-    await db.execute(deliveries.table.update().where(*same).values(body=row["body"], due_at=due_at))
+    await db.execute(
+        deliveries.table.update().where(*same).values(body=row["body"], next_attempt_at=next_attempt_at)
+    )
 
 
 async def latest(db: Database, webhook_ids: Sequence[str]) -> dict[str, pb.Delivery]:

@@ -92,7 +92,7 @@ class Index(IndexServiceServicer):
             answer.results.add(**row)
         return answer
 
-    async def Vote(self, request: pb.VoteRequest, context: Context) -> Empty:
+    async def RateResult(self, request: pb.RateResultRequest, context: Context) -> Empty:
         scope = request.scope
         values = {"project_id": scope.project_id, "actor": scope.actor.id, "helpful": request.helpful}
         if not (await self.db.execute(_VOTE, values | {"result_id": request.result_id.strip()})).rowcount:

@@ -52,7 +52,7 @@ def _row(project_id: str, source: pb.SourceText) -> dict[str, object]:
     found: dict[bytes, passages.Passage] = {}
     for start, text in sorted(source.parts.items()):
         for each in passages.cut(source.title.replace("\0", ""), text):
-            position = start if source.kind == pb.SOURCE_KIND_CONVERSATION else each.line
+            position = start if source.kind == pb.SOURCE_KIND_CHAT else each.line
             digest = hashlib.sha256(f"{each.heading}\0{each.text}".encode()).digest()[:16]
             found.setdefault(digest, each._replace(line=position))
     return {

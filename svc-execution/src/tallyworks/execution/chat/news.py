@@ -8,7 +8,8 @@ from tallyworks.execution.text import listed
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_DEVELOPER
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import Session
-from tallyworks.v1.planning_pb2 import FormAnswered, StoryReturned
+from tallyworks.v1.forms_pb2 import FormAnswered
+from tallyworks.v1.stories_pb2 import StoryReturned
 
 
 async def form_answered(services: Services, event: FormAnswered) -> None:

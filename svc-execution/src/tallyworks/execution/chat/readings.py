@@ -10,12 +10,20 @@ from tallyworks.execution.failures import is_passing
 from tallyworks.execution.text import listed, paragraphs
 from tallyworks.execution.ticket.briefs import listing, repository_instructions
 from tallyworks.v1 import backlog_pb2 as backlog
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
+from tallyworks.v1.architecture_pb2 import Contract, GetArchitectureRequest, Module, OfferKind
+from tallyworks.v1.planning_pb2 import (
+    GetDeliveryMetricsRequest,
+    ListBuildableRequest,
+    ListBuildableResponse,
+    Overview,
+)
+from tallyworks.v1.rules_pb2 import ListRulesRequest
 
 MAX_CHARACTERS = 16_000
 MAX_NOTE_LINE = 200
 STATES = {number: name.replace("_", " ") for number, name in enum_names(pb.StoryState.DESCRIPTOR).items()}
-_OFFERS = enum_names(pb.OfferKind.DESCRIPTOR)
+_OFFERS = enum_names(OfferKind.DESCRIPTOR)
 _UNFINISHED = [pb.STORY_STATE_DRAFT, pb.STORY_STATE_READY, pb.STORY_STATE_IN_PROGRESS]
 
 
@@ -29,7 +37,7 @@ def _fitted(entries: Iterable[str], total: int, room: int = MAX_CHARACTERS) -> s
 
 
 async def rules(desk: Desk) -> str:
-    found = await desk.services.planning.ListRules(pb.ListRulesRequest(scope=desk.scope))
+    found = await desk.services.planning.ListRules(ListRulesRequest(scope=desk.scope))
     entries = (
         f"{rule.key} {rule.title}: {rule.description} ({', '.join(rule.story_keys) or 'no story yet'})"
         for rule in found.rules
@@ -76,7 +84,7 @@ async def stories(desk: Desk) -> str:
     )
 
 
-def _module(module: pb.Module, contract: pb.Contract | None) -> str:
+def _module(module: Module, contract: Contract | None) -> str:
     resources = f"{module.cpus} CPUs, {module.memory_mib} MiB, {module.processes} processes"
     facts = [
         f"{module.name} ({module.stack}): {module.purpose}",
@@ -93,7 +101,7 @@ def _module(module: pb.Module, contract: pb.Contract | None) -> str:
 
 
 async def architecture(desk: Desk) -> str:
-    found = await desk.services.planning.GetArchitecture(pb.GetArchitectureRequest(scope=desk.scope))
+    found = await desk.services.planning.GetArchitecture(GetArchitectureRequest(scope=desk.scope))
     contracts = {contract.module: contract for contract in found.contracts}
     modules = _fitted((_module(each, contracts.get(each.name)) for each in found.modules), len(found.modules))
     return paragraphs(
@@ -104,7 +112,7 @@ async def architecture(desk: Desk) -> str:
 
 
 async def metrics(desk: Desk) -> str:
-    found = await desk.services.planning.GetMetrics(pb.GetMetricsRequest(scope=desk.scope))
+    found = await desk.services.planning.GetDeliveryMetrics(GetDeliveryMetricsRequest(scope=desk.scope))
     lead_time = f"{found.lead_time_s / 3600:.1f} hours" if found.HasField("lead_time_s") else "unknown"
     return paragraphs(
         f"{found.runs} runs started {found.started} tickets. {found.committed} got a commit, "
@@ -115,8 +123,8 @@ async def metrics(desk: Desk) -> str:
     )
 
 
-async def buildable(desk: Desk, limit: int) -> pb.ListBuildableResponse:
-    return await desk.services.planning.ListBuildable(pb.ListBuildableRequest(scope=desk.scope, limit=limit))
+async def buildable(desk: Desk, limit: int) -> ListBuildableResponse:
+    return await desk.services.planning.ListBuildable(ListBuildableRequest(scope=desk.scope, limit=limit))
 
 
 def per_module(tickets: Iterable[backlog.Ticket]) -> str:
@@ -157,7 +165,7 @@ async def briefing(desk: Desk) -> str:
     )
 
 
-def note(overview: pb.Overview) -> str:
+def note(overview: Overview) -> str:
     """What varies from call to call. The answer's language comes last, where a model heeds it best."""
     counts = (
         f"{overview.rules} rules, {overview.uncovered_rules} with no story. Stories: "

@@ -13,8 +13,9 @@ from tallyworks.v1 import chats_pb2 as pb
 from tallyworks.v1.chats_pb2_grpc import ChatServiceServicer
 from tallyworks.v1.common_pb2 import Empty
 from tallyworks.v1.execution_pb2 import CancelMessageRequest, ListEventsResponse, Session
+from tallyworks.v1.forms_pb2 import FormAnswered
 from tallyworks.v1.log_pb2 import SessionEvent
-from tallyworks.v1.planning_pb2 import FormAnswered, StoryReturned
+from tallyworks.v1.stories_pb2 import StoryReturned
 
 AGENTS = [
     pb.AgentInfo(

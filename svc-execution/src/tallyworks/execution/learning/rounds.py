@@ -14,11 +14,11 @@ from tallyworks.execution.run import budgets
 from tallyworks.execution.services import Services
 from tallyworks.execution.text import paragraphs
 from tallyworks.v1 import log_pb2 as pb
+from tallyworks.v1.architecture_pb2 import GetArchitectureRequest
 from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import PURPOSE_PROFILE, PURPOSE_RETROSPECTIVE, Session
 from tallyworks.v1.learning_pb2 import Round
 from tallyworks.v1.metering_pb2 import BUDGET_KIND_ROUND, BudgetSubject, SetBudgetRequest
-from tallyworks.v1.planning_pb2 import GetArchitectureRequest
 
 FEW_EVENTS = 20
 # A round's money, and the characters of log that it gets.

@@ -83,10 +83,10 @@ class Learning(LearningServiceServicer):
     async def ListHistory(self, request: pb.LearningRequest, context: Context) -> ListEventsResponse:
         return await history.latest(self.db, request.scope.project_id, request.page)
 
-    async def GetRouter(self, request: pb.LearningRequest, context: Context) -> pb.Router:
+    async def GetToolRouter(self, request: pb.LearningRequest, context: Context) -> pb.Router:
         return pb.Router(model=await self.services.routers.model_of(request.scope.workspace_id))
 
-    async def SetRouter(self, request: pb.SetRouterRequest, context: Context) -> pb.Router:
+    async def SetToolRouter(self, request: pb.SetToolRouterRequest, context: Context) -> pb.Router:
         if request.model:
             await self.services.catalog.Resolve(
                 ResolveRequest(scope=request.scope, choice=ModelChoice(model=request.model))

@@ -7,8 +7,10 @@ from pydantic import Field
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.chat.tools.product import MAX_BATCH, results
 from tallyworks.execution.tools.base import Arguments, Count, Tool, Words
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import architecture_pb2 as pb
+from tallyworks.v1 import stories_pb2
 from tallyworks.v1.log_pb2 import ToolReturned
+from tallyworks.v1.stories_pb2 import AssignModulesRequest
 
 
 class Module(Arguments):
@@ -84,9 +86,11 @@ class AssignModules(Tool):
     assignments: Annotated[list[Assignment], Field(min_length=1)]
 
     async def run(self, desk: Desk) -> ToolReturned:
-        request = pb.AssignModulesRequest(scope=desk.scope, request_id=desk.request_id)
+        request = AssignModulesRequest(scope=desk.scope, request_id=desk.request_id)
         for each in self.assignments:
-            request.assignments.extend(pb.Assignment(reference=key, module=each.module) for key in each.work)
+            request.assignments.extend(
+                stories_pb2.Assignment(reference=key, module=each.module) for key in each.work
+            )
         return results(await desk.services.planning.AssignModules(request))
 
 

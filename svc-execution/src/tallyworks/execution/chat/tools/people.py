@@ -9,8 +9,8 @@ from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.text import listed
 from tallyworks.execution.tools.base import Arguments, Tool, Words, ending, failed
 from tallyworks.v1 import backlog_pb2 as backlog
+from tallyworks.v1.forms_pb2 import AskQuestionsRequest
 from tallyworks.v1.log_pb2 import FormAsked, ToolReturned
-from tallyworks.v1.planning_pb2 import AskQuestionsRequest
 
 _KINDS = {
     "text": backlog.QUESTION_KIND_UNSPECIFIED,

@@ -8,8 +8,9 @@ from tallyworks.core.errors import invalid
 from tallyworks.execution.chat import readings
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.tools.base import Arguments, Tool, Words
-from tallyworks.v1 import planning_pb2 as pb
+from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.log_pb2 import ToolReturned
+from tallyworks.v1.rules_pb2 import SaveBriefRequest, SaveRuleRequest, Source
 
 MAX_BATCH = 30
 EXCERPT_CHARACTERS = 300
@@ -39,7 +40,7 @@ class WriteBrief(Tool):
     text: Words
 
     async def run(self, desk: Desk) -> ToolReturned:
-        request = pb.SaveBriefRequest(scope=desk.scope, request_id=desk.request_id, text=self.text)
+        request = SaveBriefRequest(scope=desk.scope, request_id=desk.request_id, text=self.text)
         brief = await desk.services.planning.SaveBrief(request)
         return ToolReturned(text=f"Saved as version {brief.provenance.version}.")
 
@@ -69,13 +70,13 @@ class RecordRules(Tool):
                 numbers = ", ".join(map(str, list(heard)[-20:]))
                 raise invalid(f"The person's messages have the numbers {numbers}.")
             sources = (
-                pb.Source(
+                Source(
                     session_id=desk.scope.session_id, number=each, excerpt=heard[each][:EXCERPT_CHARACTERS]
                 )
                 for each in dict.fromkeys(rule.messages)
             )
             saved = await desk.services.planning.SaveRule(
-                pb.SaveRuleRequest(
+                SaveRuleRequest(
                     scope=desk.scope,
                     request_id=request_id,
                     rule=rule.amends,

@@ -15,7 +15,7 @@ RESULTS = 5
 
 
 def _cited(result: pb.SearchResult) -> str:
-    if result.kind == pb.SOURCE_KIND_CONVERSATION:
+    if result.kind == pb.SOURCE_KIND_CHAT:
         return f"chat {result.source[-8:]}, message {result.position}"
     return result.source if result.kind == pb.SOURCE_KIND_RECORD else f"{result.source}:{result.position}"
 
@@ -46,7 +46,7 @@ class RateResult(Tool):
     helpful: bool
 
     async def run(self, desk: Desk) -> ToolReturned:
-        await desk.services.index.Vote(
-            pb.VoteRequest(scope=desk.scope, result_id=self.result, helpful=self.helpful)
+        await desk.services.index.RateResult(
+            pb.RateResultRequest(scope=desk.scope, result_id=self.result, helpful=self.helpful)
         )
         return ToolReturned(text="Noted.")
