@@ -19,7 +19,7 @@ from tallyworks.v1.metering_pb2 import OpenRunBudgetRequest
 
 LISTS = [
     *("runs", "pullRequests", "tickets", "budgets", "projects", "calls", "keys", "bindings", "providers"),
-    *("spend by KEY", "spend by PERSON", "spend by PROJECT"),
+    *("projectBudgets", "spend by KEY", "spend by PERSON", "spend by PROJECT"),
 ]
 
 
@@ -103,6 +103,18 @@ async def test_more_rows_cost_no_more_calls(shop, listed):
     assert len(many) == len(few) + 3
     assert min(cost) > 0
     assert later_cost == cost
+
+
+async def test_the_budgets_of_projects_that_the_gateway_has_not_met_take_two_calls(shop):
+    owner = await shop.gateway.person()
+    for name in "abc":
+        await new_project(owner, name)
+    with recorded_spans() as exporter:
+        found = await owner.ask("{ projectBudgets { nodes { amounts { limitUsd } } } }")
+    spans = exporter.get_finished_spans()
+    (trace,) = (span.context.trace_id for span in spans if span.name == "graphql")
+    called = {span.name.rpartition("/")[2] for span in spans if span.context.trace_id == trace}
+    assert (len(found["nodes"]), called) == (3, {"graphql", "ListProjects", "GetProjectBudgets"})
 
 
 async def test_runs_that_are_read_together_keep_their_own_tickets_and_budgets(shop):

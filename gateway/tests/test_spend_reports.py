@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
@@ -212,6 +213,22 @@ async def test_an_export_has_each_row_once_though_calls_run_past_midnight(owner,
         pages.append(await owner.ask(query, id=shop, day="2026-07-02", after=after))
     assert [call["id"] for page in pages for call in page["nodes"]] == ids[1::2]
     assert (await owner.ask(query, id=shop, day="2026-07-03"))["nodes"] == []
+
+
+async def test_an_export_reads_the_ledger_once_for_a_project_s_day_and_by_its_key(owner, spent):
+    for day in (1, 1, 2, 3):
+        await spent("1", "developer", f"2026-07-0{day}T12:00:00")
+    statements = []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    rows = await csv_rows(owner, "calls", until="2026-07-02")
+    sa.event.remove(sa.Engine, "before_cursor_execute", note)
+    reads = [each for each in statements if "FROM ledger" in each]
+    assert (len(rows), len(reads)) == (3, 2)
+    assert all("ledger.id <=" in each and "ledger.id >=" in each for each in reads)
 
 
 async def test_an_exported_row_keeps_its_meaning(stack, owner):

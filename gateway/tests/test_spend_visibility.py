@@ -89,6 +89,14 @@ async def test_ann_sees_her_own_spend_and_the_state_of_budgets(team):
     ]
 
 
+async def test_the_budgets_of_all_projects_show_each_person_only_their_part(gateway, team):
+    query = "{ projectBudgets { nodes { projectId state amounts { spentUsd } } } }"
+    own = {"projectId": team.id, "state": "THRESHOLD_REACHED", "amounts": {"spentUsd": "8.00"}}
+    assert (await team.owner.ask(query))["nodes"] == [own]
+    assert (await team.ann.ask(query))["nodes"] == [own | {"amounts": None}]
+    assert (await (await gateway.person()).ask(query))["nodes"] == []
+
+
 async def test_ann_is_refused_the_rest_in_words_without_amounts(team):
     await assert_no_breakdowns(team.ann, team.id)
     assert await refusal(team.ann, SET, id=team.id, kind="PROJECT", subject="") == "FORBIDDEN"

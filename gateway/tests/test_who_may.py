@@ -31,7 +31,7 @@ TABLE = [
     ({"service"}, "signInLocalOwner createFirstAccount rewrapKeys createResetLink"),
     ({*PEOPLE, "stranger", "service"}, "resetPassword"),
     # What concerns only the caller's own account or workspace.
-    (PEOPLE, "agents signOut changes projects gates models priceHistory"),
+    (PEOPLE, "agents signOut changes projects projectBudgets gates models priceHistory"),
     (
         PEOPLE - {TOKEN},
         "workspaces createSignInLink setPassword revokeToken /cookie providers keys deleteKey",

@@ -1,6 +1,7 @@
 """Reading a repository: names that try to leave it, and reads that pass their bounds."""
 
 import subprocess
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -87,6 +88,17 @@ async def test_a_search_says_what_it_scanned_and_when_it_stopped(mirror, monkeyp
             patch.setattr(browsing, limit, value)
             found = await browsing.search(mirror, commit, "needle")
         assert (len(found.matches), found.cut) == (1, True)
+
+
+async def test_only_the_files_near_a_match_are_searched_one_by_one(origin, mirror, monkeypatch):
+    origin.commit({f"many/{number:02}": "straw\n" * 2000 + "PIN" * (number == 50) for number in range(60)})
+    looked = Mock(wraps=browsing._matches)
+    monkeypatch.setattr(browsing, "_matches", looked)
+    monkeypatch.setattr(browsing, "BATCH_BYTES", 70_000)
+    found = await browsing.search(mirror, await browsing.commit_of(mirror), "pin", "many")
+    assert [(each.path, each.line) for each in found.matches] == [("many/50", 2001)]
+    assert (found.scanned_files, found.scanned_bytes, found.cut) == (60, 720_003, False)
+    assert looked.call_count <= 6
 
 
 async def test_a_cut_read_splits_no_character_and_leaves_no_process_or_pipe(origin, mirror, monkeypatch):

@@ -24,4 +24,5 @@ def test_a_checkout_is_adopted_by_approving_the_plan_that_was_shown(tallyworks, 
     tallyworks.run(*command[1:])
     (branch,) = checkout.branches()
     assert checkout.changed(branch) == [".github/pull_request_template.md", "BRANCHING.md"]
-    assert "approved" in tallyworks.run("repo", "history", cwd=checkout.path).stdout
+    history = tallyworks.run("repo", "history", cwd=checkout.path).stdout
+    assert f"  {tallyworks.api.ask('{ me { name } }')['name']}  approved" in history

@@ -4,6 +4,7 @@ import http.client
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -38,13 +39,16 @@ class Client:
         return self.ask(query, project=project_id, **given)
 
     def nodes(self, query: str, *path: str, **variables: object) -> Iterator[Any]:
-        """Every node of a connection, at `path` below the root field. The query takes `$after`."""
+        return chain.from_iterable(self.pages(query, *path, **variables))
+
+    def pages(self, query: str, *path: str, **variables: object) -> Iterator[list[Any]]:
+        """The nodes of a connection, at `path` below the root field. The query takes `$after`."""
         after = None
         while True:
             found = self.ask(query, after=after, **variables)
             for name in path:
                 found = found[name]
-            yield from found["nodes"]
+            yield found["nodes"]
             if not (after := found["pageInfo"]["endCursor"]):
                 return
 

@@ -13,7 +13,8 @@ WRONG_USAGE = 2
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# One class at the start lets the search skip ahead. The rest is a colour, if that was an escape.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f](?:(?<=\x1b)\[[0-9;]*m)?")
 
 
 class Problem(Exception):

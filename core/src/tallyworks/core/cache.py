@@ -20,13 +20,19 @@ class Cache(Generic[V]):
         self._entries: dict[Hashable, tuple[float, asyncio.Future[V]]] = {}
 
     async def get(self, key: Hashable, load: Callable[[], Awaitable[V]]) -> V:
-        now = time.monotonic()
         entry = self._entries.get(key)
-        if entry is None or entry[0] < now or _failed(entry[1]):
-            if len(self._entries) >= self._max_entries:
-                del self._entries[next(iter(self._entries))]
-            entry = self._entries[key] = (now + self._lifetime_s, asyncio.ensure_future(load()))
+        if entry is None or entry[0] < time.monotonic() or _failed(entry[1]):
+            entry = self._keep(key, asyncio.ensure_future(load()))
         return await asyncio.shield(entry[1])
+
+    def put(self, key: Hashable, value: V) -> None:
+        self._keep(key, asyncio.Future())[1].set_result(value)
+
+    def _keep(self, key: Hashable, load: asyncio.Future[V]) -> tuple[float, asyncio.Future[V]]:
+        if len(self._entries) >= self._max_entries:
+            del self._entries[next(iter(self._entries))]
+        entry = self._entries[key] = (time.monotonic() + self._lifetime_s, load)
+        return entry
 
     def clear(self) -> None:
         self._entries.clear()

@@ -28,5 +28,7 @@ def to_micros(usd: Decimal) -> int:
 
 def format_usd(micros: int) -> str:
     """Exact, with two to six decimal places."""
-    whole, fraction = divmod(abs(micros), MICROS_PER_USD)
-    return f"{'-' * (micros < 0)}{whole}.{f'{fraction:06}'.rstrip('0'):0<2}"
+    if micros < 0:
+        return f"-{format_usd(-micros)}"
+    digits = str(micros).zfill(7)
+    return f"{digits[:-6]}.{digits[-6:-4]}{digits[-4:].rstrip('0')}"

@@ -91,7 +91,7 @@ class Records(Generic[M]):
         )
         self.c = self.table.c
         self._names = [field.name for field in self._fields]
-        self._read = itemgetter(*self._names, "body")
+        self._read = itemgetter("body", *self._names)
         adding = insert(self.table)
         changes = {column.name: column for column in adding.excluded if column.name not in self._key}
         self._add = adding.on_conflict_do_nothing()
@@ -114,7 +114,9 @@ class Records(Generic[M]):
         return row | {"body": body.SerializeToString()}
 
     def load(self, row: sa.Row[Any]) -> M:
-        *values, body = self._read(row._mapping)
+        return self._built(*self._read(row._mapping))
+
+    def _built(self, body: bytes, *values: Any) -> M:
         record = self.message(**dict(zip(self._names, values, strict=True)))
         record.MergeFromString(body)
         return record
@@ -123,7 +125,10 @@ class Records(Generic[M]):
         return self.table.select().where(*where).order_by(*(self.c[name] for name in self._key))
 
     async def fetch(self, db: Queries, statement: sa.Executable) -> list[M]:
-        return [self.load(row) for row in await db.execute(statement)]
+        result = await db.execute(statement)
+        # By place, which is several times quicker than by name.
+        read = itemgetter(*self._read({name: place for place, name in enumerate(result.keys())}))
+        return [self._built(*read(row)) for row in result.all()]
 
     async def all(self, db: Queries, *where: Condition) -> list[M]:
         return await self.fetch(db, self.select(*where))

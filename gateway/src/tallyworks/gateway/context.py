@@ -19,7 +19,7 @@ from tallyworks.gateway import accounts
 from tallyworks.gateway.accounts import Person
 from tallyworks.gateway.throttle import Throttle
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_OWNER, MemberRole
-from tallyworks.v1.backlog_pb2 import GetProjectRequest, Project
+from tallyworks.v1.backlog_pb2 import GetProjectRequest, ListProjectsRequest, ListProjectsResponse, Project
 from tallyworks.v1.backlog_pb2_grpc import BacklogServiceStub
 from tallyworks.v1.broker_pb2_grpc import BrokerServiceStub
 from tallyworks.v1.catalog_service_pb2_grpc import CatalogServiceStub
@@ -142,6 +142,18 @@ class Context:
             (self.person.workspace.id, project_id),
             lambda: self.gateway.backlog.GetProject(GetProjectRequest(scope=self.scope(project_id))),
         )
+
+    async def visible_projects(self, request: ListProjectsRequest) -> ListProjectsResponse:
+        """A page of those that the person has a role in. `check_project` then need not ask about each."""
+        person = self.person
+        if not person.role_in(""):
+            request.ids.extend(filter(person.role_in, {*person.roles, person.credential.project_id}))
+            if not request.ids:
+                return ListProjectsResponse()
+        found: ListProjectsResponse = await self.gateway.backlog.ListProjects(request)
+        for project in found.projects:
+            self.gateway.projects.put((person.workspace.id, project.id), project)
+        return found
 
     async def check_address(self, address: str) -> None:
         """On a local installation, owners act as the machine's user. Others may name only public URLs."""

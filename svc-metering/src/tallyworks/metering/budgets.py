@@ -11,7 +11,7 @@ from tallyworks.core.database import Database, Queries, Transaction
 from tallyworks.core.errors import Refusal, not_found
 from tallyworks.core.names import enum_names
 from tallyworks.core.records import MAX_PAGE
-from tallyworks.metering.ledger import ledger
+from tallyworks.metering.ledger import ledger, project_days
 from tallyworks.metering.reports.sums import rollup
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import metering_pb2 as pb
@@ -111,6 +111,14 @@ async def search(db: Queries, request: pb.ListBudgetsRequest) -> pb.ListBudgetsR
     return pb.ListBudgetsResponse(budgets=found[:size], next_cursor=next_cursor)
 
 
+async def of_projects(db: Queries, among: common.ProjectIds) -> list[pb.Budget]:
+    theirs = budgets.c.project_id.in_(among.ids)
+    await renew(db, theirs)
+    own = budgets.c.subject == sa.literal(key(pb.BUDGET_KIND_PROJECT, "")) + budgets.c.project_id
+    query = budgets.select().where(theirs, own).order_by(budgets.c.project_id)
+    return [_load(row) for row in await db.execute(query)]
+
+
 async def waiting(db: Queries, among: common.ProjectIds) -> common.ProjectIds:
     standing = budgets.c.subject.like("project:%") | budgets.c.subject.like("area:%")
     query = budgets.select().where(budgets.c.project_id.in_(among.ids), standing, budgets.c.limit_micros > 0)
@@ -185,18 +193,19 @@ async def _zone(db: Queries, name: str) -> str:
 
 def _period(scope: common.Scope, zone: str | None) -> dict[str, Any]:
     """The columns of a project's budget that counts this month in a zone, or else all time."""
-    days = sa.select(sa.func.coalesce(sa.func.sum(rollup.c.cost_micros), 0)).where(
-        rollup.c.workspace_id == scope.workspace_id,
-        rollup.c.grain == "project",
-        rollup.c.project_id == scope.project_id,
-    )
+    days = sa.select(sa.func.coalesce(sa.func.sum(rollup.c.cost_micros), 0)).where(*project_days(scope))
     if not zone:
         return {"time_zone": None, "renews_at": None, "spent_micros": days.scalar_subquery()}
     # The rollup's days are in UTC. The part of the month before the first whole one comes from the ledger.
     start = sa.func.month_start(sa.func.now(), zone, 0)
     midnight = sa.func.date_trunc("day", start + sa.text("interval '1 day -1 microsecond'"))
     hours = sa.select(sa.func.coalesce(sa.func.sum(ledger.c.cost_micros), 0)).where(
-        ledger.c.project_id == scope.project_id, ledger.c.settled_at >= start, ledger.c.settled_at < midnight
+        *project_days(scope),
+        rollup.c.day == sa.cast(start, sa.Date),
+        ledger.c.project_id == scope.project_id,
+        ledger.c.id.between(rollup.c.first_id, rollup.c.last_id),
+        ledger.c.settled_at >= start,
+        ledger.c.settled_at < midnight,
     )
     spent = days.where(rollup.c.day >= midnight).scalar_subquery() + hours.scalar_subquery()
     renews_at = sa.func.month_start(sa.func.now(), zone, 1)

@@ -1,17 +1,17 @@
 """The ledger's rows."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
 from tallyworks.core.money import to_micros
-from tallyworks.core.records import EnumName, Records
+from tallyworks.core.records import Condition, EnumName, Records
 from tallyworks.metering import pricing
 from tallyworks.metering.dialects.reading import Bill
-from tallyworks.metering.reports.sums import days
+from tallyworks.metering.reports.sums import days, rollup
 from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.catalog_pb2 import Resolution
 from tallyworks.v1.common_pb2 import Page, Scope
@@ -74,14 +74,17 @@ def _label(said: object) -> str | None:
     return said.replace("\0", "").strip()[:MAX_LABEL] or None if isinstance(said, str) else None
 
 
+def project_days(scope: Scope) -> list[Condition]:
+    """Picks the rollup's rows that sum a day of the scope's project, or else of each project."""
+    where = [rollup.c.workspace_id == scope.workspace_id, rollup.c.grain == "project"]
+    return [*where, rollup.c.project_id == scope.project_id] if scope.project_id else where
+
+
 async def spans(db: Queries, scope: Scope, first: date, last: date) -> Sequence[Any]:
     """Each project, and the ids between which its calls of those days lie."""
-    start, end = datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)
-    query = sa.select(ledger.c.project_id, sa.func.min(ledger.c.id), sa.func.max(ledger.c.id))
-    query = query.where(ledger.c.workspace_id == scope.workspace_id, ledger.c.settled_at.between(start, end))
-    if scope.project_id:
-        query = query.where(ledger.c.project_id == scope.project_id)
-    return (await db.execute(query.group_by(ledger.c.project_id).order_by(ledger.c.project_id))).all()
+    query = sa.select(rollup.c.project_id, sa.func.min(rollup.c.first_id), sa.func.max(rollup.c.last_id))
+    query = query.where(*project_days(scope), rollup.c.day.between(first, last))
+    return (await db.execute(query.group_by(rollup.c.project_id).order_by(rollup.c.project_id))).all()
 
 
 def settled_in(calls: list[pb.Call], first: date, last: date) -> list[pb.Call]:

@@ -102,6 +102,9 @@ class Metering(MeteringServiceServicer):
     async def ListBudgets(self, request: pb.ListBudgetsRequest, context: Context) -> pb.ListBudgetsResponse:
         return await budgets.search(self.db, request)
 
+    async def GetProjectBudgets(self, request: ProjectIds, context: Context) -> pb.GetBudgetsResponse:
+        return pb.GetBudgetsResponse(budgets=await budgets.of_projects(self.db, request))
+
     async def FindWaiting(self, request: ProjectIds, context: Context) -> ProjectIds:
         return await budgets.waiting(self.db, request)
 

@@ -66,14 +66,22 @@ def _table(budgets: list[Any]) -> str:
     )
 
 
-def _budgets(client: Client, project_id: str, kinds: list[str] | None) -> list[Any]:
-    query = f"""query($id: ID!, $kinds: [BudgetKind!], $after: String) {{
-        budgets(projectId: $id, kinds: $kinds, first: 200, after: $after) {{
+def _all_of(client: Client, project: str) -> list[Any]:
+    query = f"""query($id: ID!, $after: String) {{
+        budgets(projectId: $id, first: 200, after: $after) {{
             nodes {{ {BUDGET} }} pageInfo {{ endCursor }}
         }}
     }}"""
-    found = client.nodes(query, id=project_id, kinds=kinds)
-    return sorted(found, key=lambda each: KINDS.index(each["kind"]))
+    found = client.nodes(query, id=client.project_id(project))
+    return [_flat(project, each) for each in sorted(found, key=lambda each: KINDS.index(each["kind"]))]
+
+
+def _own_of_each(client: Client) -> list[Any]:
+    query = f"""query($after: String) {{
+        projectBudgets(first: 200, after: $after) {{ nodes {{ {BUDGET} }} pageInfo {{ endCursor }} }}
+    }}"""
+    found = {each["subject"]: each for each in client.nodes(query)}
+    return [_flat(each["name"], found[each["id"]]) for each in client.projects() if each["id"] in found]
 
 
 @budget.command("list")
@@ -85,14 +93,7 @@ def list_budgets(
 ) -> None:
     """List each project's own budget, or all the budgets of one project."""
     client = connect()
-    if project:
-        found = [_flat(project, each) for each in _budgets(client, client.project_id(project), None)]
-    else:
-        found = [
-            _flat(one["name"], each)
-            for one in client.projects()
-            for each in _budgets(client, one["id"], ["PROJECT"])
-        ]
+    found = _all_of(client, project) if project else _own_of_each(client)
     output.result(as_json, {"budgets": found}, _table(found) if found else "No projects yet.")
 
 

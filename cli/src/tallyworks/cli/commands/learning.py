@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import following, output
+from tallyworks.cli import actors, following, output
 from tallyworks.cli.client import connect
-from tallyworks.cli.commands import team
 from tallyworks.cli.options import ProjectHere, RunId, ask_here, change_here, group, project_here
 from tallyworks.cli.output import Json
 
@@ -116,13 +115,8 @@ def history(
     }"""
     project_id = project_here(client, project)
     found = client.ask(query, project=project_id, count=count)["nodes"]
-    names = {f"user:{each['id']}": each["name"] for each in team.members(client, project_id)}
+    name = actors.namer(client, project_id)
     rows = (
-        [
-            output.minute(each["at"]),
-            names.get(each["actor"]) or each["actor"].partition(":")[2],
-            each["text"].partition("\n")[0],
-        ]
-        for each in found
+        [output.minute(each["at"]), name(each["actor"]), each["text"].partition("\n")[0]] for each in found
     )
     output.listing(as_json, "history", found, ["When (UTC)", "Who", "What"], rows)

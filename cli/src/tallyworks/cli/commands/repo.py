@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from tallyworks.cli import following, options, output
+from tallyworks.cli import actors, following, options, output
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import browse, run, tickets
 from tallyworks.cli.commands.models import prepare_model
@@ -24,7 +24,6 @@ from tallyworks.cli.options import (
     ask_here,
     enum,
     group,
-    list_here,
     project_here,
 )
 from tallyworks.cli.output import Json, Problem
@@ -237,9 +236,12 @@ def history(project: ProjectHere = None, as_json: Json = False) -> None:
             nodes {{ at kind actor location plan_id: planId {_STEPS} }} pageInfo {{ endCursor }}
         }}
     }}"""
-    found, lines = list_here(project, query), []
+    client = connect()
+    project_id = project_here(client, project)
+    found, lines = list(client.nodes(query, project=project_id)), []
+    name = actors.namer(client, project_id)
     for event in found:
-        lines.append(f"{output.minute(event['at'])}  {event['actor']}  {output.words(event['kind'])}")
+        lines.append(f"{output.minute(event['at'])}  {name(event['actor'])}  {output.words(event['kind'])}")
         lines += [line for step in event["steps"] for line in _step(step)]
     output.result(as_json, {"events": found}, "\n".join(lines) or "Nothing has been decided yet.")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tallyworks.cli import following, options, output, reports
+from tallyworks.cli import actors, following, options, output, reports
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.commands import tickets
 from tallyworks.cli.commands.locations import runner_of
@@ -218,18 +218,28 @@ def log(
     if ticket:
         found = client.ticket(project_id, ticket)
         ticket_id, run_id = found["id"], run_id or found["runId"]
-    query = """query($project: ID!, $run: ID, $ticket: ID, $types: [String!], $after: String) {
+    query = """query(
+        $project: ID!, $run: ID, $ticket: ID, $types: [String!], $json: Boolean!, $after: String
+    ) {
         events(
             projectId: $project, sessionId: $run, ticketId: $ticket, types: $types, first: 200, after: $after
         ) {
-            nodes { number at actor type ticket_id: ticketId text detail } pageInfo { endCursor }
+            nodes { number at actor ... @include(if: $json) { type ticket_id: ticketId } text detail }
+            pageInfo { endCursor }
         }
     }"""
-    events = list(client.nodes(query, project=project_id, run=run_id, ticket=ticket_id, types=types))
-    entries = (
-        f"{each['number']:>5} {each['at'][11:19]} {each['actor']}  {each['text']}\n"
-        + textwrap.indent(each["detail"], " " * 6)
-        for each in events
-    )
-    text = "\n".join(entry.rstrip() for entry in entries)
-    output.result(as_json, {"events": events}, text or "Nothing of that kind is in the run's log.")
+    pages = client.pages(query, project=project_id, run=run_id, ticket=ticket_id, types=types, json=as_json)
+    if as_json:
+        output.result(as_json, {"events": [each for page in pages for each in page]}, "")
+        return
+    name, page = actors.namer(client, project_id), None
+    for page in filter(None, pages):
+        output.result(as_json, None, "\n".join(_entry(each, name(each["actor"])) for each in page))
+    if not page:
+        output.result(as_json, None, "Nothing of that kind is in the run's log.")
+
+
+def _entry(event: Any, name: str) -> str:
+    kind = event["actor"].partition(":")[0]
+    heading = f"{event['number']:>5} {event['at'][11:19]} {kind}:{name}  {event['text']}"
+    return f"{heading}\n{textwrap.indent(event['detail'], ' ' * 6)}".rstrip()

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from tallyworks.cli import output
+from tallyworks.cli import actors, output
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.options import ProjectOrWorkspace
 from tallyworks.cli.output import Json, Problem
@@ -145,10 +145,11 @@ def _show_calls(client: Client, selection: Selection, as_json: bool) -> None:
     calls = list(client.nodes(CALLS, **selection))
     total = format_usd(sum(parse_usd(call["cost_usd"]) for call in calls))
     counts = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    named = actors.namer(client, None)
     rows = (
         [
             call["settled_at"][:19].replace("T", " "),
-            call["actor_id"] if call["actor_kind"] == "AGENT" else KINDS[call["actor_kind"]],
+            named(f"{call['actor_kind'].lower()}:{call['actor_id']}"),
             f"{call['provider']}/{call['model']}",
             *(call[name] for name in counts),
             call["cost_usd"] + " (estimated)" * call["estimated"],

@@ -4,12 +4,13 @@ import getpass
 import os
 import re
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
 import typer
 
 from tallyworks.cli import output, remote
+from tallyworks.cli.actors import members
 from tallyworks.cli.client import Client, connect
 from tallyworks.cli.local import Connection, Home, ensure_up
 from tallyworks.cli.options import ProjectOrWorkspace, enum, group
@@ -132,15 +133,6 @@ def password(as_json: Json = False) -> None:
     query = "mutation($new: String!, $current: String!) { setPassword(password: $new, current: $current) }"
     client.ask(query, current=current, new=_secret("New password", twice=True))
     output.result(as_json, {}, "Your password is set.")
-
-
-def members(client: Client, project_id: str | None) -> list[Any]:
-    query = """query($project: ID, $after: String) {
-        members(projectId: $project, first: 200, after: $after) {
-            nodes { id name role inherited creator } pageInfo { endCursor }
-        }
-    }"""
-    return list(client.nodes(query, project=project_id))
 
 
 def _find(client: Client, project_id: str | None, name: str) -> str:

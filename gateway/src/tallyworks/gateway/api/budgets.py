@@ -7,16 +7,16 @@ import strawberry
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tallyworks.core.errors import Refusal, invalid
-from tallyworks.gateway.access import MAINTAINER, InProject
+from tallyworks.gateway.access import MAINTAINER, InProject, SignedIn
 from tallyworks.gateway.api.fields import Money, about, enum
 from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import field, mutation, query
-from tallyworks.gateway.api.scopes import ProjectScope
+from tallyworks.gateway.api.scopes import ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Context, Gateway
 from tallyworks.gateway.spend.visibility import BUDGET_AMOUNTS, BUDGET_STATE, sees_amounts
 from tallyworks.v1 import metering_pb2 as pb
-from tallyworks.v1.backlog_pb2 import FindTicketRequest
-from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, Scope
+from tallyworks.v1.backlog_pb2 import FindTicketRequest, ListProjectsRequest
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND, ProjectIds, Scope
 
 AREAS = ("dev", "qa", "infra")
 # A run reads its own budget and those of its tickets to report what they cost.
@@ -91,6 +91,15 @@ async def budgets(
     """A project's budgets, of every kind unless some are given."""
     found = await gateway.metering.ListBudgets(pb.ListBudgetsRequest(scope=scope, kinds=kinds, page=page))
     return connection(found.budgets, found.next_cursor)
+
+
+@query(Connection[Budget], SignedIn())
+async def project_budgets(context: Context, scope: WorkspaceScope, page: Paging) -> Connection[Budget]:
+    """The own budget of each project that you may see, in the order of `projects`."""
+    visible = await context.visible_projects(ListProjectsRequest(scope=scope, page=page))
+    among = ProjectIds(ids=[each.id for each in visible.projects])
+    found = await context.gateway.metering.GetProjectBudgets(among)
+    return connection(found.budgets, visible.next_cursor)
 
 
 @mutation(Budget, InProject(MAINTAINER))

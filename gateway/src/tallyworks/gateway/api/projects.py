@@ -63,13 +63,8 @@ async def projects(
 ) -> Connection[Project]:
     """The projects that you may see, oldest first. A name matches in any case."""
     request = pb.ListProjectsRequest(scope=scope, page=page, name=name, repository=repository)
-    person = context.person
-    if not person.role_in(""):
-        request.ids.extend(filter(person.role_in, {*person.roles, person.credential.project_id}))
-        if not request.ids:
-            return connection([], "")
     gateway = context.gateway
-    found = await gateway.backlog.ListProjects(request)
+    found = await context.visible_projects(request)
     if not waiting:
         return connection(found.projects, found.next_cursor)
     among = ProjectIds(ids=[each.id for each in found.projects])

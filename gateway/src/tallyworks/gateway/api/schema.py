@@ -21,6 +21,7 @@ from tallyworks.core.money import format_usd, parse_usd
 from tallyworks.gateway import api
 from tallyworks.gateway.api.changes import AnnouncesMutations
 from tallyworks.gateway.api.errors import CODES, CodedErrors
+from tallyworks.gateway.api.executor import Executor
 from tallyworks.gateway.api.fields import Count, Money
 from tallyworks.gateway.api.limits import Limits
 from tallyworks.gateway.api.money_paths import check_money
@@ -87,6 +88,7 @@ def build_schema(fields: Iterable[StrawberryField] = ()) -> strawberry.Schema:
     types: dict[str, Any] = {root.lower(): create_type(root, held) for root, held in roots.items()}
     schema = Schema(
         **types,
+        execution_context_class=Executor,
         config=StrawberryConfig(scalar_map=SCALARS),
         extensions=[CodedErrors, Limits, ValidationCache, AnnouncesMutations],
     )

@@ -1,7 +1,8 @@
 """Reports and the ledger as CSV, and spend as Prometheus metrics."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -80,14 +81,16 @@ async def calls_csv(request: Request, context: Context) -> Response:
     first = await anext(batches, None)
 
     async def chunks() -> AsyncIterator[str]:
-        batch = first
+        batch, people = first, dict[str, str]()
         header = [*CALL, *(f"rate_{name}" for name in RATES), "project", "actor"]
         try:
             yield cells.BYTE_ORDER_MARK + cells.lines([header])
             while batch:
                 await BREAKDOWNS.check(context, "")
-                people = await reports.people_names(context, (call.actor_id for call in batch.calls))
-                yield cells.lines(_call_rows(list(batch.calls), projects, people))
+                calls = list(batch.calls)
+                unseen = {call.actor_id for call in calls} - people.keys()
+                people |= {each: each for each in unseen} | await reports.people_names(context, unseen)
+                yield cells.lines(_call_rows(calls, projects, people))
                 batch = await anext(batches, None)
         finally:
             stream.cancel()
@@ -95,16 +98,23 @@ async def calls_csv(request: Request, context: Context) -> Response:
     return StreamingResponse(chunks(), headers=_headers("calls"))
 
 
+@lru_cache(maxsize=1024)
+def _rate_cells(rates: bytes | None) -> Sequence[object]:
+    """A ledger has few different rates."""
+    if rates is None:
+        return [None] * len(RATES)
+    return list(chain.from_iterable(cells.of(RATES, [Rates.FromString(rates)])))
+
+
 def _call_rows(
     calls: Sequence[Call], projects: dict[str, str], people: dict[str, str]
 ) -> Iterable[Sequence[object]]:
-    priced = [call.HasField("rates") for call in calls]
-    rates = cells.of(RATES, [call.rates for call in calls])
+    rates = (call.rates.SerializeToString() if call.HasField("rates") else None for call in calls)
     return zip(
         *cells.of(CALL, calls),
-        *([cell if known else None for cell, known in zip(each, priced, strict=True)] for each in rates),
+        *zip(*map(_rate_cells, rates), strict=True),
         (cells.text(projects.get(call.project_id, "")) for call in calls),
-        (cells.text(people.get(call.actor_id, call.actor_id)) for call in calls),
+        (cells.text(people[call.actor_id]) for call in calls),
         strict=True,
     )
 

@@ -1,12 +1,15 @@
 """Reading a repository for a person or an agent: its tree, its files, a search and its branches."""
 
+import io
 import re
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from tallyworks.core.errors import Refusal, invalid
 from tallyworks.execution.git.mirror import Mirror
-from tallyworks.execution.git.process import beginning, running
+from tallyworks.execution.git.process import beginning, blobs
 from tallyworks.v1 import browsing_pb2 as pb
 from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
@@ -17,6 +20,7 @@ MAX_FILE_BYTES = 1 << 20
 MAX_MATCHES = 200
 MAX_MATCH_CHARACTERS = 300
 MAX_SCANNED_BYTES = 128 << 20
+BATCH_BYTES = 2 << 20
 # About 80,000 files.
 MAX_LISTING_BYTES = 8 << 20
 
@@ -131,6 +135,31 @@ def _matches(path: str, content: bytes, wanted: str, limit: int) -> list[pb.Code
     return found
 
 
+def _batches(files: list[_Entry]) -> Iterator[list[_Entry]]:
+    ends = accumulate(each.size_bytes for each in files)
+    for _, batch in groupby(files, lambda _: next(ends) // BATCH_BYTES):
+        yield list(batch)
+
+
+def _scan(batch: list[_Entry], contents: bytes, text: str, found: pb.CodeSearch) -> None:
+    """A batch with no match and no binary file needs no look at each file."""
+    wanted = text.lower()
+    if b"\0" not in contents and wanted not in contents.decode(errors="replace").lower():
+        found.scanned_files += len(batch)
+        found.scanned_bytes += len(contents) - 2 * len(batch)
+        return
+    reading = io.BytesIO(contents)
+    for entry in batch:
+        if len(found.matches) > MAX_MATCHES:
+            return
+        if is_binary(content := reading.read(entry.size_bytes + 2)[1:-1]):
+            found.skipped_files += 1
+            continue
+        found.scanned_files += 1
+        found.scanned_bytes += entry.size_bytes
+        found.matches.extend(_matches(entry.path, content, wanted, MAX_MATCHES + 1))
+
+
 async def search(mirror: Mirror, commit: str, text: str, path: str = "") -> pb.CodeSearch:
     """The lines that hold a text, in any case, in one file or below a folder. It is not a pattern."""
     if not text.strip() or "\n" in text:
@@ -143,20 +172,12 @@ async def search(mirror: Mirror, commit: str, text: str, path: str = "") -> pb.C
     small = [each for each in files if each.size_bytes <= MAX_FILE_BYTES]
     found = pb.CodeSearch(commit=commit, cut=cut, skipped_files=len(files) - len(small))
     # `git grep` cannot say how far it came, nor stop after so many bytes.
-    feed, read_bytes = "".join(f"{each.blob}\n" for each in small).encode(), 0
-    async with running(mirror.path, "cat-file", "--batch=", "--buffer", feed=feed) as blobs:
-        for entry in small:
-            read_bytes += entry.size_bytes
-            if len(found.matches) > MAX_MATCHES or read_bytes > MAX_SCANNED_BYTES:
-                found.cut = True
-                break
-            content = (await blobs.readexactly(entry.size_bytes + 2))[1:-1]
-            if is_binary(content):
-                found.skipped_files += 1
-                continue
-            found.scanned_files += 1
-            found.scanned_bytes += entry.size_bytes
-            found.matches.extend(_matches(entry.path, content, text.lower(), MAX_MATCHES + 1))
+    affordable = small[: bisect(list(accumulate(each.size_bytes for each in small)), MAX_SCANNED_BYTES)]
+    found.cut |= len(affordable) < len(small)
+    for batch in _batches(affordable):
+        _scan(batch, await blobs(mirror.path, (each.blob for each in batch)), text, found)
+        if len(found.matches) > MAX_MATCHES:
+            break
     found.cut |= len(found.matches) > MAX_MATCHES
     del found.matches[MAX_MATCHES:]
     return found

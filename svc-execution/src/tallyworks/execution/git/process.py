@@ -6,7 +6,7 @@ import re
 import socket
 import subprocess
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -72,8 +72,12 @@ async def running(
     feed: bytes | IO[bytes] = b"",
     accept: Collection[int] = (0,),
     variables: Mapping[str, str] | None = None,
+    into: IO[bytes] | None = None,
 ) -> AsyncIterator[asyncio.StreamReader]:
-    """git's output. If that is read to its end, a failure is raised; if not, git is stopped."""
+    """git's output. If that is read to its end, a failure is raised; if not, git is stopped.
+
+    With `into`, the output goes to that file, and the stream only ends when git does.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWORKS_")}
     with ExitStack() as files:
         # Not pipes: a full one would stall git.
@@ -91,7 +95,8 @@ async def running(
         process = subprocess.Popen(
             ["git", *_OPTIONS, f"--git-dir={mirror}", *arguments],
             stdin=subprocess.DEVNULL if isinstance(feed, bytes) else feed,
-            stdout=theirs.fileno(),
+            stdout=into or theirs.fileno(),
+            pass_fds=[theirs.fileno()] if into else (),
             stderr=errors,
             env={**inherited, **_VARIABLES, **(variables or {})},
             # With no terminal, ssh fails where it would have asked.
@@ -141,6 +146,16 @@ async def git(
 ) -> bytes:
     async with running(mirror, *arguments, feed=feed, accept=accept, variables=variables) as output:
         return await output.read()
+
+
+async def blobs(mirror: Path, ids: Iterable[str]) -> bytes:
+    """Each between two newlines. Through a file, since git writes each alone and would wake us as often."""
+    feed = "".join(f"{each}\n" for each in ids).encode()
+    with TemporaryFile() as file:
+        async with running(mirror, "cat-file", "--batch=", "--buffer", feed=feed, into=file) as ending:
+            await ending.read()
+        file.seek(0)
+        return file.read()
 
 
 async def beginning(mirror: Path, max_bytes: int, *arguments: str) -> tuple[bytes, bool]:

@@ -145,8 +145,6 @@ CREATE TABLE ledger (
     body                    bytea NOT NULL,
     PRIMARY KEY (project_id, id)
 );
--- Rows arrive in order of time, so this finds a day's at almost no cost to a call.
-CREATE INDEX ON ledger USING brin (settled_at) WITH (autosummarize = on);
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -189,6 +187,9 @@ CREATE TABLE daily_spend (
     -- The input of the calls that reported cache reads, and the output of those that reported reasoning.
     cache_known_input_tokens      bigint NOT NULL,
     reasoning_known_output_tokens bigint NOT NULL,
+    -- These find a project's day in the ledger, which so needs no index by time.
+    first_id text COLLATE "C" NOT NULL,
+    last_id  text COLLATE "C" NOT NULL,
     PRIMARY KEY (
         workspace_id, grain, day, project_id, session_id, provider, model, host, actor_kind, actor_id,
         key_id, key_owner_id
@@ -206,7 +207,8 @@ BEGIN
         coalesce(sum(cached_tokens), 0), coalesce(sum(cache_write_tokens), 0),
         coalesce(sum(least(reasoning_tokens, output_tokens)) FILTER (WHERE reasoning_tokens IS NOT NULL), 0),
         coalesce(sum(input_tokens) FILTER (WHERE cached_tokens IS NOT NULL), 0),
-        coalesce(sum(output_tokens) FILTER (WHERE reasoning_tokens IS NOT NULL), 0)
+        coalesce(sum(output_tokens) FILTER (WHERE reasoning_tokens IS NOT NULL), 0),
+        min(id), max(id)
     FROM added, LATERAL (VALUES
         ('detail', project_id, CASE actor_kind WHEN 'user' THEN session_id ELSE '' END, provider, model,
             coalesce(host, provider), actor_kind, actor_id, key_id, key_owner_id),
@@ -230,7 +232,9 @@ BEGIN
         reasoning_tokens = sums.reasoning_tokens + excluded.reasoning_tokens,
         cache_known_input_tokens = sums.cache_known_input_tokens + excluded.cache_known_input_tokens,
         reasoning_known_output_tokens =
-            sums.reasoning_known_output_tokens + excluded.reasoning_known_output_tokens;
+            sums.reasoning_known_output_tokens + excluded.reasoning_known_output_tokens,
+        first_id = least(sums.first_id, excluded.first_id),
+        last_id = greatest(sums.last_id, excluded.last_id);
     RETURN NULL;
 END $$;
 CREATE TRIGGER roll_up AFTER INSERT ON ledger REFERENCING NEW TABLE AS added EXECUTE FUNCTION roll_up();

@@ -23,4 +23,6 @@ async def batches(db: Queries, request: pb.ExportCallsRequest) -> AsyncIterator[
             start = ledger.c.id >= first_id
             while calls := await ledger.fetch(db, span.where(start)):
                 yield ListCallsResponse(calls=settled_in(calls, day, day))
+                if calls[-1].id == last_id:
+                    break
                 start = ledger.c.id > calls[-1].id

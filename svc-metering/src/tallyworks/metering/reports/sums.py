@@ -21,7 +21,7 @@ rollup = sa.table(
     "daily_spend",
     sa.column("day", sa.Date),
     sa.column("actor_kind", EnumName(_actor_kind)),
-    *(sa.column(name, sa.Text) for name in _TEXTS.split()),
+    *(sa.column(name, sa.Text) for name in (*_TEXTS.split(), "first_id", "last_id")),
     *(sa.column(name, sa.BigInteger) for name in SUMS),
 )
 _TIMES = {
