@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sized
 
 from tallyworks.backlog.ticket_files.limits import MAX_TITLE_CHARS
 from tallyworks.backlog.ticket_files.tickets import clean
-from tallyworks.core.errors import invalid
+from tallyworks.core.errors import Refusal, invalid
+from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
 NAMED_AT_MOST = 30
 # Only these marks are accents. Those of other scripts, such as Devanagari's vowels, tell words apart.
@@ -56,6 +57,10 @@ def listed(names: Collection[str], most: int = NAMED_AT_MOST) -> str:
 
 def cut(value: str, most: int) -> str:
     return value if len(value) <= most else f"{value[: most - 1]}…"
+
+
+def unknown(what: str, reference: str, valid: str) -> Refusal:
+    return Refusal(ERROR_CODE_NOT_FOUND, f"There is no {what} {cut(reference, 100)!r}. {valid}")
 
 
 def refuse_cycle(graph: Mapping[str, Iterable[str]], names: Mapping[str, str], problem: str) -> None:

@@ -4,7 +4,7 @@ import re
 
 from tallyworks.backlog import checks
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.tables import current, tickets
+from tallyworks.backlog.tables import current, newest, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import invalid
 from tallyworks.core.names import new_id, path_name
@@ -51,7 +51,5 @@ async def _decision_path(change: Change, request: AddChoreRequest, title: str) -
 
 async def decisions(db: Queries, project_id: str) -> list[Ticket]:
     """The latest records, oldest first."""
-    records = tickets.table.select().where(
-        current(tickets, project_id), tickets.c.story_id == "", tickets.c.path.regexp_match(r"/\d{4,}-[^/]*$")
-    )
-    return (await tickets.fetch(db, records.order_by(tickets.c.id.desc()).limit(DECISIONS_LISTED)))[::-1]
+    is_record = (tickets.c.story_id == "") & tickets.c.path.regexp_match(r"/\d{4,}-[^/]*$")
+    return (await newest(db, tickets, DECISIONS_LISTED, current(tickets, project_id), is_record))[::-1]

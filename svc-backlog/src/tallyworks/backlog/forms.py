@@ -44,7 +44,7 @@ async def _affected(change: Change, names: Sequence[str]) -> list[str]:
         found = rules.find(name) or stories.find(name) or tickets.find(name)
         if found is None:
             valid = await references.choices(tx, project_id, tables.rules, tables.stories, tables.tickets)
-            raise references.unknown("rule, story or ticket", name, valid)
+            raise checks.unknown("rule, story or ticket", name, valid)
         keys.append(found.key)
     return list(dict.fromkeys(keys))
 
@@ -77,7 +77,7 @@ async def answer(change: Change, request: pb.AnswerFormRequest) -> pb.Form:
     for name in request.answers:
         if name.lower() not in names:
             valid = f"Its questions are {checks.listed([question.key for question in form])}."
-            raise references.unknown("question in this form named", name, valid)
+            raise checks.unknown("question in this form named", name, valid)
     given = {names[name.lower()]: words for name, words in request.answers.items()}
     for question in form:
         words = given.get(question.id, "")

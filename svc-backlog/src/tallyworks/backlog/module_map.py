@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 
 from tallyworks.backlog import checks
-from tallyworks.core.errors import Refusal, invalid
+from tallyworks.core.errors import invalid
 from tallyworks.core.names import is_pinned_image
 from tallyworks.v1 import architecture_pb2 as pb
-from tallyworks.v1.common_pb2 import ERROR_CODE_NOT_FOUND
 
 MAX_MODULES = 30
 MAX_OFFERS = 40
@@ -22,7 +21,7 @@ _NAME = re.compile(r"(?=.{1,30}$)[a-z0-9]+(-[a-z0-9]+)*")
 def require_module(name: str, modules: Collection[str]) -> None:
     if name not in modules:
         valid = f"The modules are {checks.listed(modules)}." if modules else "Save a module map first."
-        raise Refusal(ERROR_CODE_NOT_FOUND, f"There is no module {checks.cut(name, 60)!r}. {valid}")
+        raise checks.unknown("module", name, valid)
 
 
 def check_map(modules: Sequence[pb.Module]) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from tallyworks.backlog import (
     architecture,
+    assignments,
     build_order,
     changes,
     checks,
@@ -103,8 +104,7 @@ class Planning(PlanningServiceServicer):
 
     async def GetStory(self, request: stories_pb2.GetStoryRequest, context: Context) -> stories_pb2.Story:
         project = await projects.get(self.db, request.scope)
-        modules = await story_store.module_names(self.db, project.id)
-        return await story_store.get(self.db, project.id, request.story, modules)
+        return await story_store.get(self.db, project.id, request.story)
 
     async def ListStories(
         self, request: stories_pb2.ListStoriesRequest, context: Context
@@ -115,7 +115,7 @@ class Planning(PlanningServiceServicer):
     async def AssignModules(
         self, request: stories_pb2.AssignModulesRequest, context: Context
     ) -> stories_pb2.StoryResults:
-        return await make_once(self.db, request, stories_pb2.StoryResults, promotion.assign)
+        return await make_once(self.db, request, stories_pb2.StoryResults, assignments.assign)
 
     async def SaveModuleMap(
         self, request: architecture_pb2.SaveModuleMapRequest, context: Context

@@ -1,22 +1,24 @@
-"""Moving stories: promotion, return, modules, and following their tickets and the map."""
+"""Moving stories: promotion, return, and following their tickets and the map."""
 
 from collections.abc import Collection, Sequence
 
-from tallyworks.backlog import checks, module_map, questions, references, story_states, story_store
+from tallyworks.backlog import checks, questions, references, story_states, story_store
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.story_states import DONE, DRAFT
-from tallyworks.backlog.tables import among, current, stories, tickets
+from tallyworks.backlog.tables import current, stories
 from tallyworks.core.errors import Refusal
 from tallyworks.core.names import new_id
 from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.backlog_pb2 import Ticket
-from tallyworks.v1.common_pb2 import ERROR_CODE_TICKET_UNDER_WAY
 
 MAX_AT_ONCE = 5000
 MAX_REASON = 1500
 
+# What became of one reference among several.
+Outcome = tuple[str, pb.Story | None, Refusal | None]
 
-async def _advance(change: Change, drafts: Collection[pb.Story], modules: Collection[str]) -> list[str]:
+
+async def advance(change: Change, drafts: Collection[pb.Story], modules: Collection[str]) -> list[str]:
     """Promotes or proposes drafts that are complete. Returns the warnings."""
     if not drafts:
         return []
@@ -39,26 +41,24 @@ async def promote(change: Change, request: pb.PromoteStoriesRequest) -> pb.Story
     await story_store.fill(tx, found, modules)
 
     known, valid = references.Index(found), ""
-    outcomes: list[tuple[str, pb.Story | None, Refusal | None]] = []
+    outcomes: list[Outcome] = []
     complete = {}
     for reference in request.stories or [story.key for story in found]:
         story, refusal = known.find(reference), None
         try:
             if story is None:
                 valid = valid or await references.choices(tx, project_id, stories)
-                raise references.unknown("story", reference, valid)
+                raise checks.unknown("story", reference, valid)
             story_states.require_promotable(story, modules)
             if story.state == DRAFT:
                 complete[story.id] = story
         except Refusal as error:
             refusal = error
         outcomes.append((reference, story, refusal))
-    return _response(outcomes, await _advance(change, complete.values(), modules))
+    return results_of(outcomes, await advance(change, complete.values(), modules))
 
 
-def _response(
-    outcomes: Sequence[tuple[str, pb.Story | None, Refusal | None]], warnings: Sequence[str]
-) -> pb.StoryResults:
+def results_of(outcomes: Sequence[Outcome], warnings: Sequence[str]) -> pb.StoryResults:
     results = [
         pb.StoryResult(reference=reference, story=story, error=refusal.error if refusal else None)
         for reference, story, refusal in outcomes
@@ -66,66 +66,8 @@ def _response(
     return pb.StoryResults(results=results, warnings=warnings)
 
 
-def _place(story: pb.Story, ticket_id: str, module: str, modules: Collection[str]) -> bool:
-    """Gives the module to one ticket, or to all that can move. Returns whether any did."""
-    story_states.require_current(story)
-    module_map.require_module(module, modules)
-    moving = [ticket for ticket in story.tickets if ticket_id in ("", ticket.id) and ticket.module != module]
-    stuck = [ticket.key for ticket in moving if not story_states.place(ticket, module, modules)]
-    if stuck and ticket_id:
-        message = f"{stuck[0]} is under way or merged, so it stays in {moving[0].module}."
-        raise Refusal(ERROR_CODE_TICKET_UNDER_WAY, message)
-    return len(stuck) < len(moving)
-
-
-async def assign(change: Change, request: pb.AssignModulesRequest) -> pb.StoryResults:
-    tx, project_id = change.tx, change.project.id
-    checks.amount("assignments in one request", request.assignments, MAX_AT_ONCE, least=1)
-    modules = await story_store.module_names(tx, project_id)
-    names = [assignment.reference for assignment in request.assignments]
-    named_tickets = await tickets.all(
-        tx, current(tickets, project_id), tickets.c.story_id != "", references.named(tickets, names)
-    )
-    wanted = references.named(stories, names) | among(
-        stories.c.id, {ticket.story_id for ticket in named_tickets}
-    )
-    found = await stories.all(tx, stories.c.project_id == project_id, wanted)
-    await story_store.fill(tx, found, modules)
-
-    known_stories, known_tickets, valid = references.Index(found), references.Index(named_tickets), ""
-    outcomes: list[tuple[str, pb.Story | None, Refusal | None]] = []
-    placed, moved = {}, {}
-    for assignment in request.assignments:
-        story, refusal = known_stories.find(assignment.reference), None
-        try:
-            ticket = None if story else known_tickets.find(assignment.reference)
-            story = known_stories.find(ticket.story_id) if ticket else story
-            if story is None:
-                valid = valid or await references.choices(tx, project_id, stories, tickets)
-                raise references.unknown("story or ticket of a story", assignment.reference, valid)
-            if _place(story, ticket.id if ticket else "", assignment.module.strip(), modules):
-                moved[story.id] = story
-            placed[story.id] = story
-        except Refusal as error:
-            refusal = error
-        outcomes.append((assignment.reference, story, refusal))
-
-    if moved:
-        for story in moved.values():
-            story_states.settle(story, modules)
-        await story_store.save_versions(change, moved.values())
-        await change.announce(f"Gave modules to {checks.listed([story.key for story in moved.values()])}.")
-    due = [
-        each
-        for each in placed.values()
-        if each.state == DRAFT and not (each.missing or each.returned_because)
-    ]
-    return _response(outcomes, await _advance(change, due if change.by_agent else [], modules))
-
-
 async def send_back(change: Change, request: pb.ReturnStoryRequest) -> pb.Story:
-    modules = await story_store.module_names(change.tx, change.project.id)
-    story = await story_store.get(change.tx, change.project.id, request.story, modules)
+    story = await story_store.get(change.tx, change.project.id, request.story)
     story_states.send_back(story, checks.text("The reason", request.reason, MAX_REASON))
     await story_store.save(change, [story])
     await change.tx.publish(pb.StoryReturned(id=new_id(), scope=change.scope, story=story), story.project_id)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tallyworks.backlog import checks, references
+from tallyworks.backlog import checks
 from tallyworks.backlog.changes import Change
-from tallyworks.backlog.tables import count, current, questions, tickets
+from tallyworks.backlog.tables import count, current, newest, questions, tickets
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.records import Condition
@@ -48,8 +48,7 @@ async def decisions(db: Queries, project_id: str, touching: Sequence[str] = ()) 
 
 
 async def latest_open(db: Queries, project_id: str) -> list[pb.Question]:
-    waiting = questions.table.select().where(unanswered(project_id))
-    return await questions.fetch(db, waiting.order_by(questions.c.id.desc()).limit(LATEST))
+    return await newest(db, questions, LATEST, unanswered(project_id))
 
 
 async def still_open(db: Queries, project_id: str) -> list[str]:
@@ -72,9 +71,7 @@ async def cited(db: Queries, project_id: str, reference: str) -> pb.Question:
         return question
     known = [*await latest_open(db, project_id), *await decisions(db, project_id)]
     names = ", ".join(f"{each.key} {checks.cut(each.text, 50)!r}" for each in known)
-    raise references.unknown(
-        "question", name, f"The latest are {names}." if known else "None has been asked."
-    )
+    raise checks.unknown("question", name, f"The latest are {names}." if known else "None has been asked.")
 
 
 async def search(db: Queries, request: pb.ListQuestionsRequest) -> pb.ListQuestionsResponse:

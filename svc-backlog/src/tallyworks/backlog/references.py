@@ -11,7 +11,7 @@ from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.records import Condition, Records
 from tallyworks.v1.backlog_pb2 import Ticket
-from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS, ERROR_CODE_NOT_FOUND
+from tallyworks.v1.common_pb2 import ERROR_CODE_ALREADY_EXISTS
 from tallyworks.v1.rules_pb2 import Rule
 from tallyworks.v1.stories_pb2 import Story
 
@@ -73,10 +73,6 @@ async def choices(db: Queries, project_id: str, *kinds: Records[Any]) -> str:
     return " ".join(sentences)
 
 
-def unknown(what: str, reference: str, valid: str) -> Refusal:
-    return Refusal(ERROR_CODE_NOT_FOUND, f"There is no {what} {checks.cut(reference, 100)!r}. {valid}")
-
-
 async def get_all(db: Queries, records: Records[R], project_id: str, references: Collection[str]) -> list[R]:
     """In the order given, and each once."""
     known = await index(db, records, project_id, references)
@@ -85,7 +81,7 @@ async def get_all(db: Queries, records: Records[R], project_id: str, references:
         record = known.find(reference)
         if record is None:
             what = records.message.DESCRIPTOR.name.lower()
-            raise unknown(what, reference, await choices(db, project_id, records))
+            raise checks.unknown(what, reference, await choices(db, project_id, records))
         found[record.id] = record
     return list(found.values())
 

@@ -37,10 +37,9 @@ async def _overlap(db: Queries, story: pb.Story) -> list[str]:
 
 async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResponse:
     tx, project_id = change.tx, change.project.id
-    modules = await story_store.module_names(tx, project_id)
     cited = await questions.cited(tx, project_id, request.question) if request.question else None
     if request.story:
-        story = await story_store.get(tx, project_id, request.story, modules)
+        story = await story_store.get(tx, project_id, request.story)
         story_states.require_editable(story, cited)
     else:
         story = pb.Story(
@@ -56,7 +55,7 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
             each.key for each in await references.get_all(tx, rules, project_id, request.rules)
         ]
     dropped = await story_tickets.replace(change, story, request.tickets) if request.tickets else []
-    story_states.settle(story, modules)
+    story_states.settle(story, await story_store.module_names(tx, project_id))
 
     warnings = [] if request.story else await _overlap(tx, story)
     await story_store.save_versions(change, [story])
@@ -73,8 +72,7 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
 
 
 async def archive(change: Change, request: pb.ArchiveStoryRequest) -> pb.Story:
-    modules = await story_store.module_names(change.tx, change.project.id)
-    story = await story_store.get(change.tx, change.project.id, request.story, modules)
+    story = await story_store.get(change.tx, change.project.id, request.story)
     story_states.archive(story)
     await story_store.save(change, [story])
     freed = await story_store.save_retired(change, [ticket for ticket in story.tickets if ticket.archived])

@@ -63,7 +63,7 @@ async def save_retired(change: Change, retired: Sequence[Ticket]) -> list[str]:
     return [ticket.key for ticket in waiting]
 
 
-async def get(db: Queries, project_id: str, reference: str, modules: Collection[str]) -> pb.Story:
+async def get(db: Queries, project_id: str, reference: str) -> pb.Story:
     story = await references.get(db, stories, project_id, reference)
-    await fill(db, [story], modules)
+    await fill(db, [story], await module_names(db, project_id))
     return story

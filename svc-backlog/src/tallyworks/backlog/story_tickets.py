@@ -71,7 +71,7 @@ async def _link(
             if dependency is None or dependency.archived or dependency.id in dropped:
                 valid = await references.choices(tx, project_id, tickets)
                 here = "A ticket depends on other tickets: of this story by title, or of the project."
-                raise references.unknown("ticket", name, f"{here} {valid}")
+                raise checks.unknown("ticket", name, f"{here} {valid}")
             needed.append(dependency.id)
         # A ticket that has begun has built on its dependencies.
         if ticket.state == TICKET_STATE_TO_DO:

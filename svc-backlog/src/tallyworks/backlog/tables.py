@@ -1,9 +1,10 @@
 """The tables that several features share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from google.protobuf.message import Message
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from tallyworks.core.database import Queries
@@ -11,6 +12,8 @@ from tallyworks.core.records import Condition, Records
 from tallyworks.v1.backlog_pb2 import Question, Ticket
 from tallyworks.v1.rules_pb2 import Rule
 from tallyworks.v1.stories_pb2 import Story
+
+M = TypeVar("M", bound=Message)
 
 tickets = Records(
     Ticket,
@@ -36,6 +39,11 @@ def current(records: Records[Any], project_id: str) -> Condition:
     """The project's rows, less the archived ones."""
     in_project = records.c.project_id == project_id
     return in_project & ~records.c.archived if "archived" in records.c else in_project
+
+
+async def newest(db: Queries, records: Records[M], limit: int, *where: Condition) -> list[M]:
+    statement = records.table.select().where(*where).order_by(records.c.id.desc())
+    return await records.fetch(db, statement.limit(limit))
 
 
 async def count(db: Queries, records: Records[Any], *where: Condition) -> int:
