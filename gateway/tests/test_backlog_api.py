@@ -187,7 +187,11 @@ async def test_the_command_takes_a_story_from_draft_to_done(plan, run):
     assert len(json.loads(await run("backlog --state done --json"))["stories"]) == 1
     assert "1 merged" in await run("metrics")
 
-    await plan.add_story("Spare", rules=[(await plan.add_rule("Spare")).rule.key])
+    await plan.add_story("Spare", epic="Extras", rules=[(await plan.add_rule("Spare")).rule.key])
+    listed = [line.split() for line in (await run("epic list")).splitlines()[1:]]
+    assert listed == [["done", "1/1", "1/1", "Links"], ["draft", "0/1", "0/1", "Extras"]]
+    assert "Shorten" not in await run("backlog --epic extras")
+    assert (await run("epic rename extras LINKS")).split()[-5:] == ["in", "progress", "1/2", "1/2", "Links"]
     await run("story archive S2")
     assert (await run("rules")).endswith("R2    none     Spare\n1 of 2 uncovered.\n")
     assert "web: Does web\n  uses: store\n  no contract yet" in await run("architecture")

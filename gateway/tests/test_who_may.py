@@ -79,11 +79,12 @@ TABLE = [
     ),
     (
         at_least("viewer") | {TOKEN},
-        "backlog rules story stories artifactVersions architecture deliveryMetrics",
+        "backlog rules epics story stories artifactVersions architecture deliveryMetrics",
     ),
     (
         at_least("developer") | {TOKEN},
-        "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm",
+        "saveBrief saveRule saveStory assignModules promoteStories returnStory archiveStory answerForm "
+        "renameEpic",
     ),
     ({"owner"}, "spend calls"),
     (at_least("developer") | {TOKEN}, "rateResult"),

@@ -457,3 +457,26 @@ async def test_a_title_close_in_meaning_is_a_warning_at_the_platform_s_cost(star
         assert "budget" in (await plan.add_rule("Spent")).warnings[0]
         monkeypatch.setattr(duplicates, "TIME_LIMIT_S", 0)
         assert list((await plan.add_rule("Slow")).warnings) == [f"{SKIPPED}: it took too long."]
+
+
+async def test_an_epic_is_the_current_stories_that_name_it_in_any_spelling(mapped):
+    await mapped.add_story("Pay", "Card", "Cash", epic="Café sales")
+    await mapped.add_story("Refund", epic="Returns")
+    tip = await mapped.add_story("Tip", epic="cafe  SALES")
+    await mapped.add_story("Loose")
+    assert tip.story.epic == "Café sales"
+
+    first = await mapped.ListEpics(page={"size": 1})
+    rest = await mapped.ListEpics(page={"size": 1, "after": first.next_cursor})
+    counts = [(each.title, each.story_count, each.ticket_count) for each in (*first.epics, *rest.epics)]
+    assert (counts, rest.next_cursor) == ([("Café sales", 2, 3), ("Returns", 1, 1)], "")
+
+    assert (await mapped.RenameEpic(epic="cafe sales", title="Cafe Sales")).title == "Cafe Sales"
+    renamed = await mapped.GetStory(story="Tip")
+    assert (renamed.epic, renamed.provenance.version, len(renamed.tickets)) == ("Cafe Sales", 2, 1)
+
+    await mapped.ArchiveStory(story="Refund")
+    assert (await mapped.ListStories(epic="returns", archived=True)).total == 1
+    assert await code(mapped.ListStories(epic="Returns")) == "not_found"
+    assert await code(mapped.RenameEpic(epic="", title="All the rest")) == "not_found"
+    assert await code(mapped.RenameEpic(epic="Cafe Sales", title="\u200b")) == "invalid"

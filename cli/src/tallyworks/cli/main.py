@@ -14,7 +14,7 @@ from tallyworks.cli import output
 FEATURES = {
     "Work": "demo run chat",
     "Steering": "steer",
-    "The backlog": "tickets backlog stories search",
+    "The backlog": "tickets backlog epics stories search",
     "Projects": "projects repo sandboxes locations webhooks",
     "Agents": "policy instructions learning",
     "Models and money": "providers models spend budgets",

@@ -10,6 +10,7 @@ from tallyworks.backlog import (
     changes,
     checks,
     chores,
+    epics,
     forms,
     metrics,
     overview,
@@ -116,6 +117,15 @@ class Planning(PlanningServiceServicer):
         self, request: stories_pb2.AssignModulesRequest, context: Context
     ) -> stories_pb2.StoryResults:
         return await make_once(self.db, request, stories_pb2.StoryResults, assignments.assign)
+
+    async def ListEpics(
+        self, request: stories_pb2.ListEpicsRequest, context: Context
+    ) -> stories_pb2.ListEpicsResponse:
+        project = await projects.get(self.db, request.scope)
+        return await epics.search(self.db, project.id, request.page)
+
+    async def RenameEpic(self, request: stories_pb2.RenameEpicRequest, context: Context) -> stories_pb2.Epic:
+        return await make(self.db, request, epics.rename)
 
     async def SaveModuleMap(
         self, request: architecture_pb2.SaveModuleMapRequest, context: Context

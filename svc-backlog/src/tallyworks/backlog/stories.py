@@ -1,6 +1,6 @@
 """Writing, archiving and listing stories."""
 
-from tallyworks.backlog import checks, questions, references, story_states, story_store, story_tickets
+from tallyworks.backlog import checks, epics, questions, references, story_states, story_store, story_tickets
 from tallyworks.backlog.changes import Change
 from tallyworks.backlog.tables import count, current, rules, stories
 from tallyworks.core.database import Queries
@@ -23,8 +23,7 @@ def _write(story: pb.Story, request: pb.SaveStoryRequest) -> None:
         story.requirements[:] = filter(None, requirements)
     ready = checks.text("The definition of ready", request.definition_of_ready, MAX_DEFINITION, least=0)
     done = checks.text("The definition of done", request.definition_of_done, MAX_DEFINITION, least=0)
-    epic = checks.line("The epic's title", request.epic, least=0)
-    story.MergeFrom(pb.Story(epic=epic, definition_of_ready=ready, definition_of_done=done))
+    story.MergeFrom(pb.Story(definition_of_ready=ready, definition_of_done=done))
 
 
 async def _overlap(db: Queries, story: pb.Story) -> list[str]:
@@ -49,6 +48,8 @@ async def save(change: Change, request: pb.SaveStoryRequest) -> pb.SaveStoryResp
 
     await references.give_title(tx, story, request.title or story.title)
     _write(story, request)
+    if request.epic.strip():
+        await epics.join(tx, story, request.epic)
     if request.rules:
         checks.amount("rules in a story", request.rules, MAX_RULES)
         story.rule_keys[:] = [
@@ -93,6 +94,10 @@ async def search(db: Queries, request: pb.ListStoriesRequest) -> pb.ListStoriesR
     if request.rule:
         rule = await references.get(db, rules, project_id, request.rule)
         where.append(stories.c.rule_keys.contains([rule.key]))
+    if request.epic:
+        if not request.archived:
+            await epics.require(db, project_id, request.epic)
+        where.append(epics.titled(request.epic))
     found, next_cursor = await stories.page(db, request.page, *where)
     await story_store.fill(db, found, await story_store.module_names(db, project_id))
     return pb.ListStoriesResponse(

@@ -24,7 +24,9 @@ tickets = Records(
 questions = Records(Question, "questions", columns="project_id key form_id folded_text affects answer")
 rules = Records(Rule, "rules", columns="project_id key title folded_title")
 stories = Records(
-    Story, "stories", columns="project_id key title folded_title rule_keys modules state proposed archived"
+    Story,
+    "stories",
+    columns="project_id key title folded_title epic folded_epic rule_keys modules state proposed archived",
 )
 # The runs that have claimed a ticket.
 claimers = sa.table("claimers", sa.column("project_id"), sa.column("run_id"))

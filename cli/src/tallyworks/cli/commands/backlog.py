@@ -21,19 +21,20 @@ def backlog(
         typer.Option(help="Only these stories."),
     ] = None,
     rule: Annotated[str, typer.Option(metavar="KEY", help="Only the stories that cite this rule.")] = "",
+    epic: Annotated[str, typer.Option(metavar="TITLE", help="Only the stories of this epic.")] = "",
     as_json: Json = False,
 ) -> None:
     """List a project's stories."""
     query = f"""query(
         $project: ID!, $after: String, $states: [StoryState!], $rule: String!, $proposed: Boolean!,
-        $archived: Boolean!
+        $archived: Boolean!, $epic: String!
     ) {{ stories(
         projectId: $project, first: 200, after: $after, states: $states, rule: $rule, proposedOnly: $proposed,
-        archived: $archived
+        archived: $archived, epic: $epic
     ) {{ nodes {{ key title epic modules {STANDING} tickets {{ state }} }} pageInfo {{ endCursor }} }} }}"""
     flags = {"proposed": state == "proposed", "archived": state == "archived"}
     states = [enum(state)] if state and state not in flags else None
-    found = list_here(project, query, states=states, rule=rule, **flags)
+    found = list_here(project, query, states=states, rule=rule, epic=epic, **flags)
     rows = (
         [each["key"], standing(each), _merged(each), ", ".join(each["modules"]), each["title"]]
         for each in found

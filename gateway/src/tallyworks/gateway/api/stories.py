@@ -88,12 +88,19 @@ async def stories(
     page: Paging,
     states: Annotated[list[StoryState] | None, argument("Only those in these states.")] = None,
     rule: Annotated[str, argument("Only those that cite this rule.")] = "",
+    epic: Annotated[str, argument("Only those of the epic with this title.")] = "",
     proposed_only: Annotated[bool, argument("Only those that wait for a person to promote them.")] = False,
     archived: Annotated[bool, argument("The archived ones instead.")] = False,
 ) -> StoryConnection:
     """A project's stories with their tickets, oldest first."""
     request = pb.ListStoriesRequest(
-        scope=scope, page=page, states=states, rule=rule, proposed_only=proposed_only, archived=archived
+        scope=scope,
+        page=page,
+        states=states,
+        rule=rule,
+        epic=epic,
+        proposed_only=proposed_only,
+        archived=archived,
     )
     found = await gateway.planning.ListStories(request)
     return connection_with(StoryConnection, found.stories, found.next_cursor, total=found.total)

@@ -71,6 +71,8 @@ def upgrade() -> None:
             key          text NOT NULL,
             title        text NOT NULL,
             folded_title text NOT NULL,
+            epic         text NOT NULL,
+            folded_epic  text NOT NULL,
             rule_keys    text[] NOT NULL,
             modules      text[] NOT NULL,
             state        text NOT NULL CHECK (state IN ('draft', 'ready', 'in_progress', 'done')),
@@ -82,6 +84,7 @@ def upgrade() -> None:
         CREATE INDEX ON stories (project_id, id);
         CREATE INDEX ON stories (project_id) WHERE proposed AND NOT archived;
         CREATE INDEX ON stories USING hash (folded_title);
+        CREATE INDEX ON stories USING hash (folded_epic);
 
         CREATE TABLE versions (
             id         text PRIMARY KEY,
