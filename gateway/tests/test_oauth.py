@@ -6,6 +6,7 @@ from yarl import URL
 
 from support.gateway import start_gateway
 from support.oauth import PATHS, registered
+from tallyworks.cli.output import Problem
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +56,20 @@ async def test_a_name_at_the_host_opens_no_account_until_it_is_linked(gateway, h
         assert (await tab.get(begin)).status == 403
         assert (await tab.get(f"{begin}?link=yes")).status == 401
         await tab.get(await person.ask("mutation { createSignInLink }"))
-        await tab.get(f"{begin}?link=yes")
+        assert (await tab.get(f"{begin}?link=yes")).url.path == "/workspace/settings/account"
     async with browser() as tab:
         await tab.get(begin)
         assert (await me(tab, gateway))["name"] == name
+
+        (linked,) = await person.ask("{ linkedUsers { host subject name } }")
+        assert linked.pop("name") == name
+        unlink = "mutation($host: String!, $subject: String!) { unlinkUser(host: $host, subject: $subject) }"
+        assert not await (await gateway.person()).ask(unlink, **linked)
+        with pytest.raises(Problem, match="Set a password first"):
+            await person.ask(unlink, **linked)
+        await person.ask('mutation { setPassword(password: "a long enough password") }')
+        assert await person.ask(unlink, **linked)
+        assert (await tab.get(begin)).status == 403
 
 
 @pytest.mark.parametrize("fault", ["another browser", "altered", "expired", "wrong code"])

@@ -34,7 +34,8 @@ TABLE = [
     (PEOPLE, "agents signOut changes projects projectBudgets gates models priceHistory"),
     (
         PEOPLE - {TOKEN},
-        "workspaces createSignInLink setPassword revokeToken /cookie providers keys deleteKey",
+        """workspaces createSignInLink setPassword revokeToken /cookie providers keys deleteKey linkedUsers
+        unlinkUser""",
     ),
     (at_least("developer") | {OUTSIDER}, "saveKey testKey"),
     (at_least("maintainer") | {OUTSIDER}, "createProject"),

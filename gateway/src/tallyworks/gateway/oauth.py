@@ -22,8 +22,9 @@ from tallyworks.v1.accounts_pb2 import CREDENTIAL_KIND_INVITATION, Identity
 
 BROWSER_COOKIE = "tallyworks-oauth"
 STATE_LIFETIME_S = 600
+ACCOUNT_PAGE = "/workspace/settings/account"
 
-identities = Records(Identity, "identities", key="host subject")
+identities = Records(Identity, "identities", key="host subject", columns="account_id")
 
 
 def _host(request: Request, context: Context) -> tuple[Host, str]:
@@ -71,20 +72,22 @@ async def finish(request: Request, context: Context) -> Response:
         identity = await identities.find(tx, identities.c.host == host.url, identities.c.subject == subject)
         if identity is None and (state["link"] or state["invitation"]):
             account_id = context.person.account.id if state["link"] else await _new_account(tx, name, subject)
-            identity = Identity(host=host.url, subject=subject, account_id=account_id)
+            identity = Identity(host=host.url, subject=subject, account_id=account_id, name=name)
             await identities.add(tx, identity)
         if identity is None:
             raise forbidden(
-                f"That {host.title} user has no account here. Ask for an invitation.",
+                f"That {host.title} user has no account here. Ask for an invitation, "
+                "or sign in another way and link it in your account's settings."
             )
         if state["link"] and identity.account_id != context.person.account.id:
             raise conflict(f"That {host.title} user signs in to another account.")
         if state["invitation"]:
             invitation = await accounts.redeem(tx, CREDENTIAL_KIND_INVITATION, state["invitation"])
-            secret = await members.join(tx, invitation, identity.account_id)
+            response = pages.signed_in(context, await members.join(tx, invitation, identity.account_id))
+        elif state["link"]:
+            response = RedirectResponse(ACCOUNT_PAGE, 303)
         else:
-            secret = await accounts.sign_in(tx, identity.account_id)
-    response = pages.signed_in(context, secret)
+            response = pages.signed_in(context, await accounts.sign_in(tx, identity.account_id))
     response.delete_cookie(BROWSER_COOKIE)
     return response
 

@@ -10,6 +10,7 @@ import { Input, type Values } from "@/ui/Form";
 import { Section } from "@/ui/Page";
 import { SelectSetting, SettingRow } from "@/ui/Setting";
 import { toast } from "@/ui/Toasts";
+import { LinkedUsers } from "./LinkedUsers";
 import { Tokens } from "./Tokens";
 
 const SetPassword = graphql(`
@@ -46,6 +47,7 @@ export function Account() {
               <NewPassword label="New password" />
             </Asks>
           </SettingRow>
+          <LinkedUsers />
           <SelectSetting
             label="Theme"
             hint="In this browser."

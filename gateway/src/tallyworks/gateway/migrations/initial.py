@@ -16,11 +16,13 @@ def upgrade() -> None:
         );
         CREATE UNIQUE INDEX ON accounts (lower(name));
         CREATE TABLE identities (
-            host    text,
-            subject text,
-            body    bytea NOT NULL,
+            host       text,
+            subject    text,
+            account_id text NOT NULL,
+            body       bytea NOT NULL,
             PRIMARY KEY (host, subject)
         );
+        CREATE INDEX ON identities (account_id);
         CREATE TABLE password_tries (
             name  text PRIMARY KEY,
             tries int NOT NULL,
