@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from support.fake_github import FakeGitHub
+from support.fake_gitlab import FakeGitLab
 from support.git_hosts import OWNER
 from support.oauth import registered
 from support.repositories import DONE, team, write
@@ -27,6 +28,63 @@ async def test_a_person_joins_and_signs_in_through_a_git_host(shop, visit, monke
         await tab.button("Sign out").click()
         await tab.link(f"Sign in with {title}").click()
         await tab.sees("Nothing needs you")
+
+
+async def test_a_git_host_is_linked_to_an_account_and_unlinked(shop, visit, monkeypatch):
+    async with registered("gitlab", monkeypatch) as host:
+        tab = await visit(shop.owner, "/workspace/settings/account")
+        await tab.link("Link GitLab").click()
+        await tab.sees(f"Linked to {host.user['username']}")
+        assert await tab.violations() == []
+        await tab.button("Sign out").click()
+        await tab.link("Sign in with GitLab").click()
+        await tab.sees("Get started")
+
+        await tab.page.goto("/workspace/settings/account")
+        await tab.button("Set a password").click()
+        await tab.submit("Save", {"New password": "long enough to pass"})
+        await tab.sees("You have a password.")
+        await tab.button("Unlink").click()
+        await tab.submit("Unlink", {})
+        await expect(tab.page.get_by_text("Linked to")).to_have_count(0)
+
+
+async def test_a_gitlab_repository_is_adopted_and_its_issues_are_imported(shop, visit):
+    await shop.open(budget="10")
+    async with FakeGitLab(shop.folder / "host").serving() as host:
+        repo = host.add("acme/web/shop", shop.repository)
+        repo.issues[1] = {"title": "A bug", "body": None, "labels": [], "open": True}
+        tab = await visit(shop.owner, f"/projects/{shop.project_id}/settings/general")
+        await tab.field("Repository").fill(f"{host.url}/acme/web/shop")
+        await tab.field("Repository").press("Enter")
+        await tab.link("Board").click()
+        await tab.button("Import").click()
+        await tab.link("say which server it is").click()
+        await tab.sees("If it is on your own GitHub or GitLab server")
+
+        async def plan():
+            await tab.button("See what it lacks").click()
+            await tab.field("Self-hosted server").select_option("GITLAB")
+            await tab.submit("Draw up a plan", {})
+
+        await plan()
+        await tab.sees("refused access")
+        await tab.link("git token").click()
+        await tab.button("Git token").click()
+        await tab.submit("Save token", {"Host": host.url, "Token": host.token})
+        await tab.sees(host.url)
+        await tab.page.go_back()
+        await plan()
+        await tab.button("Run the plan").click()
+        await tab.sees(f"GitLab: {host.url}", "Step done Protect main", "Ready")
+        assert (repo.protected, len(repo.pulls)) == (["main"], 1)
+
+        await tab.link("Board").click()
+        await tab.button("Import").click()
+        await tab.submit("Import issues", {})
+        await tab.sees("1 new ticket")
+        await tab.button("Done").click()
+        await tab.sees("A bug")
 
 
 async def test_a_reset_link_works_once(shop, gateway, visit):

@@ -1,5 +1,6 @@
 import { Upload } from "lucide-react";
 import { useState } from "react";
+import { Link } from "wouter";
 import { graphql, type ResultOf } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
@@ -58,7 +59,7 @@ function base64(file: Blob) {
 }
 
 function ImportForm({ close }: { close(): void }) {
-  const { projectId } = useProject();
+  const { projectId, path } = useProject();
   const [result, setResult] = useState<ResultOf<typeof Imported>>();
   const host = useQuery(Host, { projectId }).data?.repository?.host;
 
@@ -105,6 +106,12 @@ function ImportForm({ close }: { close(): void }) {
           <Input label="Encoding" name="encoding" placeholder="utf-8" />
         </div>
       </Form>
+      {host === "PLAIN" && (
+        <p className="muted">
+          To import issues from your own GitHub or GitLab server,{" "}
+          <Link href={path("settings", "repository")}>say which server it is</Link>.
+        </p>
+      )}
       {(host === "GITHUB" || host === "GITLAB") && (
         <Section
           title="Or the repository's issues"

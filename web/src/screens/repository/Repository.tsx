@@ -128,6 +128,12 @@ function Details({ repository }: { repository: Found }) {
       {notes.map((note) => (
         <Notice key={note}>{note}</Notice>
       ))}
+      {host === "PLAIN" && state === "READY" && (
+        <p className="muted">
+          If it is on your own GitHub or GitLab server, choose that under “See what it lacks”. Pull requests
+          are then opened there, and its issues can be imported.
+        </p>
+      )}
       <Needs least="MAINTAINER" to="set the repository up">
         <div className="row wrap">
           <Controls repository={repository} />

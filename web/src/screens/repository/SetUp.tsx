@@ -1,3 +1,4 @@
+import { Link } from "wouter";
 import { graphql } from "@/api/graphql";
 import { change } from "@/api/writing";
 import { useProject } from "@/lib/viewer";
@@ -34,10 +35,16 @@ const terms = (values: Values) => ({
 
 function Terms() {
   return (
-    <div className="fields">
-      <Select label="Work merges" name="branching" choices={BRANCHINGS} />
-      <Select label="Self-hosted server" name="host" choices={HOSTS} />
-    </div>
+    <>
+      <div className="fields">
+        <Select label="Work merges" name="branching" choices={BRANCHINGS} />
+        <Select label="Self-hosted server" name="host" choices={HOSTS} />
+      </div>
+      <p className="muted">
+        GitHub, GitLab and private remotes need the workspace's{" "}
+        <Link href="/workspace/settings/keys">git token</Link>.
+      </p>
+    </>
   );
 }
 
