@@ -1,16 +1,26 @@
 """GitLab's REST API, as far as the platform uses it."""
 
 import math
+import os
 import re
 import time
 
+from support import openapi
 from support.git_hosts import OWNER, READERS, WRITERS, FakeHost, Pull, Refused
 
 PROJECT = "/projects/{id}"
-PULL = PROJECT + "/merge_requests/{iid}"
+PULL = PROJECT + "/merge_requests/{merge_request_iid}"
 NAMESPACES = {OWNER: 1, "acme": 2, "acme/web": 3}
 BOT = "project_1_bot_4ffca233d8298ea1"
 USERS = [*WRITERS, *READERS, BOT, "stranger"]
+# GitLab's description lists few refusals, allows no null, and calls these numbers texts.
+# Labels are a list there, which a query spells with commas.
+MISDESCRIBED = (
+    r"[45]\d\d is not among",
+    r"answer\.description may not be null",
+    r"answer\.(source_project_id|target_project_id|access_level) may not be \d",
+    r"query\.labels may not be",
+)
 
 
 class FakeGitLab(FakeHost):
@@ -35,9 +45,9 @@ class FakeGitLab(FakeHost):
             ("PUT", PULL, self._update_pull, 200),
             ("PUT", PULL + "/merge", self._merge, 200),
             ("GET", PULL + "/notes", self._notes, 200),
-            ("GET", PROJECT + "/members/all/{user}", self._member, 200),
+            ("GET", PROJECT + "/members/all/{user_id}", self._member, 200),
             ("GET", PROJECT + "/issues", self._list_issues, 200),
-            ("GET", PROJECT + "/issues/{iid}", self._issue, 200),
+            ("GET", PROJECT + "/issues/{issue_iid}", self._issue, 200),
         ]
 
     def limit(self):
@@ -49,12 +59,19 @@ class FakeGitLab(FakeHost):
             429, {"message": {"error": "This endpoint has been requested too many times."}}, **headers
         )
 
+    def checked(self, request, sent, status, answer):
+        file, path = os.environ.get("GITLAB_API_DESCRIPTION"), request.match_info.route.resource.canonical
+        # The description leaves notes out, and gives the list of issues as one issue.
+        if file and not path.endswith("/notes"):
+            for each in answer if path.endswith("/issues") and status == 200 else [answer]:
+                openapi.check(file, request.method, path, request.query, sent, status, each, MISDESCRIBED)
+
     def _repo(self, request):
         return self.get(self.repositories, request.match_info["id"])
 
     def _pull(self, request):
         repo = self._repo(request)
-        return repo, self.get(repo.pulls, int(request.match_info["iid"]))
+        return repo, self.get(repo.pulls, int(request.match_info["merge_request_iid"]))
 
     def _create(self, request, sent):
         (owner,) = (name for name, number in NAMESPACES.items() if number == sent.get("namespace_id", 1))
@@ -150,7 +167,7 @@ class FakeGitLab(FakeHost):
 
     def _member(self, request, _):
         levels = dict.fromkeys((*WRITERS, BOT), 30) | dict.fromkeys(READERS, 20)
-        return {"access_level": self.get(levels, USERS[int(request.match_info["user"])])}
+        return {"access_level": self.get(levels, USERS[int(request.match_info["user_id"])])}
 
     def _issues(self, request):
         return {
@@ -175,4 +192,4 @@ class FakeGitLab(FakeHost):
         return self.page(request, found if request.query.get("sort") == "asc" else found[::-1])
 
     def _issue(self, request, _):
-        return self.get(self._issues(request), int(request.match_info["iid"]))
+        return self.get(self._issues(request), int(request.match_info["issue_iid"]))

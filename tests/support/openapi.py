@@ -1,6 +1,7 @@
 """Compares an HTTP exchange with an OpenAPI 3.0 description. A fake may leave fields out, but invent none."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -55,8 +56,8 @@ def _faults(document, schema, value, place, *, whole):
     return faults
 
 
-def check(file, method, path, query, sent, status, answer):
-    """With no `status`, only the request."""
+def check(file, method, path, query, sent, status, answer, misdescribed=()):
+    """With no `status`, only the request. `misdescribed` matches the faults that are the description's."""
     document = _load(file)
     operation = document["paths"][path][method.lower()]
 
@@ -77,4 +78,5 @@ def check(file, method, path, query, sent, status, answer):
         faults.append(f"{status} is not among its answers")
     elif status:
         faults += in_body(operation["responses"][str(status)], answer, "answer", False)
+    faults = [fault for fault in faults if not any(re.match(each, fault) for each in misdescribed)]
     assert not faults, (method, path, faults)
