@@ -41,6 +41,7 @@ async def test_a_mirror_loses_old_scratch_commits_and_keeps_branches_and_checkpo
 
     await retention.tidy(mirror.path, now)
     assert (mirror.path / "tmpleft").exists()
+    (mirror.path / "packed-refs.lock").touch()
     await retention.tidy(mirror.path, now + timedelta(89))
     assert not (mirror.path / "tmpleft").exists()
     assert await mirror.text("for-each-ref", "--points-at", scratch)
@@ -51,3 +52,30 @@ async def test_a_mirror_loses_old_scratch_commits_and_keeps_branches_and_checkpo
         os.utime(file, (0, 0))
     await retention.tidy(mirror.path, now + timedelta(92))
     assert [await mirror.has(each) for each in (base, checkpoint, scratch)] == [True, True, False]
+
+
+async def test_packing_loses_nothing_and_old_garbage_still_goes_each_week(tmp_path):
+    mirror = Mirror(tmp_path / "mirror.git", str(Repository.make(tmp_path / "origin").path))
+    base, now = await mirror.fetch("main"), datetime.now(UTC)
+
+    async def checkpoints(name):
+        made = [await mirror.commit(f"{base}^{{tree}}", [base], f"{name} {n}") for n in range(9)]
+        for commit in made:
+            await mirror.text("pack-objects", "-q", f"{mirror.path}/objects/pack/pack", feed=commit.encode())
+        await mirror.move(f"refs/work/{name}", made[-1], seen="")
+        await retention.pack(mirror.path)
+        return made
+
+    first = await checkpoints("first")
+    assert len([*mirror.path.glob("objects/*/*.pack")]) == 1
+    assert not [*mirror.path.glob("objects/??/*"), *mirror.path.glob("refs/work/*")]
+    assert all([await mirror.has(each) for each in first])
+
+    for file in mirror.path.glob("objects/*/*"):
+        os.utime(file, ((now - timedelta(13)).timestamp(),) * 2)
+    await retention.tidy(mirror.path, now)
+    await checkpoints("second")
+    assert await mirror.has(first[0])
+    await mirror.text("config", "gc.pruneExpire", "12.days.ago")
+    await retention.tidy(mirror.path, now + timedelta(8))
+    assert [await mirror.has(each) for each in (first[0], first[-1])] == [False, True]

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import shutil
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,11 +11,12 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tallyworks.core.database import Database
+from tallyworks.core.errors import Refusal
 from tallyworks.core.runtime import Runtime
 from tallyworks.core.settings import Retention
 from tallyworks.execution import log
 from tallyworks.execution.git.mirror import kept_on
-from tallyworks.execution.git.process import GitError, git
+from tallyworks.execution.git.process import git
 from tallyworks.execution.pull_requests import store
 from tallyworks.execution.run.state import load
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
@@ -24,8 +26,13 @@ logger = logging.getLogger(__name__)
 
 EVERY_S = 3600
 FIRST_AFTER_S = 300
+PACK_EVERY_S = 120
+# Each checkpoint brings one.
+PACKS_TOLERATED = 8
+COLLECT_EVERY = timedelta(days=7)
 COMMITS_KEPT = timedelta(days=90)
 SCRATCH_KEPT = timedelta(days=1)
+_SCRATCH = ("tmp*", "packed-refs.*", "objects/pack/.tmp-*")
 _IDLE = sa.text("""
     SELECT id, last_number FROM sessions JOIN events ON session_id = id AND number = last_number
     WHERE at < :before
@@ -37,30 +44,47 @@ _STILL_IDLE = sa.text("""
 
 
 def start(runtime: Runtime) -> None:
-    async def tidy_mirrors() -> None:
-        await asyncio.sleep(FIRST_AFTER_S)
+    turn = asyncio.Lock()
+
+    async def in_mirrors(wait_s: float, work: Callable[[Path], Awaitable[None]]) -> None:
+        await asyncio.sleep(wait_s)
         for mirror in sorted(runtime.settings.mirrors_dir.glob("*.git")):
             try:
-                await tidy(mirror, datetime.now(UTC))
-            except GitError as error:
-                logger.warning(error.message, extra={"mirror": mirror.name})
+                async with turn:
+                    await work(mirror)
+            except Refusal as refusal:
+                logger.warning(refusal.message, extra={"mirror": mirror.name})
 
-    runtime.every(EVERY_S, tidy_mirrors)
+    runtime.every(0, lambda: in_mirrors(PACK_EVERY_S, pack))
+    runtime.every(EVERY_S, lambda: in_mirrors(FIRST_AFTER_S, lambda mirror: tidy(mirror, datetime.now(UTC))))
     if days := Retention().keep_logs_days:
         runtime.every(EVERY_S, lambda: forget_idle(runtime.db, datetime.now(UTC) - timedelta(days)))
+
+
+async def pack(mirror: Path) -> None:
+    """Joins small files, which each take a block of the disk. No object goes, and large packs stay put."""
+    if len([*mirror.glob("objects/pack/pack-*.pack")]) > PACKS_TOLERATED:
+        await git(mirror, "repack", "-d", "-n", "--quiet", "--geometric=4")
+        await git(mirror, "pack-refs", "--all")
 
 
 async def tidy(mirror: Path, now: datetime) -> None:
     """The origin's branches, what was pushed, and each ticket's last checkpoint have refs that stay."""
     # What a crash left, such as a bundle of the whole repository.
-    for scratch in mirror.glob("tmp*"):
+    for scratch in (each for pattern in _SCRATCH for each in mirror.glob(pattern)):
         with suppress(FileNotFoundError):
             if scratch.stat().st_mtime < (now - SCRATCH_KEPT).timestamp():
                 await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+                scratch.unlink()
     refs = (await git(mirror, "for-each-ref", "--format=%(refname)", "refs/kept")).decode().split()
-    if old := [ref for ref in refs if ref < kept_on(now - COMMITS_KEPT)]:
+    old = [ref for ref in refs if ref < kept_on(now - COMMITS_KEPT)]
+    collected = mirror / "collected"
+    if old or not collected.exists() or collected.stat().st_mtime < (now - COLLECT_EVERY).timestamp():
         # The objects go a round later than their refs, since a backup may have read those a moment ago.
-        await git(mirror, "gc", "--quiet")
+        # Garbage waits in a pack of its own, where `pack` does not make it young again.
+        await git(mirror, "gc", "--quiet", "--cruft")
+        collected.touch()
+    if old:
         await git(mirror, "update-ref", "--stdin", feed="".join(f"delete {ref}\n" for ref in old).encode())
 
 
