@@ -38,8 +38,9 @@ async def gateway(stack):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TALLYWORKS_WEBHOOK_RETRY_DELAYS_S", "[0, 0]")
         patch.setenv("TALLYWORKS_WEBHOOK_TIMEOUT_S", "1")
+        patch.setattr("tallyworks.gateway.webhooks.sender.SWEEP_S", 0.2)
         await start_gateway(stack)
-        return await start_gateway(stack)
+        yield await start_gateway(stack)
 
 
 class Project:

@@ -188,7 +188,8 @@ async def test_in_tokyo_augusts_money_is_there_on_31_july_at_15_utc(dimes):
     assert (await dimes.budget()).renews_at.ToDatetime(UTC) == datetime(2099, 8, 31, 15, tzinfo=UTC)
 
 
-async def test_a_month_that_ends_renews_and_wakes_work_with_no_call_to_prompt_it(dimes):
+async def test_a_month_that_ends_renews_and_wakes_work_with_no_call_to_prompt_it(dimes, monkeypatch):
+    monkeypatch.setattr("tallyworks.metering.notices.SWEEP_S", 0.2)
     await dimes.set_budget("1.0001", time_zone="UTC")
     await dimes.spend(10)
     await dimes.sql("UPDATE budgets SET renews_at = now() WHERE project_id = :project")

@@ -11,7 +11,7 @@ from tallyworks.metering import budgets
 from tallyworks.v1 import metering_pb2 as pb
 
 # Another replica's notices, and the turn of a month, wake nobody.
-SWEEP_S = 3
+SWEEP_S = 10
 
 _waiting = sa.text("SELECT EXISTS (SELECT FROM notices)")
 _take = sa.text("DELETE FROM notices RETURNING position, project_id, subject, what")
@@ -37,4 +37,5 @@ async def announce(db: Database, noticed: asyncio.Event) -> None:
                 for row in sorted(await tx.execute(_take)):
                     await tx.publish(event_of(row.project_id, row.subject, row.what), row.project_id)
         with suppress(TimeoutError):
-            await asyncio.wait_for(noticed.wait(), SWEEP_S)
+            async with asyncio.timeout(SWEEP_S):
+                await noticed.wait()

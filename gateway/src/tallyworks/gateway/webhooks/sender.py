@@ -23,8 +23,8 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_FORBIDDEN
 from tallyworks.v1.metering_pb2 import BudgetThresholdReached
 
 MAX_AT_ONCE = 100
-# Retries, and what another replica left behind, wake nobody.
-SWEEP_S = 2
+# Retries, and what another replica left behind, wake nobody. It is just over the first retry's delay.
+SWEEP_S = 6
 # How long after an attempt's timeout its replica is taken for dead.
 GRACE_S = 15
 

@@ -27,7 +27,7 @@ class Watcher:
         self._room = asyncio.Semaphore(AT_ONCE)
 
     async def start(self) -> None:
-        self._runtime.every(min(2, self._pause_s), self._look_at_due)
+        self._runtime.every(min(5, self._pause_s), self._look_at_due)
         await self._runtime.bus.listen(MilestoneReached, self._on_milestone)
 
     def _on_milestone(self, event: MilestoneReached) -> None:
