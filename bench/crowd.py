@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import asyncpg
 import figures
 import psutil
 import usage
@@ -19,6 +20,9 @@ from figures import Figure
 
 from support.installation import Installation, installed
 from support.repositories import APPROVE, DONE, Repository
+from tallyworks.cli.local import postgres
+from tallyworks.cli.local.addresses import Addresses
+from tallyworks.cli.local.home import Home
 from tallyworks.scripted import Reply, Request, ScriptedProvider, call
 
 MINUTES = int(os.environ.get("CROWD_MINUTES", 20))
@@ -27,9 +31,18 @@ THINKING_S = (4, 6)
 STEPS = (20, 100)
 ALONE_STEPS = 40
 COLUMNS = (
-    *("Minute", "Tickets reviewed", "Steps", "Step p50, ms", "Step p95, ms", "Platform, MB", "Sandboxes, MB"),
-    *("Connections", "Open files", "Database, MB", "Its log, MB", "NATS, MB", "Other files, MB"),
+    *("Minute", "Tickets reviewed", "Steps", "Step p50, ms", "Step p95, ms"),
+    *("Services, MB", "Servers, MB", "Sandboxes, MB", "Connections", "Open files"),
+    *("Working: tables, MB", "WAL, MB", "NATS, MB", "Files, MB"),
+    *("Record: tables, MB", "Mirrors, MB"),
 )
+WORKING_TABLES = ["execs", "holds", "jobs", "memos", "notices", "outbox", "replies", "sandboxes"]
+TABLES_MB = """
+    SELECT sum(mb) FILTER (WHERE working), sum(mb) FILTER (WHERE NOT working) FROM (
+        SELECT relname = ANY ($1) AS working, pg_total_relation_size(relid) / 1e6 AS mb
+        FROM pg_stat_user_tables
+    )
+"""
 
 
 class Crowd:
@@ -71,25 +84,29 @@ class Crowd:
         return taken
 
     def used(self) -> list[float]:
-        home = self.installation.home
-        everyone = usage.family(usage.supervisor_of(self.installation.pid("gateway")))
-        sandboxes = usage.family(self.installation.pid("broker"))[1:]
-        platform = set(everyone) - set(sandboxes)
-        connections = usage.total(platform, lambda each: "[local]" in " ".join(each.cmdline()))
+        home, pid = self.installation.home, self.installation.pid
+        sandboxes = usage.family(pid("broker"))[1:]
+        servers = [*usage.family(pid("postgres")), *usage.family(pid("nats"))]
+        services = set(usage.family(usage.supervisor_of(pid("gateway")))) - {*sandboxes, *servers}
+        memory = [usage.memory_mb(each) for each in (services, servers, sandboxes)]
+        connections = usage.total(servers, lambda each: "[local]" in " ".join(each.cmdline()))
+        open_files = usage.total(services, psutil.Process.num_fds)
         # Each folder is counted without those before it.
-        folders = (home / "postgres" / "pg_wal", home / "postgres", home / "nats", home)
+        folders = [home / name for name in ("postgres/pg_wal", "postgres", "nats", "data/mirrors", ".")]
         listing = subprocess.run(["du", "--summarize", "--block-size=MB", *folders], capture_output=True)
-        log, database, nats, other = map(int, re.findall(rb"(\d+)MB\t", listing.stdout))
-        memory = (usage.memory_mb(platform), usage.memory_mb(sandboxes))
-        return [
-            *memory,
-            connections,
-            usage.total(platform, psutil.Process.num_fds),
-            database,
-            log,
-            nats,
-            other,
-        ]
+        wal, _, nats, mirrors, files = map(int, re.findall(rb"(\d+)MB\t", listing.stdout))
+        working, record = asyncio.run(_tables_mb(Home(home)))
+        return [*memory, connections, open_files, working, wal, nats, files, record, mirrors]
+
+
+async def _tables_mb(home: Home) -> list[float]:
+    addresses = Addresses.of(home)
+    assert addresses
+    db = await asyncpg.connect(postgres.url(addresses.postgres_sockets, home.secrets().database_password))
+    try:
+        return [float(each) for each in await db.fetchrow(TABLES_MB, WORKING_TABLES) or ()]
+    finally:
+        await db.close()
 
 
 def _p95(times_ms: list[float]) -> float:
