@@ -11,7 +11,7 @@ class RestartingGateway:
         self.deaths = [Problem("The gateway does not answer.", UNAVAILABLE)]
 
     def subscribe(self, query, **variables):
-        yield {"sessionId": "run", "type": "run_rested", "cursor": 2}
+        yield {"sessionId": "run", "type": "run_rested", "cursor": 2, "number": 1}
 
     def ask(self, query, **variables):
         if query == reports.RUN_QUERY and self.deaths:
@@ -35,10 +35,10 @@ class StreamingGateway(RestartingGateway):
     def subscribe(self, query, after, **variables):
         self.cursors.append(after)
         if len(self.cursors) == 1:
-            yield {"sessionId": "run", "type": "model_asked", "cursor": 2}
+            yield {"sessionId": "run", "type": "model_asked", "cursor": 2, "number": 1}
             yield {"sessionId": "run", "type": "text", "text": "Let me", "cursor": None}
             raise Problem("The gateway does not answer.", UNAVAILABLE)
-        yield {"sessionId": "run", "type": "run_rested", "cursor": 3}
+        yield {"sessionId": "run", "type": "run_rested", "cursor": 3, "number": 2}
 
     def ask(self, query, **variables):
         return super().ask(query) | {"resting": len(self.cursors) > 1}

@@ -10,7 +10,7 @@ from tallyworks.cli.talking import Talk
 from tallyworks.scripted import call
 
 
-async def come_back_and_type(room, *lines):
+async def come_back_and_type(room, *lines, cursor=None):
     """Ctrl-D follows the last line."""
     shop, left = room.shop, list(lines)
 
@@ -21,7 +21,8 @@ async def come_back_and_type(room, *lines):
 
     def converse():
         client = Client(shop.gateway.url, shop.owner.token)
-        talk = Talk(client, shop.project_id, room.chat_id, following.cursor(client, shop.project_id), hear)
+        after = cursor or following.cursor(client, shop.project_id)
+        talk = Talk(client, shop.project_id, room.chat_id, after, hear)
         talk.recall()
         return talk.until_over(started=False)
 
@@ -42,7 +43,8 @@ async def test_a_slip_or_a_command_never_becomes_an_answer(room, capsys):
 async def test_records_are_shown_a_line_each_and_yes_accepts_a_handoff(room, capsys):
     rules = call("record_rules", rules=[RULE, RULE | {"title": "Tax is shown"}])
     await room.start(together(rules, call("write_brief", text="Invoices."), HAND_OVER))
-    assert (await come_back_and_type(room, "Yes"))["agent"] == "product-owner"
+    # The cursor is one that the bus does not have, so what follows it must come from the log.
+    assert (await come_back_and_type(room, "Yes", cursor=2**40))["agent"] == "product-owner"
     shown = capsys.readouterr().out
     assert "record_rules: R1 Totals are exact\n    R2 Tax is shown\n    The check for similar" in shown
     assert shown.count("The check for similar") == 1

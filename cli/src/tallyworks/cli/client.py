@@ -43,7 +43,7 @@ class Client:
 
     def pages(self, query: str, *path: str, **variables: object) -> Iterator[list[Any]]:
         """The nodes of a connection, at `path` below the root field. The query takes `$after`."""
-        after = None
+        after = variables.pop("after", None)
         while True:
             found = self.ask(query, after=after, **variables)
             for name in path:

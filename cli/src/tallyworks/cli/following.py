@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,24 +44,48 @@ def cursor(client: Client, project_id: str) -> int:
     return int(client.ask("query($project: ID!) { eventCursor(projectId: $project) }", project=project_id))
 
 
-def watch(client: Client, project_id: str, fields: str, after: int, take: Callable[[Any], Any]) -> Any:
+def watch(
+    client: Client, project_id: str, session_id: str, fields: str, after: int, take: Callable[[Any], Any]
+) -> Any:
     """Gives `take` each event past a cursor, and None for a heartbeat, until it returns something.
 
-    After an outage it subscribes again, from the last event that was taken.
+    After an outage it subscribes again, from the last event that was taken. If the events since are no longer
+    kept, the session's own are read from its log.
     """
-    query = f"""subscription($project: ID!, $after: Count) {{
-        projectEvents(projectId: $project, after: $after) {{ cursor {fields} }}
+    live = f"""subscription($project: ID!, $after: Count) {{
+        projectEvents(projectId: $project, after: $after) {{ cursor number sessionId {fields} }}
     }}"""
-    heard_at = time.monotonic()
+    logged = f"""query($project: ID!, $session: ID, $after: String) {{
+        events(projectId: $project, sessionId: $session, after: $after) {{
+            nodes {{ number sessionId {fields} }} pageInfo {{ endCursor }}
+        }}
+    }}"""
+    heard_at, number, overtaken = time.monotonic(), 0, False
+
+    def events() -> Iterator[Any]:
+        nonlocal after, overtaken
+        if overtaken:
+            after = cursor(client, project_id)
+            for event in client.nodes(logged, project=project_id, session=session_id, after=str(number)):
+                yield event | {"cursor": after}
+            overtaken = False
+        yield from client.subscribe(live, project=project_id, after=after)
+
     while True:
         try:
-            for event in client.subscribe(query, project=project_id, after=after):
+            for event in events():
                 heard_at = time.monotonic()
+                in_log = event and event["cursor"] and event["sessionId"] == session_id and event["number"]
+                if in_log and event["number"] <= number:
+                    continue
                 if result := take(event):
                     return result
                 after = (event and event["cursor"]) or after
+                number = event["number"] if in_log else number
         except Problem as problem:
-            if problem.code not in (UNAVAILABLE, "TIMEOUT") or time.monotonic() - heard_at > PATIENCE_S:
+            overtaken = overtaken or problem.code == "CONFLICT"
+            passing = problem.code in (UNAVAILABLE, "TIMEOUT", "CONFLICT")
+            if not passing or time.monotonic() - heard_at > PATIENCE_S:
                 raise
         time.sleep(0.5)
 
@@ -84,7 +108,9 @@ class Follower:
             return self._take(event) and reports.load(self.client, self.project_id, self.run_id)
 
         try:
-            return watch(self.client, self.project_id, "type text actor sessionId ticketId", self.after, take)
+            return watch(
+                self.client, self.project_id, self.run_id, "type text actor ticketId", self.after, take
+            )
         except Problem as problem:
             raise Problem(f"{problem} The run is safe: `tallyworks follow` picks it up.") from None
 

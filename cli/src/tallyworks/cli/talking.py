@@ -85,7 +85,7 @@ class Talk:
 
     def _listen(self) -> Any:
         """Shows events until no agent is at work."""
-        return following.watch(self.client, self.project_id, _FIELDS, self.after, self._take)
+        return following.watch(self.client, self.project_id, self.chat_id, _FIELDS, self.after, self._take)
 
     def _take(self, event: Any) -> Any:
         """None is a heartbeat."""

@@ -1,7 +1,12 @@
-"""Events on NATS. An event is a protobuf message, and its subject is `events.PROJECT.TYPE`."""
+"""Events on NATS. An event is a protobuf message, and its subject is `events.PROJECT.TYPE`.
+
+The stream `events` has the latest ones, for followers. The few that a service must act on are also in
+the stream `inbox`, where no amount of progress can push them out.
+"""
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
@@ -15,15 +20,30 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamConfig
 from nats.js.errors import APIError
 
 from tallyworks.core import telemetry
+from tallyworks.core.errors import conflict
 
 M = TypeVar("M", bound=Message)
 log = logging.getLogger(__name__)
 
 STREAM = "events"
+INBOX = "inbox"
 RETENTION_S = 7 * 24 * 3600
-RETENTION_EVENTS = 1_000_000
+RETENTION_BYTES = 16 * 2**20
+INBOX_EVENTS = 1_000_000
+# The types that go to the inbox.
+CONSUMED = {
+    "BudgetThresholdReached",
+    "FormAnswered",
+    "MilestoneReached",
+    "QuestionAnswered",
+    "RolesChanged",
+    "StoryReturned",
+}
 STREAM_DIFFERS = 10058
 RETRY_S = 2
+# How long a request for the next event stands. nats-py ends it at once if the connection is lost.
+PULL_S = 30
+FOLLOWER_CHECK_S = 1
 # How far a listener to broadcasts may fall behind before it misses some.
 BROADCAST_BACKLOG = 256
 
@@ -58,15 +78,22 @@ class Bus:
             reconnect_time_wait=0.2,  # type: ignore[arg-type]
             error_cb=report,
         )
-        stream = StreamConfig(
-            name=STREAM, subjects=[f"{STREAM}.>"], max_age=RETENTION_S, max_msgs=RETENTION_EVENTS
-        )
-        try:
-            await self.jetstream.add_stream(stream)
-        except APIError as error:
-            # An operator may have given it replicas, or other limits.
-            if error.err_code != STREAM_DIFFERS:
-                raise
+        for stream in (
+            StreamConfig(name=STREAM, max_bytes=RETENTION_BYTES),
+            StreamConfig(name=INBOX, max_msgs=INBOX_EVENTS),
+        ):
+            try:
+                await self.jetstream.add_stream(stream, subjects=[f"{stream.name}.>"], max_age=RETENTION_S)
+            except APIError as error:
+                # An operator may have given it replicas, or other limits.
+                if error.err_code != STREAM_DIFFERS:
+                    raise
+
+    async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> None:
+        """Returns once it is stored. For the outbox's relay."""
+        if (name := subject.rpartition(".")[2]) in CONSUMED:
+            await self.jetstream.publish(f"{INBOX}.{name}", payload, headers=headers)
+        await self.jetstream.publish(subject, payload, headers=headers)
 
     async def listen(self, kind: type[M], handler: Callable[[M], object]) -> None:
         """Tells every replica, at most once. For dropping caches and waking what also wakes by itself."""
@@ -81,19 +108,20 @@ class Bus:
         self, consumer: str, kind: type[M], handler: Callable[[M, Envelope], Awaitable[object]]
     ) -> None:
         """Tells one replica, at least once, until cancelled. The handler must be idempotent."""
+        assert kind.DESCRIPTOR.name in CONSUMED
         name = f"{consumer}-{kind.DESCRIPTOR.name}"
         config = ConsumerConfig(
             durable_name=name,
-            filter_subject=subject_of(kind, "*"),
+            filter_subject=f"{INBOX}.{kind.DESCRIPTOR.name}",
             ack_policy=AckPolicy.EXPLICIT,
             ack_wait=10,
         )
-        await self.jetstream.add_consumer(STREAM, config)
-        subscription = await self.jetstream.pull_subscribe_bind(name, STREAM)
+        await self.jetstream.add_consumer(INBOX, config)
+        subscription = await self.jetstream.pull_subscribe_bind(name, INBOX)
         try:
             while True:
                 try:
-                    (message,) = await subscription.fetch(timeout=5)
+                    (message,) = await subscription.fetch(timeout=PULL_S)
                 except TimeoutError:
                     continue
                 with telemetry.span(name, message.headers):
@@ -139,18 +167,34 @@ class Bus:
         return state.first_seq, state.last_seq
 
     async def follow(self, project_id: str, after: int) -> AsyncGenerator[tuple[int, str, bytes], None]:
-        """A project's events after a sequence number, then live ones, as (sequence, type name, payload)."""
+        """A project's events after a sequence number, then live ones, as (sequence, type name, payload).
+
+        NATS passes over what it has dropped, so a follower that may have missed any is refused here.
+        """
         config = ConsumerConfig(deliver_policy=DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1)
         subscription = await self.jetstream.subscribe(
             f"{STREAM}.{project_id}.*", stream=STREAM, config=config, ordered_consumer=True
         )
         try:
+            consumer, checked_at = (await subscription.consumer_info()).name, time.monotonic()
             async for message in subscription.messages:
-                # After an outage, nats-py restarts a consumer that has had nothing yet at sequence 1.
-                if (sequence := message.metadata.sequence.stream) > after:
-                    yield sequence, message.subject.rpartition(".")[2], message.data
+                # An outage ends the consumer, and nats-py makes another.
+                if consumer != (consumer := message.metadata.consumer):
+                    await self.require_all_after(after)
+                # That starts at sequence 1 if the first had had nothing yet.
+                if message.metadata.sequence.stream > after:
+                    after = message.metadata.sequence.stream
+                    yield after, message.subject.rpartition(".")[2], message.data
+                if time.monotonic() - checked_at > FOLLOWER_CHECK_S:
+                    await self.require_all_after(after)
+                    checked_at = time.monotonic()
         finally:
             await subscription.unsubscribe()
+
+    async def require_all_after(self, sequence: int) -> None:
+        first, last = await self.retained()
+        if not max(first - 1, 0) <= sequence <= last:
+            raise conflict("The events after that cursor are no longer kept. Reload.")
 
     async def close(self) -> None:
         try:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 BATCH = 200
 HEADER_BYTES = 256
 # Rows that a replica left behind when it died wake nobody.
-SWEEP_S = 3
+SWEEP_S = 10
 
 _oldest = sa.select(OUTBOX).order_by(OUTBOX.c.position).limit(BATCH)
 _delete = OUTBOX.delete().where(OUTBOX.c.position == sa.any_(sa.bindparam("sent")))
@@ -33,7 +33,7 @@ async def relay(db: Database, bus: Bus) -> None:
                 log.error("An event is too large for NATS and was dropped", extra={"subject": row.subject})
             else:
                 with telemetry.detail(f"publish {row.subject.rpartition('.')[2]}", headers):
-                    await bus.jetstream.publish(row.subject, row.payload, headers=headers)
+                    await bus.publish(row.subject, row.payload, headers)
         if rows:
             await db.execute(_delete, {"sent": [row.position for row in rows]})
         if len(rows) < BATCH:

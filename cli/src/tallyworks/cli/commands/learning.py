@@ -32,7 +32,7 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
             failures.append(event)
         return event["type"] == "session_closed" and event
 
-    closed = following.watch(client, project_id, "type sessionId text failed", after, closing)
+    closed = following.watch(client, project_id, round_id, "type text failed", after, closing)
     output.result(as_json, {"id": round_id, "text": closed["text"]}, closed["text"].removeprefix("Closed. "))
     if failures:
         raise typer.Exit(output.FELL_SHORT)

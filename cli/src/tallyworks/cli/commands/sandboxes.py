@@ -70,7 +70,7 @@ def sandbox(
                     }
         return event["type"] in ("sandbox_changed", "failed") and event
 
-    ended = following.watch(client, project_id, "type sessionId text detail failed", after, take)
+    ended = following.watch(client, project_id, session_id, "type text detail failed", after, take)
     text = f"{ended['text']}\n{ended['detail']}".strip() if ended["failed"] else ended["text"]
     output.result(as_json, {"id": session_id, "failed": ended["failed"], "text": text}, text)
     if ended["failed"]:

@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from strawberry import argument
 
 from tallyworks.core.bus import Bus
-from tallyworks.core.errors import conflict, not_found
+from tallyworks.core.errors import not_found
 from tallyworks.core.streams import merged
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.api.fields import Count, about
@@ -185,12 +185,11 @@ async def project_events(
         Count | None, argument("The last cursor that you saw. The default is the present.")
     ] = None,
 ) -> AsyncIterator[Event]:
-    """A project's events, and agents' answers as they are written. A cursor older than 7 days is refused."""
+    """A project's events, and agents' answers as they are written. A cursor that is too old is refused."""
     bus = gateway.bus
-    first, last = await bus.retained()
-    if after is not None and not max(first - 1, 0) <= after <= last:
-        raise conflict("The events after that cursor are no longer kept. Reload.")
-    stored = _stored(bus, project_id, last if after is None else after)
+    cursor = (await bus.retained())[1] if after is None else after
+    await bus.require_all_after(cursor)
+    stored = _stored(bus, project_id, cursor)
     async with aclosing(merged(_streamed(bus, project_id), stored)) as stream:
         async for event in stream:
             yield event
