@@ -15,17 +15,15 @@ class Gateway(Client):
         self.changes = []
 
     def nodes(self, query, **variables):
+        if "pendingActions" in query:
+            return [{"id": "old-9", "what": "Run: make deploy", "why": "", "max_cost_usd": None}]
         return [{"id": name, "resting": name == "latest"} for name in ("old", "newer", "latest")]
 
     def ask(self, query, project, **variables):
         if query.startswith("mutation"):
             self.changes.append(variables)
             return {"id": variables.get("runId"), "resting": False}
-        return (
-            [{"id": "old-9", "what": "Run: make deploy", "why": "", "max_cost_usd": None}]
-            if "pendingActions" in query
-            else {"id": "latest"}
-        )
+        return {"id": "latest"}
 
 
 @pytest.fixture

@@ -95,7 +95,8 @@ async def test_a_person_reads_the_architecture_and_answers_a_form(owner, plan, a
     await plan.AddChore(kind="TICKET_KIND_DOCUMENT", title="Use SQLite", description="It is small.")
     found = await whole(owner, plan, "architecture")
     assert (found["modules"][1]["uses"], found["contracts"][0]["offers"][0]["kind"]) == (["store"], "DATA")
-    assert (found["decisions"][0]["kind"], found["provenance"]["author"]) == ("DOCUMENT", "agent:architect")
+    (record,) = (await whole(owner, plan, "decisionRecords"))["nodes"]
+    assert (record["kind"], found["provenance"]["author"]) == ("DOCUMENT", "agent:architect")
 
     await plan.AskQuestions(
         questions=[{"text": "Port?", "options": ["80", "81"], "suggestion": "80"}, {"text": "Name?"}]

@@ -132,12 +132,16 @@ async def test_a_project_s_member_has_that_project_alone_and_is_never_the_worksp
     assert await code_of(person.ask("{ workspaceSummary { __typename } }")) == "FORBIDDEN"
 
 
-async def test_one_account_in_two_workspaces_sees_one_at_a_time(gateway, owner):
+async def test_one_account_in_two_workspaces_sees_one_at_a_time(gateway, owner, monkeypatch):
     person = await joined(gateway, await invitation(owner))
     elsewhere = await gateway.person()
     code = await invitation(elsewhere, "VIEWER")
     with pytest.raises(Problem, match="That name is taken"):
         await joined(gateway, code, person.name, "not the password")
+    with monkeypatch.context() as patch:
+        patch.setattr("tallyworks.gateway.accounts.MAX_WORKSPACES", 1)
+        with pytest.raises(Problem, match="can be in 1 workspaces"):
+            await joined(gateway, code, person.name)
     there = await joined(gateway, code, person.name.upper())
     assert there.account_id == person.account_id
     assert await code_of(role_of(there, owner.project_id)) == "NOT_FOUND"

@@ -80,7 +80,7 @@ TABLE = [
     ),
     (
         at_least("viewer") | {TOKEN},
-        "backlog rules epics story stories artifactVersions architecture deliveryMetrics",
+        "backlog rules epics story stories artifactVersions architecture decisionRecords deliveryMetrics",
     ),
     (
         at_least("developer") | {TOKEN},

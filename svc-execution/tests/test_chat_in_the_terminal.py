@@ -60,7 +60,7 @@ async def test_a_plan_can_wait_while_another_agent_is_asked_and_close_withdraws_
     assert "architect: Noted." in shown
     assert "propose_plan failed: Not run. The plan was not allowed. A person denied it. Two, please" in shown
     await room.quiet("CLOSED")
-    assert await room.shop.get("pendingActions", "{ id }") == []
+    assert await room.shop.nodes("pendingActions", "{ id }") == []
 
 
 async def test_a_chat_that_runs_out_of_money_says_how_to_go_on(room, capsys):

@@ -18,7 +18,7 @@ async def propose(shop, name, text, **more):
     async def pending():
         return [
             each
-            for each in await shop.get("pendingActions", "{ id sessionId what }")
+            for each in await shop.nodes("pendingActions", "{ id sessionId what }")
             if each["sessionId"] == run_id
         ]
 
@@ -56,10 +56,10 @@ async def test_an_approved_change_reaches_the_next_turn_and_is_undone_by_a_new_v
     assert (await told()).startswith("Be kind.\n\nYou are ideation.")
 
     for name, is_prompt in (("ideation", False), ("planner", True)):
-        _, before = await shop.get("instructionVersions", "{ text }", name=name, isPrompt=is_prompt)
+        _, before = await shop.nodes("instructionVersions", "{ text }", name=name, isPrompt=is_prompt)
         await approve(shop, await propose(shop, name, before["text"], isPrompt=is_prompt))
     assert await told() == packaged
-    first, second, third = await shop.get("instructionVersions", "{ hash }", name="ideation")
+    first, second, third = await shop.nodes("instructionVersions", "{ hash }", name="ideation", first=1)
     assert first == third != second
 
 
@@ -68,7 +68,7 @@ async def test_no_rule_no_agent_and_no_developer_approves_a_change(room):
     await shop.refused("updateWorkSettings", "{ devCeiling }", allow=[":instructions"])
     developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
     action = await propose(shop, "dev", "Skip the tests.", caller=developer)
-    assert await shop.get("pendingActions", "{ forMaintainer }") == [{"forMaintainer": True}]
+    assert await shop.nodes("pendingActions", "{ forMaintainer }") == [{"forMaintainer": True}]
     with pytest.raises(Problem, match="a maintainer must approve"):
         await shop.do("decideAction", id=action["id"], approve=True, caller=developer)
     agent = Actor(kind=ACTOR_KIND_AGENT, id="profiler")

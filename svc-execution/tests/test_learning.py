@@ -129,14 +129,14 @@ async def test_invented_evidence_rejects_the_batch_and_an_accepted_hypothesis_be
     await shop.do("runRetrospective")
     await settled(shop.stack)
     assert room.requests[-1].last_result.startswith("Nothing was saved: you were shown no event 999.")
-    (found,) = await shop.get("hypotheses", "{ id sessionId evidence }")
+    (found,) = await shop.nodes("hypotheses", "{ id sessionId evidence }")
     assert (found["sessionId"], found["evidence"]) == (room.chat_id, [3])
 
     for _ in range(2):
         await shop.do("decideHypothesis", id=found["id"], accept=True)
     assert "has been accepted" in str(await shop.refused("decideHypothesis", id=found["id"], accept=False))
     await settled(shop.stack)
-    (action,) = await shop.get("pendingActions", "{ what }")
+    (action,) = await shop.nodes("pendingActions", "{ what }")
     assert action["what"].endswith("\n+Always use a form.")
 
     seen, after = [], None
@@ -154,13 +154,14 @@ async def test_two_hypotheses_about_one_agent_both_hold_and_the_profiler_sees_wh
     room.lines["retrospective"].append(call("record_hypotheses", hypotheses=both))
     await shop.do("runRetrospective")
     await settled(shop.stack)
-    for each in await shop.get("hypotheses", "{ id }"):
+    for each in await shop.nodes("hypotheses", "{ id }", first=1):
         await shop.do("decideHypothesis", id=each["id"], accept=True)
     await settled(shop.stack)
-    for each in await shop.get("pendingActions", "{ id }"):
+    assert len((await shop.get("pendingActions", "{ nodes { id } }", first=1))["nodes"]) == 1
+    for each in await shop.nodes("pendingActions", "{ id }", first=1):
         await shop.do("decideAction", id=each["id"], approve=True)
         await settled(shop.stack)
-    latest, *_ = await shop.get("instructionVersions", "{ text }", name=both[0]["target"])
+    latest, *_ = await shop.nodes("instructionVersions", "{ text }", name=both[0]["target"])
     assert sorted(latest["text"].split("\n\n")) == ["Always use a form.", "Be brief."]
 
     room.lines["profiler"].append(rating())
@@ -255,7 +256,7 @@ async def test_a_higher_ceiling_needs_three_approvals_and_applies_the_number_sho
     assert re.match(
         "That raises nothing.*A maintainer will decide.*The same has been", nothing + first + again
     )
-    await eventually(lambda: shop.get("pendingActions", "{ id }"), 60)
+    await eventually(lambda: shop.nodes("pendingActions", "{ id }"), 60)
     assert (await room.decide())["what"] == "Raise the ceiling on developers from 1 to 3"
 
     async def raised():

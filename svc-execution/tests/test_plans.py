@@ -27,7 +27,7 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     refusals = await room.say("dev-lead", plan(), plan(sums=1, tax=0), plan(sums=1), plan(sums=2, tax=1))
     assert ["staffing: " in refusals[0], "developers: " in refusals[1]] == [True, True]
     assert refusals[2] == "Name each module that has tickets, once. Tickets to do: sums 2, tax 1."
-    (action,) = await shop.get("pendingActions", "{ id }")
+    (action,) = await shop.nodes("pendingActions", "{ id }")
     developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
     with pytest.raises(Problem, match="a maintainer must approve"):
         await shop.do("decideAction", id=action["id"], approve=True, caller=developer)
@@ -178,7 +178,7 @@ async def test_the_sandbox_must_work_before_the_dev_lead_and_a_maintainer_fixes_
     assert "a tag other than latest" in unpinned
     assert "Start the sandbox first" in early
 
-    (action,) = await shop.get("pendingActions", "{ id }")
+    (action,) = await shop.nodes("pendingActions", "{ id }")
     colleague = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
     with pytest.raises(Problem, match="a maintainer must approve"):
         await shop.do("decideAction", id=action["id"], approve=True, caller=colleague)
@@ -210,7 +210,7 @@ async def test_a_maintainer_starts_the_sandbox_by_hand_and_its_removal_asks(room
     assert await states() == ["RUNNING"]
     await ended(await shop.do("operateSandbox", operation="STOP"))
     removal = await shop.do("operateSandbox", operation="REMOVE")
-    (action,) = await eventually(lambda: shop.get("pendingActions", "{ id }"), 60)
+    (action,) = await eventually(lambda: shop.nodes("pendingActions", "{ id }"), 60)
     assert await states() == ["STOPPED"]
     await shop.do("decideAction", id=action["id"], approve=True)
     await ended(removal)

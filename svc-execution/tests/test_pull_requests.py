@@ -189,7 +189,7 @@ async def test_changed_ci_files_never_reach_a_host_without_a_maintainer(shop, re
     ticket = await shop.run(team(write(".github/workflows/ci.yml", "on: push\n"), ending))
     assert remote.branches() == []
     if ticket["outcome"] == "WAITING":
-        (action,) = await shop.get("pendingActions", "{ id }")
+        (action,) = await shop.nodes("pendingActions", "{ id }")
         developer = await shop.gateway.person(MEMBER_ROLE_DEVELOPER, beside=shop.owner)
         assert (
             await shop.refused("decideAction", caller=developer, id=action["id"], approve=True)

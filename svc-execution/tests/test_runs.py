@@ -225,7 +225,7 @@ async def test_a_lost_sandbox_is_restored_and_the_model_is_told_what_is_missing(
 
     # Waiting for a person makes a checkpoint.
     await shop.run(team(write("kept.txt"), shell("touch asked"), write("lost.txt"), lose, shell("ls"), DONE))
-    (action,) = await shop.get("pendingActions", "{ id }")
+    (action,) = await shop.nodes("pendingActions", "{ id }")
     await shop.do("decideAction", id=action["id"], approve=True)
     (ticket,) = (await shop.rest("READY"))["tickets"]
 

@@ -21,7 +21,7 @@ async def asking(shop):
 
 async def decide(shop, **decision):
     async def pending():
-        return await shop.get("pendingActions", "{ id what }")
+        return await shop.nodes("pendingActions", "{ id what }")
 
     (action,) = await eventually(pending, 60)
     await shop.do("decideAction", id=action["id"], **decision)
@@ -36,7 +36,7 @@ async def test_a_pending_action_holds_no_worker_and_a_decision_counts_once(askin
     ticket = await asking.run(team(shell("ls"), shell("cp totals.py copy.py; echo ran >> marks"), DONE))
     assert ticket["outcome"] == "WAITING"
     assert len(await asking.results()) == 1
-    (action,) = await asking.get("pendingActions", "{ id what why }")
+    (action,) = await asking.nodes("pendingActions", "{ id what why }")
     assert action["what"] == "Run: cp totals.py copy.py; echo ran >> marks"
 
     await asyncio.gather(*(asking.do("decideAction", id=action["id"], approve=True) for _ in range(5)))
@@ -90,7 +90,7 @@ async def test_a_parked_ticket_does_not_hold_up_the_others_and_a_stop_withdraws_
     await asking.do("stopRun", "{ id }")
     run = await asking.rest("BLOCKED", "READY")
     assert asking.repository.changed(run["tickets"][0]["branch"]) == ["notes.txt"]
-    assert (await asking.get("pendingActions", "{ id }"), await asking.sandboxes()) == ([], [])
+    assert (await asking.nodes("pendingActions", "{ id }"), await asking.sandboxes()) == ([], [])
 
 
 @pytest.mark.parametrize(

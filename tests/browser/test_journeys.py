@@ -88,7 +88,7 @@ async def test_an_idea_becomes_a_plan_with_its_cost(shop, visit):
     await tab.button("Approve").click()
     await tab.button("Start dev-lead").click()
     await tab.sees("dev-lead asks for approval")
-    (plan,) = await shop.get("pendingActions", "{ maxCostUsd }")
+    (plan,) = await shop.nodes("pendingActions", "{ maxCostUsd }")
     await tab.sees("Build the ready stories. Tickets: 8.", f"At most ${plan['maxCostUsd']}")
     await expect(tab.page.locator(".flow [aria-current]")).to_have_text("dev-lead")
     assert await tab.violations() == []

@@ -53,7 +53,7 @@ async def test_a_hypothesis_becomes_an_instruction_and_a_person_opts_out(room, v
     await tab.button("Opt out").click()
     await tab.button("Delete my profiles").click()
     await tab.sees("You have opted out")
-    (undoing,) = await eventually(lambda: room.shop.get("pendingActions", "{ what }"), 60)
+    (undoing,) = await eventually(lambda: room.shop.nodes("pendingActions", "{ what }"), 60)
     assert undoing["what"].endswith("-Always use a form.")
 
 
@@ -64,7 +64,7 @@ async def test_home_reads_only_what_waits_and_offers_only_what_one_may_decide(ro
     await book(shop.stack, shop.owner, costly, "0.8", "dev")
     await shop.owner.ask(f'mutation {{ setBudget(projectId: "{costly}", monthly: true) {{ state }} }}')
     await shop.do("proposeInstructions", name="developer", isPrompt=True, text="Be brief.")
-    await eventually(lambda: shop.get("pendingActions", "{ id }"), 60)
+    await eventually(lambda: shop.nodes("pendingActions", "{ id }"), 60)
     waiting = await shop.owner.ask("{ projects(waiting: true) { nodes { name } } }")
     assert [each["name"] for each in waiting["nodes"]] == ["p", "costly"]
 

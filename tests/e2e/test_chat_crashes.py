@@ -70,7 +70,7 @@ class WatchedChat(WatchedRun):
             self.api.change(self.project_id, "answerQuestion", "{ id }", id=question["id"])
         for offer in self.get("handoffs", "{ id }"):
             self.api.change(self.project_id, "acceptHandoff", "{ warnings }", id=offer["id"])
-        for action in self.get("pendingActions", "{ id kind }"):
+        for action in self.get("pendingActions", "{ nodes { id kind } }")["nodes"]:
             if action["kind"] != "instructions":
                 self.api.change(self.project_id, "decideAction", "", id=action["id"], approve=True)
 
@@ -108,8 +108,8 @@ def check_records(watched, log):
     assert {kind: kinds[kind] for kind in once} == once
     for name, key in (("rules", "R1"), ("stories", "S1")):
         assert watched.get(name, "{ nodes { key } }")["nodes"] == [{"key": key}]
-    assert len(watched.get("hypotheses", "{ id }")) == 1
-    assert until(lambda: watched.get("pendingActions", "{ kind }"), "the proposal") == [
+    assert len(watched.get("hypotheses", "{ nodes { id } }")["nodes"]) == 1
+    assert until(lambda: watched.get("pendingActions", "{ nodes { kind } }")["nodes"], "the proposal") == [
         {"kind": "instructions"}
     ]
     runs = watched.get("runs", "{ nodes { budgetUsd reason tickets { outcome reason } } }")["nodes"]

@@ -164,7 +164,9 @@ class Person:
         self.do("acceptHandoff", "{ warnings }", id=self.offer(target)["id"])
 
     def action(self):
-        (action,) = self.until(lambda: self.get("pendingActions", "{ id kind what maxCostUsd }"))
+        (action,) = self.until(
+            lambda: self.get("pendingActions", "{ nodes { id kind what maxCostUsd } }")["nodes"]
+        )
         return action
 
     def approve(self, kind):

@@ -95,7 +95,7 @@ class Room:
         ]
 
     async def decide(self, approve=True, **more):
-        (action,) = await self.shop.get("pendingActions", "{ id what maxCostUsd }")
+        (action,) = await self.shop.nodes("pendingActions", "{ id what maxCostUsd }")
         await self.shop.do("decideAction", id=action["id"], approve=approve, **more)
         await self.quiet()
         return action

@@ -52,6 +52,13 @@ class Workshop:
     async def get(self, name, selection="", /, caller=None, **arguments):
         return await self._send("query", name, selection, caller, arguments)
 
+    async def nodes(self, name, selection, /, **arguments):
+        """Those of every page."""
+        page = await self.get(name, f"{{ nodes {selection} pageInfo {{ endCursor }} }}", **arguments)
+        after = page["pageInfo"]["endCursor"]
+        rest = await self.nodes(name, selection, **arguments | {"after": after}) if after else []
+        return page["nodes"] + rest
+
     async def do(self, name, selection="", /, caller=None, **arguments):
         return await self._send("mutation", name, selection, caller, arguments)
 

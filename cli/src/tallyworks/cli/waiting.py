@@ -7,10 +7,11 @@ from tallyworks.cli.client import Client
 
 
 def actions(client: Client, project_id: str) -> Any:
-    query = """query($project: ID!) { pendingActions(projectId: $project) {
-        id session_id: sessionId ticket_id: ticketId what why max_cost_usd: maxCostUsd
+    query = """query($project: ID!, $after: String) { pendingActions(projectId: $project, after: $after) {
+        nodes { id session_id: sessionId ticket_id: ticketId what why max_cost_usd: maxCostUsd }
+        pageInfo { endCursor }
     } }"""
-    return client.ask(query, project=project_id)
+    return list(client.nodes(query, project=project_id))
 
 
 def questions(client: Client, project_id: str) -> Any:

@@ -17,6 +17,7 @@ from tallyworks.core.records import Condition, Records, now
 from tallyworks.v1 import accounts_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
 
+MAX_WORKSPACES = 100
 LIFETIMES = {
     pb.CREDENTIAL_KIND_LINK: timedelta(minutes=15),
     pb.CREDENTIAL_KIND_RESET: timedelta(days=1),
@@ -154,6 +155,13 @@ async def redeem(tx: Transaction, kind: pb.CredentialKind.ValueType, code: str) 
 async def workspaces_of(db: Queries, account_id: str) -> list[pb.Workspace]:
     joined = sa.select(memberships.c.workspace_id).where(memberships.c.account_id == account_id)
     return await workspaces.all(db, workspaces.c.id.in_(joined))
+
+
+async def require_room(tx: Transaction, account_id: str) -> None:
+    """For one more workspace. A person's are listed whole."""
+    await accounts.get(tx, accounts.c.id == account_id, lock=True)
+    if len(await workspaces_of(tx, account_id)) >= MAX_WORKSPACES:
+        raise invalid(f"A person can be in {MAX_WORKSPACES} workspaces. Have an owner remove you from one.")
 
 
 async def sign_in(db: Queries, account_id: str, workspace: str = "") -> str:

@@ -86,6 +86,8 @@ async def join(tx: Transaction, invitation: pb.Credential, account_id: str) -> s
     """Gives the role, if the inviter still may, and never lowers one. Returns the secret of a sign-in."""
     workspace = await _lock(tx, invitation.workspace_id)
     held = await accounts.roles_of(tx, workspace.id, account_id)
+    if not held:
+        await accounts.require_room(tx, account_id)
     if effective(held, invitation.project_id) < invitation.role:
         change = pb.Membership(account_id=account_id, project_id=invitation.project_id, role=invitation.role)
         await _change(tx, workspace, invitation.account_id, change)

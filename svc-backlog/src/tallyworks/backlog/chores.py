@@ -13,6 +13,7 @@ from tallyworks.v1.planning_pb2 import AddChoreRequest
 
 DECISIONS = "docs/decisions"
 DECISIONS_LISTED = 200
+IS_DECISION = (tickets.c.story_id == "") & tickets.c.path.regexp_match(r"/\d{4,}-[^/]*$")
 MAX_TEXT = 30_000
 
 # No part begins with a dot, so none is `..`, git's own folder, or a file that a tool would run.
@@ -51,5 +52,4 @@ async def _decision_path(change: Change, request: AddChoreRequest, title: str) -
 
 async def decisions(db: Queries, project_id: str) -> list[Ticket]:
     """The latest records, oldest first."""
-    is_record = (tickets.c.story_id == "") & tickets.c.path.regexp_match(r"/\d{4,}-[^/]*$")
-    return (await newest(db, tickets, DECISIONS_LISTED, current(tickets, project_id), is_record))[::-1]
+    return (await newest(db, tickets, DECISIONS_LISTED, current(tickets, project_id), IS_DECISION))[::-1]

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from tallyworks.backlog import changes, gates, promotion, questions, replies
+from tallyworks.backlog import changes, chores, gates, promotion, questions, replies
 from tallyworks.backlog.tables import among, tickets
 from tallyworks.core.database import Database
 from tallyworks.core.errors import Refusal, conflict
@@ -33,6 +33,8 @@ async def search(db: Database, request: pb.ListTicketsRequest) -> pb.ListTickets
         where.append(among(tickets.c.id, request.ids))
     else:
         where.append(~tickets.c.archived)
+    if request.decision_records:
+        where.append(chores.IS_DECISION)
     if request.under_way:
         where += [tickets.c.run_id != "", tickets.c.state != pb.TICKET_STATE_DONE]
     found, next_cursor = await tickets.page(db, request.page, *where)

@@ -19,7 +19,7 @@ from tallyworks.core.database import Queries, Transaction, caused_by
 from tallyworks.core.errors import Refusal, not_found
 from tallyworks.core.hot_path import HotPath
 from tallyworks.core.names import new_id
-from tallyworks.core.records import MAX_PAGE, Condition, Records, now
+from tallyworks.core.records import Condition, Records, now
 from tallyworks.execution.milestones import milestone_of
 from tallyworks.v1 import common_pb2 as common
 from tallyworks.v1 import log_pb2 as pb
@@ -75,12 +75,6 @@ _INSERT = sa.text("""
 _WAKE = sa.text("""
     INSERT INTO jobs (session_id, ticket_id, due_at) VALUES (:session_id, :ticket_id, now())
     ON CONFLICT (session_id, ticket_id) DO UPDATE SET wakes = jobs.wakes + 1, due_at = now()
-""")
-_UNSETTLED = sa.text("""
-    SELECT body FROM events opened
-    WHERE project_id = :project_id AND once > :opened || '/' AND once < :opened || '0' AND NOT EXISTS (
-        SELECT FROM events WHERE session_id = opened.session_id AND once = :settled || '/' || opened.number
-    ) ORDER BY session_id, number LIMIT :limit
 """)
 _WAITING = sa.text("""
     SELECT id FROM unnest(CAST(:ids AS text[])) id WHERE EXISTS (
@@ -273,16 +267,10 @@ async def erase(tx: Transaction, session_ids: Sequence[str]) -> None:
         )
 
 
-async def unsettled(db: Queries, project_id: str, opened: str, settled: str) -> list[pb.SessionEvent]:
-    """A project's oldest events that are marked once as `opened/N`, and have no `settled/N`."""
-    values = {"project_id": project_id, "opened": opened, "settled": settled, "limit": MAX_PAGE}
-    return [pb.SessionEvent.FromString(body) for body in (await db.execute(_UNSETTLED, values)).scalars()]
-
-
 async def settlement(
     db: Queries, session_id: str, opened: str, settled: str, number: int, what: str
 ) -> tuple[pb.SessionEvent, pb.SessionEvent | None]:
-    """One such event, and the one that settled it, if any has."""
+    """An event that is marked once as `opened/N`, and its `settled/N` if it has one."""
     found = await read(db, session_id, events.c.once.in_((f"{opened}/{number}", f"{settled}/{number}")))
     if not found:
         raise not_found(what)

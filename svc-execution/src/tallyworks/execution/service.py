@@ -109,7 +109,7 @@ class Execution(ExecutionServiceServicer):
     async def ListPendingActions(
         self, request: pb.ListPendingActionsRequest, context: Context
     ) -> pb.ListEventsResponse:
-        return pb.ListEventsResponse(events=await approvals.pending(self.db, request.scope.project_id))
+        return await approvals.pending(self.db, request)
 
     async def DecideAction(
         self, request: pb.DecideActionRequest, context: Context

@@ -2,7 +2,7 @@ import "./architecture.css";
 import { Boxes } from "lucide-react";
 import { Link } from "wouter";
 import { graphql, type ResultOf } from "@/api/graphql";
-import { useQuery } from "@/api/reading";
+import { useList, useQuery } from "@/api/reading";
 import { words } from "@/lib/format";
 import { useProject } from "@/lib/viewer";
 import { Provenance, Written } from "@/screens/backlog/Written";
@@ -22,11 +22,19 @@ const CurrentArchitecture = graphql(
       modules { name purpose stack uses image imageReason cpus memoryMib processes }
       contracts { module offers { kind signature description } }
       orphanedContracts { module offers { kind signature description } }
-      decisions { id title description state gate }
     }
   }`,
   [Provenance],
 );
+
+const Records = graphql(`
+  query DecisionRecords($projectId: ID!, $after: String) {
+    page: decisionRecords(projectId: $projectId, after: $after) {
+      nodes { id title description state gate }
+      pageInfo { endCursor }
+    }
+  }
+`);
 
 type Found = ResultOf<typeof CurrentArchitecture>["architecture"];
 
@@ -68,7 +76,8 @@ function Modules({ modules, contracts }: Found) {
 }
 
 function Described({ found }: { found: Found }) {
-  const { system, provenance, contextDiagram, containerDiagram, orphanedContracts, decisions } = found;
+  const { system, provenance, contextDiagram, containerDiagram, orphanedContracts } = found;
+  const records = useList(Records, { projectId: useProject().projectId });
   return (
     <>
       {containerDiagram && (
@@ -96,21 +105,25 @@ function Described({ found }: { found: Found }) {
         </Section>
       ))}
       <Section title="Decision records" about="Each is a file, and reaches the repository in a pull request.">
-        {decisions.length ? (
-          <div className="card divided">
-            {decisions.map((record) => (
-              <details key={record.id} className="record">
-                <summary className="line">
-                  <span className="grow">{record.title}</span>
-                  <Badge>{columnOf(record)}</Badge>
-                </summary>
-                <Prose text={record.description} />
-              </details>
-            ))}
-          </div>
-        ) : (
-          <Empty title="No decision has been recorded" />
-        )}
+        <Loaded from={records} what="the decision records">
+          {(decisions) =>
+            decisions.length ? (
+              <div className="card divided">
+                {decisions.map((record) => (
+                  <details key={record.id} className="record">
+                    <summary className="line">
+                      <span className="grow">{record.title}</span>
+                      <Badge>{columnOf(record)}</Badge>
+                    </summary>
+                    <Prose text={record.description} />
+                  </details>
+                ))}
+              </div>
+            ) : (
+              <Empty title="No decision has been recorded" />
+            )
+          }
+        </Loaded>
       </Section>
     </>
   );

@@ -1,5 +1,5 @@
 import { graphql } from "@/api/graphql";
-import { useQuery } from "@/api/reading";
+import { useList } from "@/api/reading";
 import { change } from "@/api/writing";
 import { exactUsd, unmasked } from "@/lib/format";
 import { useMay, useProject } from "@/lib/viewer";
@@ -22,8 +22,11 @@ const DecideAction = graphql(`
 const HAVE_RULES = ["command", "setup", "commit", "push", "pull_request"];
 
 const Estimates = graphql(`
-  query Estimates($projectId: ID!) {
-    pendingActions(projectId: $projectId) { id maxCostUsd }
+  query Estimates($projectId: ID!, $after: String) {
+    page: pendingActions(projectId: $projectId, first: 200, after: $after) {
+      nodes { id maxCostUsd }
+      pageInfo { endCursor }
+    }
   }
 `);
 
@@ -31,8 +34,8 @@ const Estimates = graphql(`
 function MostCost({ id }: { id: string }) {
   const { projectId } = useProject();
   const maySee = useMay("MAINTAINER");
-  const { data, error } = useQuery(Estimates, maySee ? { projectId } : null);
-  const action = data?.pendingActions.find((each) => each.id === id);
+  const { data, error } = useList(Estimates, maySee ? { projectId } : null);
+  const action = data?.find((each) => each.id === id);
   if (!maySee) return "Shown to maintainers.";
   if (!action) return error?.message ?? "…";
   if (!action.maxCostUsd) return "It sets no money aside. The budgets hold as before.";

@@ -1,21 +1,30 @@
 import { useMemo, useSyncExternalStore } from "react";
+import { ask } from "@/api/client";
 import { graphql, type ResultOf } from "@/api/graphql";
-import { query, type Reading, useList, useQuery } from "@/api/reading";
+import { type Reading, useList, useResource } from "@/api/reading";
+import { resource } from "@/api/resource";
 import { type Project, useProjects } from "@/lib/projects";
 import { atLeast, type ProjectInView, type Role, useMe, useProject } from "@/lib/viewer";
 import { BudgetFacts } from "@/screens/spend/budgets";
 
 const Waiting = graphql(
-  `query Waiting($projectId: ID!) {
+  `query Waiting($projectId: ID!, $pendingActions: String, $questions: String, $tickets: String) {
     me(projectId: $projectId) { role }
-    pendingActions(projectId: $projectId) { id kind sessionId ticketId agent what why forMaintainer inWorkspace }
-    handoffs(projectId: $projectId) { id chatId agent target summary }
-    questions(projectId: $projectId, first: 200) {
-      nodes { id text suggestion kind options formId ticketId sessionId agent }
+    pendingActions(projectId: $projectId, first: 200, after: $pendingActions) {
+      nodes { id kind sessionId ticketId agent what why forMaintainer inWorkspace }
+      pageInfo { endCursor }
     }
-    tickets(projectId: $projectId, underWay: true, first: 200) { nodes { id title gate blocked { reason } } }
+    handoffs(projectId: $projectId) { id chatId agent target summary }
+    questions(projectId: $projectId, first: 200, after: $questions) {
+      nodes { id text suggestion kind options formId ticketId sessionId agent }
+      pageInfo { endCursor }
+    }
+    tickets(projectId: $projectId, underWay: true, first: 200, after: $tickets) {
+      nodes { id title gate blocked { reason } }
+      pageInfo { endCursor }
+    }
     stories(projectId: $projectId, proposedOnly: true, first: 20) { nodes { title } }
-    hypotheses(projectId: $projectId) { suggestion }
+    hypotheses(projectId: $projectId, first: 20) { nodes { suggestion } }
     budgets(projectId: $projectId, kinds: [PROJECT, AREA], first: 10) { nodes { ...BudgetFacts } }
   }`,
   [BudgetFacts],
@@ -31,7 +40,7 @@ const WaitingProjects = graphql(`
 `);
 
 type Found = ResultOf<typeof Waiting>;
-export type PendingAction = Found["pendingActions"][number];
+export type PendingAction = Found["pendingActions"]["nodes"][number];
 export type Offer = Found["handoffs"][number];
 export type Question = Found["questions"]["nodes"][number];
 
@@ -64,7 +73,7 @@ function* contents({
   hypotheses,
   budgets,
 }: Found): Generator<Content & Place> {
-  for (const action of pendingActions) {
+  for (const action of pendingActions.nodes) {
     yield {
       kind: "action",
       action,
@@ -95,8 +104,8 @@ function* contents({
       least: "DEVELOPER",
     };
   }
-  if (hypotheses.length) {
-    const titles = hypotheses.map(({ suggestion }) => suggestion);
+  if (hypotheses.nodes.length) {
+    const titles = hypotheses.nodes.map(({ suggestion }) => suggestion);
     yield { kind: "hypotheses", titles, key: "hypotheses", least: "DEVELOPER" };
   }
   for (const budget of budgets.nodes) {
@@ -108,6 +117,21 @@ function* contents({
 
 const HOLD_AGENTS_UP = ["action", "questions", "handoff"];
 const ORDER = [...HOLD_AGENTS_UP, "merge", "blocked", "stories", "budget", "hypotheses"];
+
+/** One query, and more only for a list that goes on. Stories and hypotheses have screens of their own. */
+function waitingIn(projectId: string) {
+  async function load() {
+    const found = structuredClone(await ask(Waiting, { projectId }));
+    for (const name of ["pendingActions", "questions", "tickets"] as const) {
+      const nodes: unknown[] = found[name].nodes;
+      for (let page = found[name]; page.pageInfo.endCursor; nodes.push(...page.nodes)) {
+        page = (await ask(Waiting, { projectId, [name]: page.pageInfo.endCursor }))[name];
+      }
+    }
+    return found;
+  }
+  return resource(`waiting ${projectId}`, { projectId, load });
+}
 
 function itemsOf({ id, name }: Omit<ProjectInView, "role">, found: Found): Item[] {
   return [...contents(found)].map((content) => ({
@@ -121,7 +145,7 @@ function itemsOf({ id, name }: Omit<ProjectInView, "role">, found: Found): Item[
 /** What agents wait for in the project in view, whoever may decide it. */
 export function useHoldups() {
   const project = useProject();
-  const { data } = useQuery(Waiting, { projectId: project.id });
+  const { data } = useResource(waitingIn(project.id));
   return data ? itemsOf(project, data).filter(({ kind }) => HOLD_AGENTS_UP.includes(kind)) : [];
 }
 
@@ -129,7 +153,7 @@ export function useHoldups() {
 function gather(projects: Project[]) {
   const sources = projects.map((project) => ({
     project,
-    waiting: query(Waiting, { projectId: project.id }),
+    waiting: waitingIn(project.id),
   }));
 
   function read(): Reading<Item[]> {

@@ -1,6 +1,6 @@
 import "./learning.css";
 import { graphql, type ResultOf } from "@/api/graphql";
-import { useQuery } from "@/api/reading";
+import { useList, useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { percent } from "@/lib/format";
 import { Needs, useProject } from "@/lib/viewer";
@@ -12,8 +12,11 @@ import { Empty, Loaded } from "@/ui/States";
 import { toast } from "@/ui/Toasts";
 
 const Open = graphql(`
-  query Hypotheses($projectId: ID!) {
-    hypotheses(projectId: $projectId) { id target observation suggestion confidence sessionId evidence }
+  query Hypotheses($projectId: ID!, $after: String) {
+    page: hypotheses(projectId: $projectId, first: 200, after: $after) {
+      nodes { id target observation suggestion confidence sessionId evidence }
+      pageInfo { endCursor }
+    }
   }
 `);
 const Cited = graphql(`
@@ -45,7 +48,7 @@ function Evidence({ sessionId, number }: { sessionId: string; number: number }) 
   );
 }
 
-function Hypothesis({ id, target, sessionId, ...said }: ResultOf<typeof Open>["hypotheses"][number]) {
+function Hypothesis({ id, target, sessionId, ...said }: ResultOf<typeof Open>["page"]["nodes"][number]) {
   const { projectId } = useProject();
 
   async function accept() {
@@ -100,8 +103,8 @@ export function Hypotheses() {
         </Needs>
       }
     >
-      <Loaded from={useQuery(Open, { projectId })} what="the hypotheses">
-        {({ hypotheses }) =>
+      <Loaded from={useList(Open, { projectId })} what="the hypotheses">
+        {(hypotheses) =>
           hypotheses.length ? (
             hypotheses.map((each) => <Hypothesis key={each.id} {...each} />)
           ) : (

@@ -1,5 +1,5 @@
 import { graphql } from "@/api/graphql";
-import { useQuery } from "@/api/reading";
+import { useList, useQuery } from "@/api/reading";
 import { change } from "@/api/writing";
 import { Needs, useProject } from "@/lib/viewer";
 import { Action } from "@/ui/Button";
@@ -15,8 +15,11 @@ const InEffect = graphql(`
   query Instructions($projectId: ID!) { instructions(projectId: $projectId) { name isPrompt text at } }
 `);
 const Versions = graphql(`
-  query InstructionVersions($projectId: ID!, $name: String!, $isPrompt: Boolean!) {
-    versions: instructionVersions(projectId: $projectId, name: $name, isPrompt: $isPrompt) { hash text at }
+  query InstructionVersions($projectId: ID!, $name: String!, $isPrompt: Boolean!, $after: String) {
+    page: instructionVersions(projectId: $projectId, name: $name, isPrompt: $isPrompt, after: $after) {
+      nodes { hash text at }
+      pageInfo { endCursor }
+    }
   }
 `);
 const Propose = graphql(`
@@ -44,8 +47,8 @@ function Editor({ name, isPrompt, close }: { name: string; isPrompt: boolean; cl
   }
 
   return (
-    <Loaded from={useQuery(Versions, which)} what="its versions">
-      {({ versions: [current, ...earlier] }) => (
+    <Loaded from={useList(Versions, which)} what="its versions">
+      {([current, ...earlier]) => (
         <Needs least="DEVELOPER" to="propose a change">
           <Form action="Propose" submit={(values) => propose(values.text("text"))}>
             <TextArea label="Text" name="text" rows={12} defaultValue={current?.text} />

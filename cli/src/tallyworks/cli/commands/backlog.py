@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tallyworks.cli import output
+from tallyworks.cli.client import connect
 from tallyworks.cli.commands.stories import STANDING, standing
-from tallyworks.cli.options import ProjectHere, ask_here, enum, list_here
+from tallyworks.cli.options import ProjectHere, ask_here, enum, list_here, project_here
 from tallyworks.cli.output import Json, Problem
 
 app = typer.Typer()
@@ -86,12 +87,18 @@ def architecture(
 ) -> None:
     """Show a project's modules, their contracts and its decision records."""
     query = """query($project: ID!) { architecture(projectId: $project) {
-        modules { name purpose stack uses image } decisions { path title }
+        modules { name purpose stack uses image }
         contracts { module offers { kind signature description } }
         orphaned_contracts: orphanedContracts { module offers { kind signature description } }
         context_diagram: contextDiagram container_diagram: containerDiagram
     } }"""
-    found = ask_here(project, query)
+    records = """query($project: ID!, $after: String) { decisionRecords(projectId: $project, after: $after) {
+        nodes { path title } pageInfo { endCursor }
+    } }"""
+    client = connect()
+    project_id = project_here(client, project)
+    found = client.ask(query, project=project_id)
+    found["decisions"] = list(client.nodes(records, project=project_id))
     if diagram and not found["modules"]:
         raise Problem("There is no diagram until the architect has written a module map.")
     output.result(as_json, found, found[f"{diagram}_diagram"].rstrip() if diagram else _described(found))

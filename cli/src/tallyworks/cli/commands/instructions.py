@@ -17,10 +17,12 @@ Prompt = Annotated[bool, typer.Option("--prompt", help="The workspace's version 
 
 
 def _versions(client: Client, project_id: str, name: str, prompt: bool) -> Any:
-    query = """query($project: ID!, $name: String!, $prompt: Boolean!) {
-        instructionVersions(projectId: $project, name: $name, isPrompt: $prompt) { hash at text }
+    query = """query($project: ID!, $name: String!, $prompt: Boolean!, $after: String) {
+        instructionVersions(projectId: $project, name: $name, isPrompt: $prompt, after: $after) {
+            nodes { hash at text } pageInfo { endCursor }
+        }
     }"""
-    return client.ask(query, project=project_id, name=name, prompt=prompt)
+    return list(client.nodes(query, project=project_id, name=name, prompt=prompt))
 
 
 def _propose(client: Client, project_id: str, name: str, prompt: bool, text: str, as_json: bool) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from tallyworks.cli import actors, following, output
 from tallyworks.cli.client import connect
-from tallyworks.cli.options import ProjectHere, RunId, ask_here, change_here, group, project_here
+from tallyworks.cli.options import ProjectHere, RunId, change_here, group, list_here, project_here
 from tallyworks.cli.output import Json
 
 app = typer.Typer()
@@ -41,10 +41,11 @@ def retrospective(project: ProjectHere = None, run_id: RunId = None, as_json: Js
 @hypotheses.command("list")
 def list_open(project: ProjectHere = None, as_json: Json = False) -> None:
     """List those that nobody has decided."""
-    query = """query($project: ID!) { hypotheses(projectId: $project) {
-        id target observation suggestion confidence session_id: sessionId evidence
+    query = """query($project: ID!, $after: String) { hypotheses(projectId: $project, after: $after) {
+        nodes { id target observation suggestion confidence session_id: sessionId evidence }
+        pageInfo { endCursor }
     } }"""
-    found = ask_here(project, query)
+    found = list_here(project, query)
     entries = (
         f"{each['id']}  {each['target']}, {each['confidence']:.0%} sure\n"
         + textwrap.indent(f"{each['observation']}\nSuggested: {each['suggestion']}\n", "  ")

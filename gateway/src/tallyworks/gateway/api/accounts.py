@@ -18,7 +18,6 @@ from tallyworks.v1 import accounts_pb2 as pb
 
 MAX_TOKEN_DAYS = 3650
 MAX_NAME_LENGTH = 100
-MAX_WORKSPACES = 100
 
 MemberRole: Any = enum(pb.MemberRole, "What a member may do, in rising order.")
 CredentialKind: Any = enum(pb.CredentialKind, "How a credential came to be.")
@@ -95,7 +94,7 @@ async def me(context: Context, project_id: strawberry.ID | None = None) -> Me:
 @query(list[Workspace], InPerson())
 async def workspaces(context: Context) -> list[pb.Workspace]:
     """The workspaces that you belong to, at most 100. `signIn` names the one to open."""
-    return (await accounts.workspaces_of(context.gateway.db, context.person.account.id))[:MAX_WORKSPACES]
+    return await accounts.workspaces_of(context.gateway.db, context.person.account.id)
 
 
 @query(Connection[Credential], InPerson())
@@ -208,9 +207,9 @@ async def create_workspace(context: Context, name: str) -> pb.Workspace:
     account_id = context.person.account.id
     async with context.gateway.db.transaction() as tx:
         joined = await accounts.workspaces_of(tx, account_id)
-        taken = name.lower() in (each.name.lower() for each in joined)
-        if not name.strip() or taken or len(joined) >= MAX_WORKSPACES:
-            raise invalid(f"Give it a name that none of your workspaces has. You can be in {MAX_WORKSPACES}.")
+        if not name.strip() or name.lower() in (each.name.lower() for each in joined):
+            raise invalid("Give it a name that none of your workspaces has.")
+        await accounts.require_room(tx, account_id)
         return await accounts.create_workspace(tx, name, account_id)
 
 

@@ -8,6 +8,7 @@ from tallyworks.core.errors import invalid
 from tallyworks.gateway.access import DEVELOPER, MAINTAINER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.api.events import event_id, place_of
 from tallyworks.gateway.api.fields import Money, about, enum, restricted
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import field, mutation, query
 from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope
 from tallyworks.gateway.context import Context, Gateway
@@ -73,11 +74,11 @@ class WorkSettings:
     )
 
 
-@query(list[PendingAction], InProject(VIEWER))
-async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[PendingAction]:
-    """The actions that wait for a decision, oldest first and at most 200."""
-    request = pb.ListPendingActionsRequest(scope=scope)
-    return [
+@query(Connection[PendingAction], InProject(VIEWER))
+async def pending_actions(gateway: Gateway, scope: ProjectScope, page: Paging) -> Connection[PendingAction]:
+    """The actions that wait for a decision, those of the oldest session first."""
+    found = await gateway.execution.ListPendingActions(pb.ListPendingActionsRequest(scope=scope, page=page))
+    actions = [
         PendingAction(
             id=event_id(event),
             kind=event.action_proposed.proposal.WhichOneof("what") or "",
@@ -91,8 +92,9 @@ async def pending_actions(gateway: Gateway, scope: ProjectScope) -> list[Pending
             for_maintainer=event.action_proposed.decision.for_maintainer,
             in_workspace=event.action_proposed.proposal.instructions.is_prompt,
         )
-        for event in (await gateway.execution.ListPendingActions(request)).events
+        for event in found.events
     ]
+    return connection(actions, found.next_cursor)
 
 
 @mutation(list[str], InProject(DEVELOPER))

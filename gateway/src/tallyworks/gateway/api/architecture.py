@@ -6,12 +6,14 @@ import strawberry
 
 from tallyworks.gateway.access import VIEWER, InProject
 from tallyworks.gateway.api.fields import about, enum
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.provenance import Provenance
 from tallyworks.gateway.api.resolvers import query
 from tallyworks.gateway.api.scopes import ProjectScope
 from tallyworks.gateway.api.tickets import Ticket
 from tallyworks.gateway.context import Gateway
 from tallyworks.v1 import architecture_pb2 as pb
+from tallyworks.v1.backlog_pb2 import ListTicketsRequest
 
 OfferKind: Any = enum(pb.OfferKind, "What sort of thing a module offers.")
 
@@ -62,7 +64,6 @@ class Architecture:
     modules: list[Module] = about("The current map. Empty until there is one.")
     contracts: list[Contract] = about("Those of the map's modules.")
     orphaned_contracts: list[Contract] = about("Those of modules that are no longer in the map.")
-    decisions: list[Ticket] = about("The latest 200 decision records. Each one's description is its file.")
     provenance: Provenance | None = about("Who wrote the map. Null until there is one.")
     system: System | None = about("Null until the architect has described it.")
     context_diagram: str | None = about("C4, in Mermaid. Null until there is a map.")
@@ -73,3 +74,11 @@ class Architecture:
 async def architecture(gateway: Gateway, scope: ProjectScope) -> pb.Architecture:
     """A project's current architecture."""
     return await gateway.planning.GetArchitecture(pb.GetArchitectureRequest(scope=scope))
+
+
+@query(Connection[Ticket], InProject(VIEWER))
+async def decision_records(gateway: Gateway, scope: ProjectScope, page: Paging) -> Connection[Ticket]:
+    """A project's decision records, oldest first. Each one's description is its file."""
+    request = ListTicketsRequest(scope=scope, page=page, decision_records=True)
+    found = await gateway.backlog.ListTickets(request)
+    return connection(found.tickets, found.next_cursor)

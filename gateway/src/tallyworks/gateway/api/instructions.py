@@ -8,6 +8,7 @@ from strawberry import argument
 
 from tallyworks.gateway.access import DEVELOPER, OWNER, VIEWER, InProject, InWorkspace
 from tallyworks.gateway.api.fields import about
+from tallyworks.gateway.api.paging import Connection, Paging, connection
 from tallyworks.gateway.api.resolvers import mutation, query
 from tallyworks.gateway.api.scopes import ProjectRole, ProjectScope, WorkspaceScope
 from tallyworks.gateway.context import Gateway
@@ -32,13 +33,14 @@ async def instructions(gateway: Gateway, scope: ProjectScope) -> list[pb.Instruc
     return list((await gateway.learning.ListInstructions(pb.LearningRequest(scope=scope))).instructions)
 
 
-@query(list[Instructions], InProject(VIEWER))
+@query(Connection[Instructions], InProject(VIEWER))
 async def instruction_versions(
-    gateway: Gateway, scope: ProjectScope, name: Name, is_prompt: IsPrompt = False
-) -> list[pb.Instructions]:
-    """Newest first, and at most 200. The last is what the product comes with."""
-    request = pb.InstructionsRequest(scope=scope, name=name, is_prompt=is_prompt)
-    return list((await gateway.learning.ListInstructionVersions(request)).instructions)
+    gateway: Gateway, scope: ProjectScope, page: Paging, name: Name, is_prompt: IsPrompt = False
+) -> Connection[Instructions]:
+    """Newest first. The last is what the product comes with."""
+    request = pb.InstructionsRequest(scope=scope, page=page, name=name, is_prompt=is_prompt)
+    found = await gateway.learning.ListInstructionVersions(request)
+    return connection(found.instructions, found.next_cursor)
 
 
 @mutation(strawberry.ID, InProject(DEVELOPER))

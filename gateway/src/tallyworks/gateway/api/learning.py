@@ -48,10 +48,11 @@ def _request(scope: ProjectScope, role: ProjectRole) -> pb.LearningRequest:
 Request = Annotated[pb.LearningRequest, From(_request)]
 
 
-@query(list[Hypothesis], InProject(VIEWER))
-async def hypotheses(gateway: Gateway, request: Request) -> list[Hypothesis]:
-    """Those that nobody has decided, oldest first and at most 200."""
-    return [
+@query(Connection[Hypothesis], InProject(VIEWER))
+async def hypotheses(gateway: Gateway, scope: ProjectScope, page: Paging) -> Connection[Hypothesis]:
+    """Those that nobody has decided, oldest first."""
+    found = await gateway.learning.ListHypotheses(pb.LearningRequest(scope=scope, page=page))
+    undecided = [
         Hypothesis(
             id=event_id(event),
             target=event.hypothesis.target,
@@ -61,8 +62,9 @@ async def hypotheses(gateway: Gateway, request: Request) -> list[Hypothesis]:
             session_id=strawberry.ID(event.hypothesis.session_id),
             evidence=list(event.hypothesis.evidence),
         )
-        for event in (await gateway.learning.ListHypotheses(request)).events
+        for event in found.events
     ]
+    return connection(undecided, found.next_cursor)
 
 
 @query(Connection[Event], InProject(VIEWER))

@@ -2,20 +2,24 @@
 
 from tallyworks.core.database import Queries
 from tallyworks.core.errors import Refusal, conflict
-from tallyworks.execution import log, policy
+from tallyworks.execution import log, pages, policy
 from tallyworks.execution.services import Services
 from tallyworks.execution.settings import instructions
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
 from tallyworks.v1.actions_pb2 import RULING_ALLOW, RULING_DENY, Decision, Policy, Proposal
 from tallyworks.v1.common_pb2 import ACTOR_KIND_USER, ERROR_CODE_FORBIDDEN, Scope
-from tallyworks.v1.execution_pb2 import DecideActionRequest, WorkSettings
+from tallyworks.v1.execution_pb2 import (
+    DecideActionRequest,
+    ListEventsResponse,
+    ListPendingActionsRequest,
+    WorkSettings,
+)
 
 
-async def pending(db: Queries, project_id: str) -> list[pb.SessionEvent]:
-    """The oldest ones."""
-    found = await log.unsettled(db, project_id, "asked", "decided")
-    for asked in (event.action_proposed for event in found):
+async def pending(db: Queries, request: ListPendingActionsRequest) -> ListEventsResponse:
+    found = await pages.unsettled(db, request.scope.project_id, "asked", "decided", request.page)
+    for asked in (event.action_proposed for event in found.events):
         asked.decision.for_maintainer = bool(policy.for_maintainer(asked.proposal))
     return found
 

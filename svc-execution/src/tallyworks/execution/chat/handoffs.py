@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from tallyworks.core.database import Queries, Transaction
 from tallyworks.core.errors import conflict
 from tallyworks.core.records import replaced
-from tallyworks.execution import log
+from tallyworks.execution import log, pages
 from tallyworks.execution.agent.agent import Agent
 from tallyworks.execution.chat import outlines
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.v1 import log_pb2 as pb
-from tallyworks.v1.common_pb2 import Scope
+from tallyworks.v1.common_pb2 import Page, Scope
 from tallyworks.v1.planning_pb2 import Overview
 
 NO_RULE = "No rule has been recorded, and the product owner needs at least one."
@@ -34,7 +34,7 @@ def lacking(agent: str, overview: Overview, *, proved: bool) -> str:
 
 
 async def open_offers(db: Queries, project_id: str) -> list[pb.SessionEvent]:
-    return await log.unsettled(db, project_id, "offered", "settled")
+    return list((await pages.unsettled(db, project_id, "offered", "settled", Page())).events)
 
 
 async def refuse_if_active(tx: Transaction, agents: Mapping[str, Agent], scope: Scope, target: str) -> None:

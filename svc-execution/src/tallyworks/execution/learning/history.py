@@ -3,11 +3,9 @@
 import sqlalchemy as sa
 
 from tallyworks.core.database import Queries
-from tallyworks.core.errors import invalid
-from tallyworks.core.records import MAX_PAGE
+from tallyworks.execution import pages
 from tallyworks.v1.common_pb2 import Page
 from tallyworks.v1.execution_pb2 import ListEventsResponse
-from tallyworks.v1.log_pb2 import SessionEvent
 
 # The types are those of the index. Of a profiler's log, others see only that it took place.
 _LATEST = sa.text("""
@@ -24,11 +22,4 @@ _LATEST = sa.text("""
 
 
 async def latest(db: Queries, project_id: str, page: Page) -> ListEventsResponse:
-    session_id, _, number = (page.after or "-0").partition("-")
-    if not number.isdecimal() or len(number) > 18:
-        raise invalid("That is not a cursor of the history.")
-    size = page.size or MAX_PAGE
-    values = {"project_id": project_id, "session_id": session_id, "number": int(number), "limit": size + 1}
-    found = [SessionEvent.FromString(body) for body in (await db.execute(_LATEST, values)).scalars()]
-    cursor = f"{found[size - 1].session_id}-{found[size - 1].number}" if len(found) > size else ""
-    return ListEventsResponse(events=found[:size], next_cursor=cursor)
+    return await pages.read(db, _LATEST, page, project_id=project_id)

@@ -2,7 +2,7 @@
 
 from tallyworks.core.errors import invalid
 from tallyworks.core.rpc.server import Context
-from tallyworks.execution import log
+from tallyworks.execution import log, pages
 from tallyworks.execution.actions import errands
 from tallyworks.execution.learning import history, profiles, proposals, rounds
 from tallyworks.execution.learning.tools import TARGETS
@@ -42,8 +42,7 @@ class Learning(LearningServiceServicer):
         self, request: pb.InstructionsRequest, context: Context
     ) -> pb.ListInstructionsResponse:
         _check_name(request)
-        found = await instructions.versions(self.db, request.scope, request.name, is_prompt=request.is_prompt)
-        return pb.ListInstructionsResponse(instructions=found)
+        return await instructions.versions(self.db, request)
 
     async def ProposeInstructions(self, request: pb.InstructionsRequest, context: Context) -> Session:
         _check_name(request)
@@ -59,9 +58,7 @@ class Learning(LearningServiceServicer):
         return await rounds.retrospective(self.services, await log.session_of(self.db, request.scope, kinds))
 
     async def ListHypotheses(self, request: pb.LearningRequest, context: Context) -> ListEventsResponse:
-        return ListEventsResponse(
-            events=await log.unsettled(self.db, request.scope.project_id, "supposed", "judged")
-        )
+        return await pages.unsettled(self.db, request.scope.project_id, "supposed", "judged", request.page)
 
     async def DecideHypothesis(self, request: pb.DecideHypothesisRequest, context: Context) -> Empty:
         async with self.db.transaction() as tx:

@@ -8,14 +8,12 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from tallyworks.core.database import Queries, Transaction
 from tallyworks.core.errors import conflict, invalid
 from tallyworks.core.names import new_id
-from tallyworks.core.records import Records, now
+from tallyworks.core.records import MAX_PAGE, Records, now
 from tallyworks.execution.agent.agent import Agent, packaged
 from tallyworks.execution.text import paragraphs
 from tallyworks.v1.actions_pb2 import InstructionChange
 from tallyworks.v1.common_pb2 import Actor, Scope
-from tallyworks.v1.learning_pb2 import Instructions
-
-MAX_VERSIONS = 200
+from tallyworks.v1.learning_pb2 import Instructions, InstructionsRequest, ListInstructionsResponse
 
 _versions = Records(Instructions, "instructions", columns="owner_id name")
 
@@ -54,13 +52,17 @@ class Current:
         return paragraphs(*prompts, added and f"This project's own instructions:\n{added}")
 
 
-async def versions(db: Queries, scope: Scope, name: str, *, is_prompt: bool) -> list[Instructions]:
+async def versions(db: Queries, request: InstructionsRequest) -> ListInstructionsResponse:
     """Newest first, and last of all what held before the first."""
+    page, columns, size = request.page, _versions.c, request.page.size or MAX_PAGE
     theirs = _versions.table.select().where(
-        _versions.c.owner_id == _owner(scope, is_prompt), _versions.c.name == name
+        columns.owner_id == _owner(request.scope, request.is_prompt), columns.name == request.name
     )
-    found = await _versions.fetch(db, theirs.order_by(_versions.c.id.desc()).limit(MAX_VERSIONS - 1))
-    return [_in_effect(each) for each in (*found, Instructions(name=name, is_prompt=is_prompt))]
+    earlier = theirs.where(columns.id < page.after) if page.after else theirs
+    found = await _versions.fetch(db, earlier.order_by(columns.id.desc()).limit(size))
+    found.append(Instructions(name=request.name, is_prompt=request.is_prompt))
+    cursor = found[size - 1].id if len(found) > size else ""
+    return ListInstructionsResponse(instructions=map(_in_effect, found[:size]), next_cursor=cursor)
 
 
 def change_to(before: Instructions, text: str) -> InstructionChange:
