@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 import pytest
+import sqlalchemy as sa
 
 from support.fake_github import FakeGitHub
 from support.fake_gitlab import FakeGitLab
@@ -15,9 +16,11 @@ from support.gitea import gitea as running_gitea
 from support.metering import eventually
 from support.repositories import DONE, Repository, is_review, shell, team, title_of, together, write
 from support.workshop import start_services
-from tallyworks.execution.pull_requests import store
+from tallyworks.core.database import Database
+from tallyworks.execution.pull_requests import hosted, store
 from tallyworks.scripted import Fault, call
 from tallyworks.v1.accounts_pb2 import MEMBER_ROLE_MAINTAINER
+from tallyworks.v1.common_pb2 import Scope
 from tallyworks.v1.execution_pb2 import PULL_REQUEST_STATE_OPEN
 
 FAKES = {"github": FakeGitHub, "gitlab": FakeGitLab}
@@ -323,8 +326,29 @@ async def test_an_issue_goes_through_review_on_the_host_to_a_squashed_merge_ther
     )
     assert any(status == 304 for *_, status in fake.calls)
 
+    await overtake_a_look(shop, fake, pull, imported["id"])
     repo.merge(pull, squash=True)
     await shop.rest("MERGED")
+
+
+async def overtake_a_look(shop, fake, pull, ticket_id):
+    """Another replica has the turn, and records something newer than a waiting look has read."""
+    replica, bodies = Database(shop.stack.runtimes["execution"].db.url, "execution"), set()
+    waiting = sa.text("""SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
+        AND wait_event = 'advisory' AND query LIKE '%pg_advisory_lock(%'""")
+
+    async def look_waits():
+        return (await replica.execute(waiting)).first()
+
+    async with hosted.turn(replica, ticket_id):
+        pull.body = ""
+        fake.before = lambda _: bodies.add(pull.body)
+        await until(look_waits)
+        recorded = await store.get(replica, Scope(project_id=shop.project_id, ticket_id=ticket_id))
+        await store.change(replica, recorded, summary="Newer words.")
+    await replica.close()
+    await until(lambda: "Newer words." in pull.body)
+    assert bodies <= {"", pull.body}
 
 
 @on(*FAKES)

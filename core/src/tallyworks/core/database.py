@@ -22,6 +22,9 @@ OUTBOX = sa.table("outbox", *map(sa.column, ("position", "id", "subject", "paylo
 # A frozen process must not keep its row locks from the one that takes over. The first limit alone would miss
 # one that froze between preparing a statement and running it, which PostgreSQL does not count as idle.
 TRANSACTION_LIMITS = {"idle_in_transaction_session_timeout": "15s", "transaction_timeout": "30s"}
+# How many long turns a process has at once, and when one that is frozen loses them.
+LONG_TURNS = 8
+LONG_TURN_LIMIT = "120s"
 _LOST = (
     ConnectionError,
     asyncpg.PostgresConnectionError,
@@ -81,6 +84,7 @@ class Database:
         # Two pools, so that transactions which wait for a lock cannot hold up the renewal of a lease.
         self.engine = self._pool("READ COMMITTED", **TRANSACTION_LIMITS)
         self._autocommit = self._pool("AUTOCOMMIT")
+        self._long_turns = asyncio.Semaphore(LONG_TURNS)
         self.hot_path = HotPath(self.connect)
 
     def _pool(self, isolation_level: str, **settings: str) -> AsyncEngine:
@@ -128,6 +132,17 @@ class Database:
             yield transaction
         if transaction.published:
             self.outbox_written.set()
+
+    @asynccontextmanager
+    async def long_turn(self, name: str) -> AsyncIterator[None]:
+        """Like `take_turn`, for work that waits on another server for longer than a transaction may last."""
+        async with self._long_turns:
+            connection = await self.connect(idle_session_timeout=LONG_TURN_LIMIT)
+            try:
+                await connection.execute("SELECT pg_advisory_lock(hashtext($1))", name)
+                yield
+            finally:
+                connection.terminate()
 
 
 def caused_by(error: BaseException | None, kinds: type[Exception] | tuple[type[Exception], ...]) -> bool:

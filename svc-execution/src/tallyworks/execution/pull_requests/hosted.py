@@ -1,20 +1,19 @@
 """A pull request's twin on a host: opening it, keeping its evidence current, and taking its comments."""
 
-import asyncio
 import re
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import UTC, timedelta
-from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-from tallyworks.core.database import Queries
+from tallyworks.core.database import Database, Queries
 from tallyworks.core.errors import Refusal, conflict
 from tallyworks.core.records import Condition, Records, now, replaced
 from tallyworks.execution import log
 from tallyworks.execution.hosts.api import HostError
 from tallyworks.execution.hosts.base import Comment, Host, Pull
-from tallyworks.execution.pull_requests import descriptions
+from tallyworks.execution.pull_requests import descriptions, store
 from tallyworks.execution.pull_requests.agreement import only_agrees
 from tallyworks.execution.run import steering
 from tallyworks.execution.services import Services
@@ -26,12 +25,11 @@ from tallyworks.v1.repositories_pb2 import HostedPull
 MAX_MESSAGE_CHARACTERS = 20_000
 
 links = Records(HostedPull, "hosted_pulls", key="project_id ticket_id", columns="due_at looked_at changed_at")
-_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
-def _turn(pull_request: pb.PullRequest) -> asyncio.Lock:
-    """Hosts have no conditional write, so a look that began earlier would undo a newer description."""
-    return _turns.setdefault(pull_request.ticket_id, asyncio.Lock())
+def turn(db: Database, ticket_id: str) -> AbstractAsyncContextManager[None]:
+    """Hosts have no conditional write. So whoever describes a pull request reads and writes in one turn."""
+    return db.long_turn(f"description/{ticket_id}")
 
 
 def of_ticket(project_id: str, ticket_id: str) -> Condition:
@@ -69,7 +67,7 @@ async def _describe(host: Host, pull: Pull, ours: str) -> None:
 
 
 async def offer(services: Services, scope: common.Scope, host: Host, pull_request: pb.PullRequest) -> str:
-    """Opens it there, unless it is open. Returns its page. It can be repeated."""
+    """Opens it there, unless it is open. Returns its page. It needs the `turn`, and can be repeated."""
     ids = {"project_id": pull_request.project_id, "ticket_id": pull_request.ticket_id}
     (ticket,) = await services.tickets(scope, [pull_request.ticket_id])
     # A key such as #12 may be another tracker's, so only the link that an import left counts.
@@ -79,14 +77,13 @@ async def offer(services: Services, scope: common.Scope, host: Host, pull_reques
 
     earlier = await links.find(services.db, of_ticket(**ids))
     known = earlier and earlier.issue_pages == host.issue_pages
-    async with _turn(pull_request):
-        pull = last = await host.pull(earlier.number) if earlier and known else None
-        if not pull or (pull.state, pull.head) != (pb.PULL_REQUEST_STATE_MERGED, pull_request.commit):
-            pull = await host.offer(pull_request.branch, pull_request.target, pull_request.title, ours)
-        await _describe(host, pull, ours)
-        if last and last.number != pull.number and last.state == pb.PULL_REQUEST_STATE_OPEN:
-            await _describe(host, last, descriptions.replaced_by(pull.url))
-            await host.close(last.number)
+    pull = last = await host.pull(earlier.number) if earlier and known else None
+    if not pull or (pull.state, pull.head) != (pb.PULL_REQUEST_STATE_MERGED, pull_request.commit):
+        pull = await host.offer(pull_request.branch, pull_request.target, pull_request.title, ours)
+    await _describe(host, pull, ours)
+    if last and last.number != pull.number and last.state == pb.PULL_REQUEST_STATE_OPEN:
+        await _describe(host, last, descriptions.replaced_by(pull.url))
+        await host.close(last.number)
 
     async with services.db.transaction() as tx:
         earlier = await links.find(tx, of_ticket(**ids), lock=True)
@@ -123,13 +120,23 @@ class Twin:
 
     async def look(self) -> Pull:
         """Brings its description up to date, and hands new comments to the developer."""
-        async with _turn(self.pull_request):
-            pull = await self.host.pull(self.link.number)
-            if pull.state == pb.PULL_REQUEST_STATE_OPEN:
-                await self._take_comments()
-                ours = await _section(self.services, self.pull_request, self.link.issue)
-                await _describe(self.host, pull, ours)
+        pull = await self.host.pull(self.link.number)
+        if pull.state == pb.PULL_REQUEST_STATE_OPEN:
+            await self._take_comments()
+            ours = await _section(self.services, self.pull_request, self.link.issue)
+            if descriptions.revised(pull.body, ours):
+                await self._describe_afresh()
         return pull
+
+    async def _describe_afresh(self) -> None:
+        """What the look began with may be older than what another replica has written since."""
+        db = self.services.db
+        async with turn(db, self.link.ticket_id):
+            link = await links.get(db, of_ticket(self.link.project_id, self.link.ticket_id))
+            if (link.issue_pages, link.number) == (self.link.issue_pages, self.link.number):
+                pull = await self.host.pull(link.number)
+                ours = await _section(self.services, await store.get(db, self.scope), link.issue)
+                await _describe(self.host, pull, ours)
 
     async def _take_comments(self) -> None:
         seen = set(self.link.seen_comments)

@@ -1,6 +1,7 @@
 """From the developer's files to a pushed branch with a pull request."""
 
 import re
+from contextlib import nullcontext
 
 from tallyworks.core.errors import Refusal
 from tallyworks.execution import output
@@ -122,10 +123,13 @@ async def open_pull_request(work: Work) -> None:
         base=state.copy.base,
     )
     await adoption.take_as_it_is(work.services, session.scope, session.repository)
-    if host := await work.services.origins.host(session.scope, session.repository):
-        pull_request.url = await hosted.offer(work.services, session.scope, host, pull_request)
-    async with work.job.transaction() as tx:
-        await store.table.save(tx, pull_request)
+    host = await work.services.origins.host(session.scope, session.repository)
+    # The turn lasts until the record is saved, since the next look describes it from that.
+    async with hosted.turn(work.services.db, pull_request.ticket_id) if host else nullcontext():
+        if host:
+            pull_request.url = await hosted.offer(work.services, session.scope, host, pull_request)
+        async with work.job.transaction() as tx:
+            await store.table.save(tx, pull_request)
     await work.job.record(
         pb.PullRequestOpened(branch=change.branch, target=change.target, url=pull_request.url)
     )
