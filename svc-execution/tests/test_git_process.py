@@ -1,7 +1,9 @@
 import asyncio
+import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import uvloop
@@ -40,3 +42,24 @@ async def test_a_ref_that_a_killed_git_left_locked_moves_at_the_next_try(tmp_pat
     assert refusal.value.passing
     await git(mirror, "update-ref", "refs/work", tree)
     assert (await git(mirror, "rev-parse", "refs/work")).decode().strip() == tree
+
+
+def test_no_descriptor_of_gits_is_closed_twice(tmp_path, monkeypatch):
+    """uvloop closes a pipe's number and then its file, by when another thread may own that number."""
+    late, opening = [], io.open
+
+    class Watched(io.FileIO):
+        def close(self):
+            if not self.closed and not Path(f"/dev/fd/{self.fileno()}").exists():
+                late.append(self.fileno())
+            super().close()
+
+    def watching(file, mode="r", *rest, **options):
+        return (
+            Watched(file) if isinstance(file, int) and mode == "rb" else opening(file, mode, *rest, **options)
+        )
+
+    monkeypatch.setattr(io, "open", watching)
+    with ThreadPoolExecutor() as thread:
+        assert thread.submit(uvloop.run, git(tmp_path, "version")).result().startswith(b"git version")
+    assert late == []
