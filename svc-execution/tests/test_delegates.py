@@ -1,6 +1,9 @@
 """The QA lead's delegates."""
 
+import json
+
 from support.repositories import APPROVE, DONE, is_review, together, write
+from tallyworks.execution.tools.conclusions import SubmitVerdict
 from tallyworks.scripted import Fault, Reply, call
 
 REJECT = call("submit_verdict", verdict="request_changes", summary="No test notices.")
@@ -31,6 +34,7 @@ async def delegations(shop):
 async def test_the_lead_approves_only_if_all_who_ran_approve(shop):
     excusing = call("submit_verdict", verdict="approve", summary="Fine.", excused="It is small.")
     lead = [delegate("qa-tests"), APPROVE, REJECT, delegate("qa-tests"), excusing]
+    assert "excused" in json.loads(SubmitVerdict.definition().parameters)["required"]
     script, seen = playing(lead, [REJECT, APPROVE])
     assert (await shop.run(script))["outcome"] == "READY"
     results = await shop.results()

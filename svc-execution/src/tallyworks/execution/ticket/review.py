@@ -42,7 +42,7 @@ class Review:
                 self.brief = self.brief or body.text
             elif isinstance(body, pb.ToolReturned):
                 self.delegated = None
-                self.excuse = getattr(self.lead.open_calls[0].tool, "excused", self.excuse)
+                self.excuse = getattr(self.lead.open_calls[0].tool, "excused", "") or self.excuse
             self.lead.apply(event, body)
             return
         self.delegated = self.delegated or Conversation(DELEGATES[agent])
@@ -73,7 +73,7 @@ class Review:
     def delegations(self) -> list[Delegation]:
         """None if the lead was never asked."""
         excused = DELEGATION_RESULT_EXCUSED
-        reason = self.excuse or "The lead did not call on it."
+        reason = self.excuse or "The lead did not call on it, and gave no reason."
         return [
             self.said.get(name) or Delegation(agent=name, result=excused, reason=reason)
             for name in (DELEGATES if self.brief else ())

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from tallyworks.execution.tools.base import Bench, Tool, Words, failed
 from tallyworks.v1.backlog_pb2 import GATE_QA, VERDICT_APPROVE, Judgement, Verdict
@@ -77,6 +77,8 @@ class SubmitVerdict(Tool):
 
     name = "submit_verdict"
     ends_turn = True
+    # The model is told that it must give `excused`. Turning a verdict down for it would cost another call.
+    model_config = ConfigDict(json_schema_extra={"required": ["verdict", "summary", "excused"]})
 
     verdict: Literal["approve", "request_changes", "needs_decision"]
     summary: Words
