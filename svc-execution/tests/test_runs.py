@@ -1,6 +1,7 @@
 """Many tickets under one budget, and what stops them."""
 
 import asyncio
+import re
 import shutil
 from decimal import Decimal
 
@@ -65,8 +66,27 @@ async def test_an_agent_s_own_events_never_wake_it(shop):
 
 async def test_history_only_grows_and_is_read_from_the_cache(stack, gateway, tmp_path):
     async with workshop(stack, gateway, tmp_path, Model(cache_minimum=100)) as shop:
-        await shop.open(FILES | {"AGENTS.md": "Use tabs.\n", "lib/AGENTS.md": "Use spaces.\n"})
-        await shop.run(team(*(shell(f"seq {n} 200") for n in range(6)), write(), DONE))
+        nested = {
+            "lib/AGENTS.md": "Use spaces.\n",
+            "lib/a/AGENTS.md": "Use two.\n",
+            "b/AGENTS.md": "Unused.\n",
+        }
+        await shop.open(FILES | {"AGENTS.md": "Use tabs.\n"} | nested)
+        counting = [shell(f"seq {n} 200") for n in range(4)]
+        await shop.run(team(*counting, shell("ls lib"), write("lib/a/one"), write("lib/a/two"), DONE))
+    *_, last, review = shop.provider.requests
+    listing, one, two = [each.text for each in last.messages if each.role == "tool"][4:]
+    assert (listing.endswith("Use spaces."), one.endswith("Use two."), two) == (
+        True,
+        True,
+        "Wrote lib/a/two.",
+    )
+    assert "Use spaces." not in one
+    assert re.findall(r"Use \w+\.|Unused", review.messages[0].text) == [
+        "Use tabs.",
+        "Use spaces.",
+        "Use two.",
+    ]
     first = shop.provider.requests[0]
     assert first.size <= 5000
     assert "Use tabs." in first.messages[0].text

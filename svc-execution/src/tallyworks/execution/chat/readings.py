@@ -8,7 +8,8 @@ from tallyworks.core.names import enum_names
 from tallyworks.execution.chat.desk import Desk
 from tallyworks.execution.failures import is_passing
 from tallyworks.execution.text import listed, paragraphs
-from tallyworks.execution.ticket.briefs import listing, repository_instructions
+from tallyworks.execution.ticket import guidance
+from tallyworks.execution.ticket.briefs import listing
 from tallyworks.v1 import backlog_pb2 as backlog
 from tallyworks.v1 import stories_pb2 as pb
 from tallyworks.v1.architecture_pb2 import Contract, GetArchitectureRequest, Module, OfferKind
@@ -149,7 +150,7 @@ async def repository(desk: Desk, project: backlog.Project) -> str:
         if project.commands.test
         else "",
     ]
-    instructions = await repository_instructions(mirror, base, paths)
+    instructions = await guidance.opening(mirror, base, paths)
     return paragraphs("# The repository\n" + "\n".join(filter(None, facts)), instructions)
 
 

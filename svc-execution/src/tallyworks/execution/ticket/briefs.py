@@ -4,14 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from tallyworks.execution import output
 from tallyworks.execution.evidence import comparison
-from tallyworks.execution.git.mirror import Mirror
 from tallyworks.execution.text import listed, paragraphs
 from tallyworks.execution.ticket.state import TicketState
 from tallyworks.v1.backlog_pb2 import VERDICT_REQUEST_CHANGES, Question
 from tallyworks.v1.evidence_pb2 import Evidence, Finding, TestRun
 
-INSTRUCTIONS = "AGENTS.md"
-MAX_INSTRUCTIONS_BYTES = 8 * 1024
 MAX_LISTING_CHARACTERS = 900
 MAX_PATCH_BYTES = 24 * 1024
 MAX_LOG_BYTES = 6 * 1024
@@ -31,19 +28,6 @@ def listing(paths: Sequence[str]) -> str:
         if len(text) <= MAX_LISTING_CHARACTERS:
             return text
     return text[:MAX_LISTING_CHARACTERS].rpartition(" ")[0] + " …"
-
-
-async def repository_instructions(mirror: Mirror, commit: str, paths: Sequence[str]) -> str:
-    nested = listed(
-        "Read these before you work below them:",
-        (path for path in paths if path.endswith(f"/{INSTRUCTIONS}")),
-    )
-    if INSTRUCTIONS not in paths:
-        return nested
-    text = output.cut(
-        await mirror.read(commit, INSTRUCTIONS), MAX_INSTRUCTIONS_BYTES, "Read the file for the rest."
-    )
-    return paragraphs(f"# {INSTRUCTIONS}", text, nested)
 
 
 def _ticket(state: TicketState) -> str:

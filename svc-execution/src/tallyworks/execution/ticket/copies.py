@@ -9,7 +9,7 @@ from tallyworks.execution.git.mirror import Merge
 from tallyworks.execution.jobs import Outage
 from tallyworks.execution.pull_requests import store
 from tallyworks.execution.sandbox import seen_to_end, succeeded
-from tallyworks.execution.ticket import briefs
+from tallyworks.execution.ticket import briefs, guidance
 from tallyworks.execution.ticket.work import Work
 from tallyworks.execution.tools import files
 from tallyworks.v1 import common_pb2 as common
@@ -43,10 +43,11 @@ async def prepare(work: Work) -> None:
     earlier = await _earlier_work(work, copy)
     copy.sandbox, setup_trouble = await _make(work, copy, earlier.tree)
 
+    paths = await mirror.paths(copy.base)
+    copy.guidance.extend(guidance.nested_in(paths))
     messages = []
     if not state.briefed:
-        paths = await mirror.paths(copy.base)
-        instructions = await briefs.repository_instructions(mirror, copy.base, paths)
+        instructions = await guidance.opening(mirror, copy.base, paths)
         text = briefs.first(state, baseline, paths, instructions)
         messages.append(
             pb.MessagePosted(agent=developer, text=text, pinned=True, background=bool(ticket.path))

@@ -9,7 +9,7 @@ from tallyworks.execution.evidence.comparison import compare
 from tallyworks.execution.git import changes
 from tallyworks.execution.run import budgets
 from tallyworks.execution.scanners import find_secrets, find_unsafe_code
-from tallyworks.execution.ticket import briefs
+from tallyworks.execution.ticket import briefs, guidance
 from tallyworks.execution.ticket.state import TicketState
 from tallyworks.execution.ticket.work import Work
 from tallyworks.v1 import backlog_pb2 as backlog
@@ -31,7 +31,8 @@ async def test(work: Work) -> None:
             work.services.metering, work.job, work.job.scope, BUDGET_KIND_TICKET, limit_micros
         )
     run, sandbox = await work.run_tests(commit)
-    evidence = compare(state.baseline, run, await changes.changes(mirror, base, commit))
+    changed = await changes.changes(mirror, base, commit)
+    evidence = compare(state.baseline, run, changed)
     tested = pb.TestsRan(evidence=evidence, sandbox=sandbox.name)
 
     if evidence.result == TEST_RESULT_FAILED:
@@ -42,7 +43,8 @@ async def test(work: Work) -> None:
     elif state.started.ticket.kind:
         await work.job.record(tested)
     else:
-        instructions = await briefs.repository_instructions(mirror, base, await mirror.paths(base))
+        touched = [change.path for change in changed]
+        instructions = await guidance.opening(mirror, base, await mirror.paths(base), touched)
         text = briefs.review(state, evidence, await changes.patch(mirror, base, commit), instructions)
         await work.job.record(tested, pb.MessagePosted(agent=REVIEWER.name, text=text, pinned=True))
 

@@ -75,6 +75,8 @@ class TicketState:
     copy: pb.CopyPrepared = field(default_factory=pb.CopyPrepared)
     # Whether the developer has been given the ticket.
     briefed: bool = False
+    # The nested AGENTS.md files that it has been given since its history was last compacted.
+    guided: set[str] = field(default_factory=set)
     gate_sandbox: str = ""
     developer: Conversation = field(default_factory=lambda: Conversation(DEVELOPER))
     review: Review = field(default_factory=Review)
@@ -179,9 +181,12 @@ class TicketState:
                 self.copy.sandbox = body.sandbox
                 self.unsaved.clear()
             case pb.ToolReturned(agent=agent) if agent not in AT_THE_GATES:
+                self.guided.update(body.guidance)
                 done = self.developer.open_calls[0]
                 if not isinstance(done.tool, str) and done.tool.changes:
                     self.unsaved.append(f"{done.call.name} {done.call.arguments[:100]}")
+            case pb.HistoryCompacted(agent=agent) if agent not in AT_THE_GATES:
+                self.guided.clear()
             case pb.Checkpointed():
                 self.checkpoint = body.commit
                 self.unsaved.clear()
@@ -257,6 +262,7 @@ class TicketState:
                 DEVELOPER, posted=self.developer.posted, queued=self.developer.queued
             )
             self.briefed = False
+            self.guided.clear()
             self.report.Clear()
         self.developer.agent = developer(started.developer)
         ticket = started.ticket

@@ -10,10 +10,11 @@ from tallyworks.execution.agent.conversation import Conversation
 from tallyworks.execution.agent.driver import Driver, Result
 from tallyworks.execution.evidence.running import clean_copy
 from tallyworks.execution.sandbox import SandboxLost
-from tallyworks.execution.ticket import briefs, copies
+from tallyworks.execution.ticket import briefs, copies, guidance
 from tallyworks.execution.ticket.work import Work
-from tallyworks.execution.tools.base import Bench, failed
+from tallyworks.execution.tools.base import Bench, Tool, failed
 from tallyworks.execution.tools.conclusions import Delegate, SubmitVerdict
+from tallyworks.execution.tools.files import ReadFile
 from tallyworks.v1 import log_pb2 as pb
 from tallyworks.v1.broker_pb2 import SANDBOX_KIND_GATE
 
@@ -71,11 +72,24 @@ class TicketDriver(Driver):
         sandbox = work.own_sandbox if develops else work.gate_sandbox
         exec_id = f"{work.job.session.id}/{effect.call.place}"
         try:
-            return await tool.run(Bench(sandbox, exec_id, work.services.settings.test_timeout_s)), []
+            result = await tool.run(Bench(sandbox, exec_id, work.services.settings.test_timeout_s))
         except SandboxLost:
             if develops:
                 return failed(briefs.lost(work.state)), [await copies.restore(work)]
             return failed(GATE_LOST), [await _restore_gate(work)]
+        if develops:
+            await self._guide(tool, result)
+        return result, []
+
+    async def _guide(self, tool: Tool, result: pb.ToolReturned) -> None:
+        """Adds the AGENTS.md files that a call is the first to reach. Earlier messages stay in the cache."""
+        state = self._work.state
+        result.guidance.extend(
+            guidance.reached(tool, (each for each in state.copy.guidance if each not in state.guided))
+        )
+        just_read = tool.path if isinstance(tool, ReadFile) else ""
+        if unread := [file for file in result.guidance if file != just_read]:
+            result.text += f"\n\n{await guidance.quoted(self._work.mirror, state.copy.base, unread)}"
 
     async def _delegate(self, tool: Delegate) -> Result | None:
         review = self._work.state.review
