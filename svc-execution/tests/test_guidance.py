@@ -44,7 +44,7 @@ async def test_a_link_is_followed_only_inside_the_repository(tmp_path):
 
 
 def test_a_compaction_may_drop_them_so_they_are_given_again():
-    state = TicketState(Retries(0), guided={"lib/AGENTS.md"})
+    state = TicketState(Retries(), guided={"lib/AGENTS.md"})
     state.developer.messages.append(Message(text="Use spaces."))
     state.apply(SessionEvent(history_compacted={"agent": "developer", "keep_from": 1}))
     assert not state.guided
