@@ -37,7 +37,7 @@ def compare(cases: list[Case], sites: list[Site], repeats: int) -> None:
                 started = time.perf_counter()
                 sizes[case, site] = case.run(site)
                 times_ms[case, site].append((time.perf_counter() - started) * 1000)
-    for case in cases:
+    for case in (each for each in cases if each.name):
         small, large = (min(times_ms[case, site]) for site in sites)
         cells = (f"`{case.name}`", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.1f}")
         print(figures.row([*cells, *(sizes[case, site] for site in sites)]), flush=True)

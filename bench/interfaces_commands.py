@@ -14,7 +14,8 @@ from interfaces_sites import Case, Site
 from tallyworks.cli.main import build
 
 # The lines of a paragraph run in order, and leave the installation able to run them again. `{last}` is what
-# the latest line with --json printed, and `{new}` is a name that no turn has used.
+# the latest line with --json printed, and `{new}` is a name that no turn has used. `guest` runs a command in
+# a second person's home, `<` gives its input, and a line with `$` prepares something and is not timed.
 SCRIPT = """
 --help
 
@@ -81,6 +82,16 @@ instructions set dev {folder}/tickets.md --project main
 inbox --project main --json
 deny {last[actions][0][id]} --project main
 
+instructions set dev - --project main < {new}
+$ sleep 2
+inbox --project main --json
+approve {last[actions][0][id]} --project main
+$ sleep 2
+instructions undo dev --project main
+$ sleep 2
+inbox --project main --json
+deny {last[actions][0][id]} --project main
+
 profile --project main
 
 history --project main
@@ -112,6 +123,21 @@ repo search ROUND_HALF_UP --project main
 repo branches --project main
 
 repo diff {ticketId} --project main
+
+repo create --branching staged --project kept-{new}
+repo promote qa --project kept-{new}
+repo clone {folder}/kept-{new} --project kept-{new}
+repo credential get < protocol=http
+
+$ git clone --quiet --bare {folder}/repository {folder}/{new}.git
+repo adopt {folder}/{new}.git --project {new} --json
+repo decline {last[plan_id]} --project {new}
+repo adopt --project {new} --json
+repo approve {last[plan_id]} --project {new}
+run {ticketText} --project {new} --budget 5 --json
+top-up 1 --project {new}
+stop --project {new}
+merge {last[tickets][0][id]} --project {new}
 
 provider add spare --dialect openai --url {provider}
 key set spare --key-env KEY
@@ -165,7 +191,15 @@ budget set --project main --no-monthly
 
 member list
 
-member invite
+member invite --json
+guest login {last[link]} --name p{new} < {new}
+guest password < {new} {new}
+member set p{new} viewer
+member reset-password p{new}
+guest logout
+member remove p{new}
+
+key rewrap --url {url}
 
 workspace list
 
@@ -178,23 +212,24 @@ webhook remove {last[id]} --project other-1
 sandboxes --project main
 
 location show --project main
+
+location folders {folder}/repository/lib
+
+project create placed-{new}
+location set runner --project placed-{new}
+location mirror {folder}/mirror --project placed-{new}
+location release --project placed-{new}
 """
 EXCUSED = {
-    "takes as long as its agents, which agents.py times": """
-        run, chat, demo, stop, resume, rearm, top-up, unblock, update, comment, approve, answer, accept,
-        retrospective, sandbox, waive""",
-    "works once on what agents have made": """
-        merge, story archive, instructions undo, hypothesis accept, hypothesis dismiss""",
-    "works once on a project's repository or place": """
-        repo create, repo adopt, repo approve, repo decline, repo resume, repo promote, location set""",
-    "needs a git host, a kept repository or a runner": """
-        repo issues, repo clone, repo credential, location folders, location pick, location mirror,
-        location release""",
-    "needs a second person or installation, and reads one row": """
-        login, logout, password, member set, member remove, member first, member reset-password""",
+    "takes as long as its agents, which agents.py times": "chat, demo, retrospective, sandbox",
+    "sets agents to work again": "resume, rearm, unblock, update, comment, answer, accept, waive",
+    "works once on what agents have made": "story archive, hypothesis accept, hypothesis dismiss",
+    "needs a git host or a runner": "repo issues, location pick",
+    "needs a step that failed": "repo resume",
+    "needs an installation that has no account": "member first",
     "runs until it is interrupted": "terminal, runner",
     "stops, copies or rewrites an installation": """
-        down, backup, restore, key rotate-master, key rewrap, cluster backup, cluster restore""",
+        down, backup, restore, key rotate-master, cluster backup, cluster restore""",
 }
 
 
@@ -205,16 +240,27 @@ def _names(command: Any, above: str = "") -> Iterator[str]:
 
 def complaints() -> Iterator[str]:
     names = set(_names(typer.main.get_command(build())))
-    timed = {name for name in names if re.search(rf"^{name}( |$)", SCRIPT, re.MULTILINE)}
+    timed = {name for name in names if re.search(rf"^(guest )?{name}( |$)", SCRIPT, re.MULTILINE)}
     excused = {name.strip() for listed in EXCUSED.values() for name in listed.split(",")}
     yield from (f"`{name}` is neither timed nor excused." for name in sorted(names - timed - excused))
     yield from (f"`{name}` is excused, but is timed or gone." for name in sorted(excused - (names - timed)))
 
 
+def _words(line: str, site: Site) -> list[str]:
+    return [word.format(**site.facts) for word in shlex.split(line)]
+
+
+def _prepare(line: str, site: Site) -> str:
+    return subprocess.check_output(_words(line, site), text=True)
+
+
 def _run(line: str, site: Site) -> str:
-    arguments = [word.format(**site.facts) for word in shlex.split(line)]
-    with site.start(*arguments, env={"KEY": site.facts["key"]}) as process:
-        printed, noted = process.communicate()
+    command, _, typed = line.removeprefix("guest ").partition(" < ")
+    arguments = _words(command, site)
+    person = site.guest if line.startswith("guest ") else site
+    secrets = {"KEY": site.facts["key"], "TALLYWORKS_SERVICE_TOKEN": site.facts["serviceToken"]}
+    with person.start(*arguments, env=secrets, stdin=subprocess.PIPE) as process:
+        printed, noted = process.communicate("\n".join(_words(typed, site)))
     # 1 is for a command that ran and fell short, as `doctor` may.
     if process.returncode > 1:
         raise subprocess.SubprocessError(f"{line}: {noted}")
@@ -223,6 +269,11 @@ def _run(line: str, site: Site) -> str:
     return f"{len(printed):,} bytes"
 
 
+def _case(line: str) -> Case:
+    if line.startswith("$ "):
+        return Case("", partial(_prepare, line.removeprefix("$ ")))
+    return Case(f"tallyworks {line}", partial(_run, line))
+
+
 def cases() -> list[list[Case]]:
-    paragraphs = (paragraph.splitlines() for paragraph in SCRIPT.strip().split("\n\n"))
-    return [[Case(f"tallyworks {line}", partial(_run, line)) for line in lines] for lines in paragraphs]
+    return [list(map(_case, paragraph.splitlines())) for paragraph in SCRIPT.strip().split("\n\n")]

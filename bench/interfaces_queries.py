@@ -34,10 +34,11 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     "Entries": [{}, {"path": "lib/part0/group0"}],
     "Events": [{"ticketId": None, "latest": True}, {"sessionId": "{runId}"}],
     "FileContent": [{"path": "invoices.py"}],
+    "MountedFolder": [{"path": "{folder}/repository/lib"}],
     "SpendBy": [{"by": by} | where for by in DIMENSIONS for where in ({}, {"projectId": None})],
     "SpendTotal": [{}, {"projectId": None}],
 }
-EXCUSED = {"MountedFolder": "needs a mounted folder", "RunnerFolder": "needs a runner"}
+EXCUSED = {"RunnerFolder": "needs a runner"}
 
 _texts = (file.read_text() for file in sorted(SOURCE.rglob("*.ts*")))
 _DEFINITIONS: dict[str, Any] = {

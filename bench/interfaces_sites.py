@@ -13,6 +13,7 @@ from reports import DAYS, fill_ledger
 
 from support.installation import Installation
 from support.repositories import Repository
+from tallyworks.cli.local import Home
 from tallyworks.cli.samples import invoices
 from tallyworks.scripted import Reply, Request, ScriptedProvider
 from web import aim_at, lengthen, plan_in
@@ -40,7 +41,11 @@ class Site(Installation):
     def __init__(self, folder: Path, size: Size) -> None:
         super().__init__(folder / "home")
         self.folder, self.size = folder, size
+        self.guest = Installation(folder / "guest")
         self.facts: dict[str, Any] = {}
+        # As for a user, the command is compiled once.
+        for each in (self, self.guest):
+            each.environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def open(self, provider: ScriptedProvider) -> None:
         """Starts it, and fills it unless an earlier run has."""
@@ -56,6 +61,8 @@ class Site(Installation):
         )
         facts = json.loads(kept.read_text())
         passing = {"folder": self.folder, "provider": provider.url("openai"), "key": provider.key}
+        passing |= {"url": self.url, "serviceToken": Home(self.home).secrets().service_token}
+        passing["ticketText"] = invoices.TICKET
         self.facts = facts | passing | {"ticket": facts["ticketId"], "sessionId": facts["chatId"]}
 
     def _fill(self) -> dict[str, Any]:
@@ -90,6 +97,7 @@ class Site(Installation):
 
 
 class Case(NamedTuple):
+    # Empty for a step that only prepares the next.
     name: str
     # Returns how large the answer was.
     run: Callable[[Site], str]

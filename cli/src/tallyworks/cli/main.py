@@ -78,7 +78,9 @@ def build(command: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     modules = " ".join(FEATURES.values())
-    wanted = next((feature for feature in _load(modules) if _offers(feature, command)), None)
+    # Most commands are named after their module.
+    likeliest_first = " ".join(sorted(modules.split(), key=lambda name: not name.startswith(command[:4])))
+    wanted = next((feature for feature in _load(likeliest_first) if _offers(feature, command)), None)
     for feature in [wanted] if wanted else _load(modules):
         app.add_typer(feature)
     return app
