@@ -16,6 +16,7 @@ from tallyworks.cli.main import build
 # The lines of a paragraph run in order, and leave the installation able to run them again. `{last}` is what
 # the latest line with --json printed, and `{new}` is a name that no turn has used. `guest` runs a command in
 # a second person's home, `<` gives its input, and a line with `$` prepares something and is not timed.
+# Nor is `draft`, which writes a story in an epic of its own.
 SCRIPT = """
 --help
 
@@ -68,6 +69,11 @@ story show S1 --project main
 story assign S1 part1 --project main
 story promote S1 --project main
 story return S1 Unclear --project main
+
+draft
+epic list --project main
+epic rename {new} {new}-2 --project main
+story archive {last[story][key]} --project main
 
 search rounding --project main --json
 rate {last[results][0][id]} --helpful --project main
@@ -223,7 +229,7 @@ location release --project placed-{new}
 EXCUSED = {
     "takes as long as its agents, which agents.py times": "chat, demo, retrospective, sandbox",
     "sets agents to work again": "resume, rearm, unblock, update, comment, answer, accept, waive",
-    "works once on what agents have made": "story archive, hypothesis accept, hypothesis dismiss",
+    "works once on what agents have made": "hypothesis accept, hypothesis dismiss",
     "needs a git host or a runner": "repo issues, location pick",
     "needs a step that failed": "repo resume",
     "needs an installation that has no account": "member first",
@@ -254,6 +260,12 @@ def _prepare(line: str, site: Site) -> str:
     return subprocess.check_output(_words(line, site), text=True)
 
 
+def _draft(site: Site) -> str:
+    named = dict.fromkeys(("title", "epic"), site.facts["new"])
+    site.facts["last"] = site.api.change(site.facts["projectId"], "saveStory", "{ story { key } }", **named)
+    return ""
+
+
 def _run(line: str, site: Site) -> str:
     command, _, typed = line.removeprefix("guest ").partition(" < ")
     arguments = _words(command, site)
@@ -270,6 +282,8 @@ def _run(line: str, site: Site) -> str:
 
 
 def _case(line: str) -> Case:
+    if line == "draft":
+        return Case("", _draft)
     if line.startswith("$ "):
         return Case("", partial(_prepare, line.removeprefix("$ ")))
     return Case(f"tallyworks {line}", partial(_run, line))
