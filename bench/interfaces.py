@@ -29,18 +29,20 @@ from tallyworks.scripted import ScriptedProvider
 
 def compare(cases: list[Case], sites: list[Site], repeats: int) -> None:
     """The fastest turn counts, since other programs' load can only add to a time."""
-    times_ms, sizes = defaultdict(list), {}
+    times_ms, cpu_ms, sizes = defaultdict(list), defaultdict(list), {}
     for _ in range(repeats):
         for site in sites:
             site.facts["new"] = new_id()
             for case in cases:
-                started = time.perf_counter()
+                used_s, started = site.cpu_s(), time.perf_counter()
                 sizes[case, site] = case.run(site)
                 times_ms[case, site].append((time.perf_counter() - started) * 1000)
+                cpu_ms[case, site].append((site.cpu_s() - used_s) * 1000)
     for case in (each for each in cases if each.name):
         small, large = (min(times_ms[case, site]) for site in sites)
         cells = (f"`{case.name}`", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.1f}")
-        print(figures.row([*cells, *(sizes[case, site] for site in sites)]), flush=True)
+        used = (f"{min(cpu_ms[case, site]):,.0f}" for site in sites)
+        print(figures.row([*cells, *used, *(sizes[case, site] for site in sites)]), flush=True)
 
 
 def main() -> None:
@@ -61,7 +63,7 @@ def main() -> None:
         for site in sites:
             stack.callback(site.run, "down")
             site.open(provider)
-        print("| | Small, ms | Large, ms | Ratio | Small answer | Large answer |")
+        print("| | Small, ms | Large, ms | Ratio | Small, CPU | Large, CPU | Small answer | Large answer |")
         for cases in (*queries.cases(), *commands.cases(), *stack.enter_context(screens.cases())):
             if any(re.search(arguments.only, case.name) for case in cases):
                 compare(cases, sites, arguments.repeats)

@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import backlog
 import httpx
+import psutil
 from reports import DAYS, fill_ledger
 
 from support.installation import Installation
@@ -50,6 +53,7 @@ class Site(Installation):
     def open(self, provider: ScriptedProvider) -> None:
         """Starts it, and fills it unless an earlier run has."""
         self.up()
+        self.supervisor = psutil.Process(self.pid("postgres")).parent()
         model = self.add_provider("acme", provider)
         kept = self.folder / "facts.json"
         if not kept.exists():
@@ -64,6 +68,14 @@ class Site(Installation):
         passing |= {"url": self.url, "serviceToken": Home(self.home).secrets().service_token}
         passing["ticketText"] = invoices.TICKET
         self.facts = facts | passing | {"ticket": facts["ticketId"], "sessionId": facts["chatId"]}
+
+    def cpu_s(self) -> float:
+        """What the installation and the commands have used so far, in steps of 10 ms."""
+        used = sum(os.times()[2:4])
+        for process in (self.supervisor, *self.supervisor.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                used += sum(process.cpu_times()[:4])
+        return used
 
     def _fill(self) -> dict[str, Any]:
         modules = {
