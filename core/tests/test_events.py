@@ -73,6 +73,13 @@ async def test_only_committed_events_go_out_and_in_order(runtime):
     assert await first(runtime, project_id, 2, after=events[0][0]) == events[1:]
 
 
+async def test_a_backlog_of_small_and_large_events_keeps_its_order(runtime):
+    project_id = new_id()
+    texts = [f"{number}{' ' * (500_000 if number % 20 == 0 else 0)}" for number in range(250)]
+    await publish(runtime, project_id, *texts)
+    assert [int(text) for _, text in await first(runtime, project_id, 250)] == list(range(250))
+
+
 async def test_a_quiet_follower_gets_no_old_events_when_its_consumer_is_made_anew(runtime):
     project_id = new_id()
     await publish(runtime, project_id, "old")

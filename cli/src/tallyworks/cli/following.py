@@ -60,15 +60,17 @@ def watch(
             nodes {{ number sessionId {fields} }} pageInfo {{ endCursor }}
         }}
     }}"""
-    heard_at, number, overtaken = time.monotonic(), 0, False
+    heard_at, overtaken = time.monotonic(), False
+    # The session's latest event that was taken, and the latest that came from the log.
+    number = recalled = 0
 
     def events() -> Iterator[Any]:
-        nonlocal after, overtaken
+        nonlocal after, overtaken, recalled
         if overtaken:
             after = cursor(client, project_id)
             for event in client.nodes(logged, project=project_id, session=session_id, after=str(number)):
                 yield event | {"cursor": after}
-            overtaken = False
+            overtaken, recalled = False, number
         yield from client.subscribe(live, project=project_id, after=after)
 
     while True:
@@ -76,7 +78,7 @@ def watch(
             for event in events():
                 heard_at = time.monotonic()
                 in_log = event and event["cursor"] and event["sessionId"] == session_id and event["number"]
-                if in_log and event["number"] <= number:
+                if in_log and event["number"] <= recalled:
                     continue
                 if result := take(event):
                     return result

@@ -91,9 +91,9 @@ class Bus:
 
     async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> None:
         """Returns once it is stored. For the outbox's relay."""
-        if (name := subject.rpartition(".")[2]) in CONSUMED:
-            await self.jetstream.publish(f"{INBOX}.{name}", payload, headers=headers)
-        await self.jetstream.publish(subject, payload, headers=headers)
+        name = subject.rpartition(".")[2]
+        subjects = (subject, f"{INBOX}.{name}") if name in CONSUMED else (subject,)
+        await asyncio.gather(*(self.jetstream.publish(each, payload, headers=headers) for each in subjects))
 
     async def listen(self, kind: type[M], handler: Callable[[M], object]) -> None:
         """Tells every replica, at most once. For dropping caches and waking what also wakes by itself."""
