@@ -47,6 +47,8 @@ class Teller:
 async def stay_connected(options: Options, machine: Machine, socket_path: str, tell: Teller) -> None:
     delay_s = FIRST_DELAY_S
     timeout = aiohttp.ClientTimeout(REQUEST_TIMEOUT_S)
+    # Containers outlive a runner that was killed.
+    machine.stop_all_unless_greeted(options.linger_s)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as http:
         while True:
             greetings, linger_s = machine.greetings, options.linger_s
