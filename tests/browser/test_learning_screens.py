@@ -68,8 +68,11 @@ async def test_home_reads_only_what_waits_and_offers_only_what_one_may_decide(ro
     waiting = await shop.owner.ask("{ projects(waiting: true) { nodes { name } } }")
     assert [each["name"] for each in waiting["nodes"]] == ["p", "costly"]
 
+    between_runs = await new_project(shop.owner, "between runs", budget="1", made_by_run=True)
+    await book(shop.stack, shop.owner, between_runs, "1", "dev")
+    await shop.owner.ask(f'mutation {{ setBudget(projectId: "{between_runs}", monthly: true) {{ state }} }}')
     person = await gateway.person(VIEWER, beside=shop.owner)
-    for project_id in (shop.project_id, costly):
+    for project_id in (shop.project_id, costly, between_runs):
         await give_role(gateway, person, project_id, MAINTAINER)
     tab = await visit(person, "/")
     await tab.sees("The project's budget is 70% spent")
@@ -77,3 +80,4 @@ async def test_home_reads_only_what_waits_and_offers_only_what_one_may_decide(ro
     await expect(tab.button("Approve")).to_have_count(0)
     await shop.owner.ask(f'mutation {{ setRole(accountId: "{person.account_id}", role: MAINTAINER) }}')
     await tab.sees("+Be brief.")
+    await expect(tab.page.get_by_text("The project's budget is spent")).to_have_count(0)

@@ -13,9 +13,11 @@ from tallyworks.v1 import metering_pb2 as pb
 from tallyworks.v1.common_pb2 import ACTOR_KIND_AGENT, ACTOR_KIND_SYSTEM, ACTOR_KIND_USER, Actor, Scope
 
 
-async def new_project(owner, name, budget="20"):
-    query = "mutation($name: String!, $usd: Money) { createProject(name: $name, budgetUsd: $usd) { id } }"
-    return (await owner.ask(query, name=name, usd=budget))["id"]
+async def new_project(owner, name, budget="20", made_by_run=False):
+    query = """mutation($name: String!, $usd: Money, $byRun: Boolean!) {
+        createProject(name: $name, budgetUsd: $usd, madeByRun: $byRun) { id }
+    }"""
+    return (await owner.ask(query, name=name, usd=budget, byRun=made_by_run))["id"]
 
 
 def scope_of(owner, project_id, person=None):

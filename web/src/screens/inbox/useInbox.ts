@@ -10,6 +10,7 @@ import { BudgetFacts } from "@/screens/spend/budgets";
 const Waiting = graphql(
   `query Waiting($projectId: ID!, $pendingActions: String, $questions: String, $tickets: String) {
     me(projectId: $projectId) { role }
+    project(projectId: $projectId) { madeByRun }
     pendingActions(projectId: $projectId, first: 200, after: $pendingActions) {
       nodes { id kind sessionId ticketId agent what why forMaintainer inWorkspace }
       pageInfo { endCursor }
@@ -65,6 +66,7 @@ interface Place {
 export type Item = Content & Place & { project: ProjectInView; ticketTitle?: string };
 
 function* contents({
+  project,
   pendingActions,
   handoffs,
   questions,
@@ -110,7 +112,8 @@ function* contents({
   }
   for (const budget of budgets.nodes) {
     // A project that a run made has no allowance between runs, and that is no news.
-    const idle = !Number(budget.amounts?.limitUsd ?? 1);
+    const betweenRuns = project.madeByRun && budget.kind === "PROJECT" && budget.notice === "REACHED_100";
+    const idle = betweenRuns || !Number(budget.amounts?.limitUsd ?? 1);
     if (budget.notice && !idle) yield { kind: "budget", budget, key: budget.subject, least: "MAINTAINER" };
   }
 }
