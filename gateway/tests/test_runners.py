@@ -87,7 +87,7 @@ async def test_a_ticket_reaches_its_branch_through_a_runner_that_is_cut_off_midw
         assert [each for each in await shop.events("retry_scheduled") if not each["ticketId"]] == [waiting]
         assert (await shop.results())[0].startswith("finished")
         assert shop.repository.read(ticket["branch"], "log") == b"once\n"
-        assert list(runner.home.glob("runner/*/broker/*/sandboxes/*")) == []
+        await eventually(lambda: not list(runner.home.glob("runner/*/broker/*/sandboxes/*")))
         assert stack.settings.service_token.get_secret_value().encode() not in line.carried
         assert b"RunnerService" in line.carried
 
@@ -183,7 +183,7 @@ async def test_a_picked_folder_a_second_replica_the_terminal_and_revocation(shop
     await shop.do("releaseRunner")
     assert list(runner.home.glob("runner/*/broker/*/sandboxes/*"))
     async with successor:
-        assert list(runner.home.glob("runner/*/broker/*/sandboxes/*")) == []
+        await eventually(lambda: not list(runner.home.glob("runner/*/broker/*/sandboxes/*")))
 
 
 async def test_a_runner_with_a_token_ends_idle_sandboxes_and_ends_with_the_token(shop, scope):

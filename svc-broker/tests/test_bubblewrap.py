@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.metering import eventually
 from support.sandboxes import provide_programs
 from tallyworks.broker.backend import Job
 from tallyworks.broker.bubblewrap.backend import Bubblewrap
@@ -92,7 +93,26 @@ async def test_removal_takes_locked_and_deep_folders_and_follows_no_link(box, fo
     await box.say("true")
     await box.remove()
     assert not folder.exists()
+    await eventually(lambda: not list(folder.parent.glob("spare-*")))
     assert kept.stat().st_mode & 0o777 == 0o400
+
+
+async def test_a_slow_deletion_holds_nobody_up_and_the_next_broker_finishes_it(tmp_path, monkeypatch):
+    sandboxes = tmp_path / "broker/ours/sandboxes"
+    (sandboxes / "one/project").mkdir(parents=True)
+    (tmp_path / "rm").write_text("#!/bin/sh\nexec sleep 600\n")
+    (tmp_path / "rm").chmod(0o755)
+    with monkeypatch.context() as slow:
+        slow.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        first = Bubblewrap(tmp_path, "ours")
+        await first.remove("one")
+        assert await first.existing() == set()
+        await first.close()
+
+    second = Bubblewrap(tmp_path, "ours")
+    (left,) = await second.existing()
+    await second.remove(left)
+    await eventually(lambda: not list(sandboxes.iterdir()))
 
 
 async def test_lost_files_are_reported_and_starting_makes_new_ones(box, folder):

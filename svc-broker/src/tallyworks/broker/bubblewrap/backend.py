@@ -12,11 +12,11 @@ from pathlib import Path
 from tallyworks.broker.backend import Check, Job, LocalBackend, project_of
 from tallyworks.broker.bubblewrap.instance import CannotStart, Instance
 from tallyworks.broker.bubblewrap.limits import Limits, counts_processes_per_sandbox
+from tallyworks.broker.bubblewrap.trash import Trash
 from tallyworks.broker.bubblewrap.view import View
 from tallyworks.broker.environment import HOME_FILES
 from tallyworks.broker.phases import NoEgress, set_up
 from tallyworks.core.errors import Refusal
-from tallyworks.core.names import new_id
 from tallyworks.core.settings import Environment
 from tallyworks.v1 import broker_pb2 as pb
 from tallyworks.v1 import common_pb2 as common
@@ -63,6 +63,7 @@ class Bubblewrap(LocalBackend):
         self._root = self._data_dir / "broker" / installation_id
         self._running: dict[str, Running] = {}
         self._closed = False
+        self._trash = Trash(self._root / "sandboxes")
         self.limits = Limits(installation_id)
 
     async def start(self, sandbox: pb.SandboxRecord, spec: SandboxSpec) -> None:
@@ -89,7 +90,7 @@ class Bubblewrap(LocalBackend):
     async def remove(self, sandbox_id: str) -> None:
         await self.stop(sandbox_id)
         if self._folder(sandbox_id).exists():
-            await asyncio.to_thread(_delete, self._folder(sandbox_id))
+            await self._trash.take(self._folder(sandbox_id))
 
     async def observe(self, sandbox_id: str) -> pb.SandboxState.ValueType:
         try:
@@ -119,19 +120,18 @@ class Bubblewrap(LocalBackend):
         return result
 
     async def existing(self) -> set[str]:
-        return {folder.name for folder in self._root.glob("sandboxes/*")}
+        return {folder.name for folder in self._root.glob("sandboxes/*")} - self._trash.deleting.keys()
 
     async def drop_caches(self, before: datetime) -> None:
         for cache in list(self._root.glob("caches/*")):
             used = cache.name in map(project_of, await self.existing() | set(self._running))
             if not used and cache.stat().st_mtime < before.timestamp():
-                # Moved first, so that no sandbox gets half of it. What a crash leaves there is swept away.
-                spare = cache.rename(self._folder(f"spare-{new_id()}"))
-                await asyncio.to_thread(_delete, spare)
+                await self._trash.take(cache)
 
     async def close(self) -> None:
         self._closed = True
         await asyncio.gather(*map(self.stop, await self.existing() | set(self._running)))
+        await self._trash.close()
 
     async def checks(self) -> list[Check]:
         if not await asyncio.to_thread(is_usable):
@@ -230,14 +230,3 @@ def _prepare(writable: dict[str, Path]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         # A command may have locked itself out.
         folder.chmod(0o755)
-
-
-def _delete(folder: Path) -> None:
-    """Unlike shutil's, these programs reach any depth. Neither follows a link that it meets."""
-    remove = ["rm", "-rf", "--", str(folder)]
-    if subprocess.run(remove, stderr=subprocess.DEVNULL).returncode:
-        subprocess.run(["chmod", "-R", "u+rwX", "--", folder], stderr=subprocess.DEVNULL)
-        if subprocess.run(remove, stderr=subprocess.DEVNULL).returncode:
-            raise Refusal(
-                common.ERROR_CODE_INTERNAL, f"Some files in {folder} cannot be deleted. Remove them by hand."
-            )
