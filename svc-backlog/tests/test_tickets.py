@@ -49,6 +49,11 @@ async def test_a_typed_command_outranks_the_detected_one_even_when_empty(backlog
     assert updated.commands == pb.Commands(setup="", test="npm test")
 
 
+async def test_a_typed_ticket_has_its_short_id_as_its_key(backlog, project):
+    (ticket,) = (await backlog.ImportTickets(pb.ImportTicketsRequest(scope=project, text="Fix it"))).tickets
+    assert ticket.key == ticket.id[-8:]
+
+
 async def test_importing_again_updates_and_makes_no_duplicates(backlog, project):
     first = await bring(backlog, project, "APP-1,One,\nAPP-2,Two,APP-1\n")
     second = await bring(backlog, project, "APP-2,Two again,APP-1\nAPP-3,Three,APP-9\n")

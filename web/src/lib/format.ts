@@ -16,6 +16,12 @@ export function usd(amount: string | number) {
 /** For a limit or a price, which is never rounded. */
 export const exactUsd = (amount: string) => EXACT.format(Number(amount));
 
+/** Exact beside a limit that has more places, which a rounded amount could seem to pass. */
+export function spentOf(spent: string, limit: string) {
+  const shown = usd(limit) === exactUsd(limit) ? usd(spent) : exactUsd(spent);
+  return `${Number(spent) ? shown : "Nothing spent"} of ${exactUsd(limit)}`;
+}
+
 export const compact = (count: number) => COMPACT.format(count);
 
 export const percent = (share: number) => `${Math.round(share * 100)}%`;

@@ -24,7 +24,7 @@ def typed_again(entry: ParsedTicket, known: Mapping[str, pb.Ticket]) -> ParsedTi
     for ticket in known.values():
         if (ticket.title, ticket.description) == (entry.title, entry.description) and is_free(ticket):
             return ParsedTicket(key=ticket.key, title=ticket.title, description=ticket.description)
-    return ParsedTicket(key=new_id()[-8:], title=entry.title, description=entry.description)
+    return ParsedTicket(title=entry.title, description=entry.description)
 
 
 def apart_from(planned: Collection[str], parsed: Sequence[ParsedTicket]) -> None:
@@ -39,7 +39,9 @@ def merged(
 ) -> tuple[list[pb.Ticket], list[str]]:
     """Brings `known`, the project's tickets by key, up to date. Returns those imported, and notes."""
     for entry in parsed:
-        fresh = pb.Ticket(id=new_id(), project_id=project_id, key=entry.key, state=pb.TICKET_STATE_TO_DO)
+        fresh = pb.Ticket(id=new_id(), project_id=project_id, state=pb.TICKET_STATE_TO_DO)
+        # One that was typed goes by its short id.
+        fresh.key = entry.key = entry.key or fresh.id[-8:]
         ticket = known.setdefault(entry.key, fresh)
         if is_free(ticket):
             ticket.title = entry.title

@@ -1,6 +1,6 @@
 import { Play } from "lucide-react";
 import { Link } from "wouter";
-import { usd } from "@/lib/format";
+import { spentOf } from "@/lib/format";
 import { useProject } from "@/lib/viewer";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/States";
@@ -33,9 +33,7 @@ export default function Runs() {
                   </small>
                 </span>
                 {run.spentUsd && run.budgetUsd && (
-                  <small className="off-phone">
-                    {Number(run.spentUsd) ? usd(run.spentUsd) : "Nothing spent"} of {usd(run.budgetUsd)}
-                  </small>
+                  <small className="off-phone">{spentOf(run.spentUsd, run.budgetUsd)}</small>
                 )}
                 <RunStatus run={run} />
               </Link>

@@ -1,6 +1,6 @@
 import { graphql, type ResultOf } from "@/api/graphql";
 import { useQuery } from "@/api/reading";
-import { exactUsd, usd } from "@/lib/format";
+import { spentOf, usd } from "@/lib/format";
 import { Status, toneOf } from "@/ui/Badge";
 import { Meter } from "@/ui/Meter";
 
@@ -49,8 +49,7 @@ export function BudgetUse({ name, budget }: { name: string; budget: Budget }) {
             ]}
           />
           <small>
-            {Number(amounts.spentUsd) ? usd(amounts.spentUsd) : "Nothing spent"} of{" "}
-            {exactUsd(amounts.limitUsd)}
+            {spentOf(amounts.spentUsd, amounts.limitUsd)}
             {timeZone && " this month"}
             {!!Number(amounts.heldUsd) && `, ${usd(amounts.heldUsd)} held`}
             {policy === "ALLOW" && ", not enforced"}
