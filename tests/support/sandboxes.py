@@ -83,8 +83,7 @@ class Box:
             ((one.recorded, one.observed) for one in listed.sandboxes if one.name == self.ref.name), None
         )
 
-    def call(self, script, *arguments, stdin=None, **options):
-        """The stream of answers. No script means the setup command; `stdin` is an async iterable of bytes."""
+    def _start(self, script, *arguments, **options):
         what = (
             {"setup": Empty()}
             if script is None
@@ -92,7 +91,11 @@ class Box:
         )
         options = {"exec_id": new_id(), "timeout_s": 60, "keep_bytes": 32768} | options
         options["exec_id"] = self.id_prefix + options["exec_id"]
-        start = pb.ExecStart(sandbox=self.ref, has_input=stdin is not None, **what, **options)
+        return pb.ExecStart(sandbox=self.ref, **what, **options)
+
+    def call(self, script, *arguments, stdin=None, **options):
+        """The stream of answers. No script means the setup command; `stdin` is an async iterable of bytes."""
+        start = self._start(script, *arguments, has_input=stdin is not None, **options)
 
         async def frames():
             yield pb.ExecRequest(start=start)
@@ -102,8 +105,10 @@ class Box:
 
         return self.broker.Exec(frames())
 
-    async def run(self, script, *arguments, **options):
-        return [frame async for frame in self.call(script, *arguments, **options)][-1].result
+    async def run(self, script, *arguments, stdin=None, **options):
+        if stdin is None:
+            return await self.broker.Run(self._start(script, *arguments, **options), timeout=None)
+        return [frame async for frame in self.call(script, *arguments, stdin=stdin, **options)][-1].result
 
     async def say(self, script, *arguments, **options):
         """The output of a command that must succeed."""

@@ -15,6 +15,8 @@ from tallyworks.v1.common_pb2 import ERROR_CODE_INVALID
 
 RETRY_S = 0.25
 
+Answer = asyncio.Task[pb.ExecResult | Exception]
+
 
 class Call:
     """One caller's side of a command."""
@@ -42,35 +44,44 @@ class Call:
             self.input.cut()
 
 
+async def _result(answer: Answer) -> pb.ExecResult:
+    """The command goes on if its caller leaves."""
+    if isinstance(result := await asyncio.shield(answer), Exception):
+        raise result
+    return result
+
+
 class Execs:
     def __init__(self, runtime: Runtime, sandboxes: Sandboxes) -> None:
         self._runtime = runtime
         self._sandboxes = sandboxes
         self._turns: WeakValueDictionary[journal.Key, asyncio.Lock] = WeakValueDictionary()
-        self._answers: WeakSet[asyncio.Task[pb.ExecResult | Exception]] = WeakSet()
+        self._answers: WeakSet[Answer] = WeakSet()
 
     async def drain(self) -> None:
         """Waits for commands whose callers have left, and will ask another replica for the result."""
         if self._answers:
             await asyncio.wait(self._answers, timeout=self._runtime.settings.drain_s)
 
+    async def run(self, start: pb.ExecStart) -> pb.ExecResult:
+        call = Call(start)
+        call.input.cut()
+        call.output.abandon()
+        return await _result(self._begin(call))
+
     async def serve(self, frames: AsyncIterator[pb.ExecRequest]) -> AsyncIterator[pb.ExecResponse]:
         first = await anext(frames, pb.ExecRequest())
         if not first.HasField("start"):
             raise Refusal(ERROR_CODE_INVALID, "The first frame of an exec must start it.")
         call = Call(first.start)
-        answer = self._runtime.spawn(self._answer(call))
-        self._answers.add(answer)
+        answer = self._begin(call)
         receiving = self._runtime.spawn(call.receive(frames)) if call.start.has_input else None
         try:
             async for chunk in call.output:
                 yield pb.ExecResponse(output=chunk)
                 if not chunk:
                     call.heard.set()
-            result = await asyncio.shield(answer)
-            if isinstance(result, Exception):
-                raise result
-            yield pb.ExecResponse(result=result)
+            yield pb.ExecResponse(result=await _result(answer))
             if receiving:
                 call.output.abandon()
                 call.heard.set()
@@ -80,6 +91,11 @@ class Execs:
             if receiving and not call.heard.is_set():
                 receiving.cancel()
                 call.input.cut()
+
+    def _begin(self, call: Call) -> Answer:
+        answer = self._runtime.spawn(self._answer(call))
+        self._answers.add(answer)
+        return answer
 
     async def _answer(self, call: Call) -> pb.ExecResult | Exception:
         """A failure is returned, since there may be nobody left to raise it to."""

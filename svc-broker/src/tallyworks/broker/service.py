@@ -47,6 +47,9 @@ class Broker(BrokerServiceServicer):
     def Exec(self, frames: AsyncIterator[pb.ExecRequest], context: Context) -> AsyncIterator[pb.ExecResponse]:
         return self.execs.serve(frames)
 
+    async def Run(self, request: pb.ExecStart, context: Context) -> pb.ExecResult:
+        return await self.execs.run(request)
+
 
 async def start(runtime: Runtime) -> None:
     backend = choose(runtime.settings.data_dir, runtime.settings.installation_id)

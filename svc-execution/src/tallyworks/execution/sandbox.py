@@ -95,7 +95,17 @@ class Sandbox:
         sink: Callable[[bytes], object] | None = None,
     ) -> pb.ExecResult:
         start.MergeFrom(pb.ExecStart(sandbox=self._ref, exec_id=exec_id or new_id()))
+        if start.has_input or sink:
+            result = await self._stream(start, feed, sink)
+        else:
+            result = await self.broker.Run(start, timeout=start.timeout_s + MARGIN_S)
+        if result.ending == pb.ENDING_SANDBOX_MISSING:
+            raise SandboxLost
+        return result
 
+    async def _stream(
+        self, start: pb.ExecStart, feed: Iterable[bytes], sink: Callable[[bytes], object] | None
+    ) -> pb.ExecResult:
         async def frames() -> AsyncIterator[pb.ExecRequest]:
             yield pb.ExecRequest(start=start)
             for chunk in feed:
@@ -111,8 +121,6 @@ class Sandbox:
                     sink(frame.output)
         finally:
             call.cancel()
-        if result.ending == pb.ENDING_SANDBOX_MISSING:
-            raise SandboxLost
         return result
 
 

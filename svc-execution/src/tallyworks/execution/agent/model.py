@@ -44,7 +44,9 @@ async def call(services: Services, job: Job, conversation: Conversation, note: s
     )
     async for frame in services.metering.Complete(request):
         # The last frame's text needs no broadcast: the stored answer follows at once.
-        if frame.text and not frame.HasField("completion"):
+        if frame.HasField("completion"):
+            break
+        if frame.text:
             streamed = TextStreamed(
                 session_id=job.session.id,
                 ticket_id=job.lease.ticket_id,
