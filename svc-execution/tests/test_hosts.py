@@ -398,6 +398,7 @@ async def test_the_host_merges_only_the_gated_commit_of_the_latest_open_pull_req
 
 
 @on("github")
+@pytest.mark.long
 async def test_a_ticket_goes_on_from_a_dependency_that_the_host_has_squashed(shop, site):
     def append(request):
         return together(shell(f"echo {title_of(request)} >> notes.txt"), DONE)

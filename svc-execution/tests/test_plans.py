@@ -52,6 +52,7 @@ async def test_a_plan_staffs_every_module_and_starts_exactly_what_was_shown(room
     assert (again["id"], again["budgetUsd"]) == (run["id"], "7.50")
 
 
+@pytest.mark.long
 async def test_a_developers_tickets_build_on_each_other_so_one_file_does_not_conflict(room):
     shop = room.shop
     await room.backlog(sums=["First", "A", "Hard", "B"], tax=["Rate"])
@@ -126,6 +127,7 @@ async def test_a_developer_cannot_spend_the_gates_share(room):
     assert 0.15 < float(ticket["costUsd"]) <= 0.2
 
 
+@pytest.mark.long
 async def test_three_blocked_tickets_stop_one_developer_until_it_is_rearmed(room):
     shop = room.shop
     await room.backlog(sums=["First", "A", "B", "C", "D"], tax=["Rate"])
@@ -147,6 +149,7 @@ async def test_three_blocked_tickets_stop_one_developer_until_it_is_rearmed(room
     assert "NOT_STARTED" not in str(await shop.rest())
 
 
+@pytest.mark.long
 async def test_a_modules_developer_takes_one_ticket_at_a_time_until_another_is_added(room):
     shop, started, go = room.shop, asyncio.Queue(), asyncio.Event()
 

@@ -128,6 +128,7 @@ async def test_an_answer_streams_while_messages_queue_until_it_is_stopped(shop, 
     await expect(tab.page.get_by_text("word word")).to_have_count(0)
 
 
+@pytest.mark.long
 async def test_on_a_phone_a_person_imports_approves_and_unblocks(shop, visit):
     await shop.open(budget="10")
     await shop.do("updateWorkSettings", "{ devCeiling }", autonomy="ASK")

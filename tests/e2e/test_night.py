@@ -4,6 +4,8 @@ import os
 import signal
 from itertools import count
 
+import pytest
+
 from support import aftermath
 from support.repositories import DONE, FILES, OLD_FAILURE, Repository, shell, team, title_of, write
 from tallyworks.core.money import parse_usd
@@ -33,6 +35,7 @@ def agents(request):
     return team(write(f"{module}.py", source), write(f"test_{module}.py", check), DONE)(request)
 
 
+@pytest.mark.long
 def test_a_whole_night(fresh, tmp_path):
     repository = Repository.make(tmp_path / "shop", FILES | OLD_FAILURE)
     base = repository.git("rev-parse", "main")

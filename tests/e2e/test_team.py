@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from support.installation import installed
 from support.repositories import DONE, Repository, team, write
 from tallyworks.scripted import ScriptedProvider
@@ -15,6 +17,7 @@ def typing(installation, lines, *arguments, status=0):
     return out + err
 
 
+@pytest.mark.long
 def test_a_developer_joins_runs_a_ticket_sees_no_bill_and_is_removed(tallyworks, tmp_path):
     repository = Repository.make(tmp_path / "team")
     for hidden in ("team-hidden-1", "team-hidden-2"):
